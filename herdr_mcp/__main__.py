@@ -1,0 +1,3 @@
+from herdr_mcp.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Tasks, transcripts, dialogs, the conversational tools and outgoing notifications."""

@@ -1,0 +1,1 @@
+"""The Native Messaging host and its registration."""

@@ -1,0 +1,1 @@
+"""Arguments in, text or JSON out. Each command imports what it needs when it runs."""

@@ -1,0 +1,68 @@
+"""The `herdr-mcp` command. A subcommand's module is imported only when it is used."""
+
+import importlib
+
+import click
+
+from herdr_mcp import __version__
+from herdr_mcp.core.errors import UserError
+
+# Each name is a module in this package (with _ for -) that defines `command`.
+COMMANDS = (
+    "up",
+    "status",
+    "doctor",
+    "connector",
+    "audit",
+    "undo",
+    "logs",
+    "worker",
+    "device",
+    "install",
+    "uninstall",
+    "service",
+    "update",
+    "rollback",
+    "generation",
+    "serve",
+    "link",
+    "edge",
+    "relay",
+    "token",
+    "config",
+    "artifact",
+    "permissions",
+    "extension",
+    "native-host",
+)
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"herdr_mcp.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=_LazyGroup,
+    epilog="Example: herdr-mcp up --root ~/code/app",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="herdr-mcp")
+def cli() -> None:
+    """Let ChatGPT and other MCP clients work on this computer."""
+
+
+def main() -> None:
+    cli(prog_name="herdr-mcp")

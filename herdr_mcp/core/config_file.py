@@ -1,0 +1,57 @@
+"""config.toml, as editors really save it."""
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.paths import write_private
+
+
+def config_path(home: Path) -> Path:
+    return home / "config.toml"
+
+
+def _read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except OSError as error:
+        raise UserError(f"Can't read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8.") from error
+
+
+def read_config(home: Path) -> dict[str, Any]:
+    path = config_path(home)
+    if not (text := _read_text(path)):
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f'{path} is not valid TOML: {error}. A line looks like: roots = ["~/code/app"]') from None
+
+
+def save_config(home: Path, **values: object) -> None:
+    """Set keys, or remove those given as None, keeping the owner's comments and order."""
+    import tomlkit
+
+    read_config(home)  # a broken file is reported, not overwritten
+    path = config_path(home)
+    document = tomlkit.parse(_read_text(path))
+    for key, value in values.items():
+        if value is None:
+            document.pop(key, None)
+        else:
+            document[key] = list(value) if isinstance(value, tuple) else value
+    text = tomlkit.dumps(document)
+    if path.is_symlink():  # kept with the owner's dotfiles, in a folder that isn't ours to close
+        path.write_text(text, encoding="utf-8")
+    else:
+        write_private(path, text)

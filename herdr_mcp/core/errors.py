@@ -1,0 +1,2 @@
+class UserError(Exception):
+    """Something the owner can fix. The command line prints the sentence, without a traceback, and exits 1."""

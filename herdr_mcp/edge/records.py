@@ -1,0 +1,41 @@
+"""What the call path knows of devices and connectors."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from herdr_mcp.contract.callers import Caller
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    device_id: str
+    name: str
+    public_key: bytes
+    admin: bool
+    revoked: bool
+    edge_secret: str | None  # see `signing.edge_proof`
+    last_seen_ms: int | None  # its last hello or close
+    connected: bool  # the last of those was a hello; still true after the edge itself went down
+    runtime_version: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """What a valid access token stands for."""
+
+    caller: Caller
+    devices: tuple[str, ...] | None  # None: every device
+
+
+class Directory(Protocol):
+    def device(self, device_id: str) -> Device | None:
+        """Revoked ones too."""
+
+    def devices(self) -> list[Device]:
+        """Those not revoked. Asked on every call, so answer from memory."""
+
+    def record_presence(self, device_id: str, *, connected: bool, runtime_version: str | None) -> None:
+        """Write one row. A `runtime_version` of None keeps the last one."""
+
+    def revoked_connectors(self) -> list[str]:
+        """Ids of connectors that ended in the last 30 days, at most 1,000."""

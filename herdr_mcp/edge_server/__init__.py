@@ -1,0 +1,1 @@
+"""Hosts the edge on aiohttp and SQLite; the fallback relay."""

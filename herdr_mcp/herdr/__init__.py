@@ -1,0 +1,1 @@
+"""Herdr's socket client and the live view of workspaces, panes and agents."""

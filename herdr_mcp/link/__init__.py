@@ -1,0 +1,1 @@
+"""The outbound connection to the edge: choice of route, reconnection and forwarding."""

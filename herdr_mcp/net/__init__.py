@@ -1,0 +1,1 @@
+"""Proxy resolution, TLS trust, the device key, signed requests and guarded outbound HTTP."""

@@ -1,0 +1,1 @@
+"""Running and maintaining an installation: up, services, health, deployment and upgrades."""

@@ -1,0 +1,1 @@
+"""Roots, secrets and the other gates: what this caller may touch."""

@@ -1,0 +1,1 @@
+"""The call pipeline, its journal, and its doors."""

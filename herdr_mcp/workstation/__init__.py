@@ -1,0 +1,1 @@
+"""Files, patches, Git, commands and undo."""

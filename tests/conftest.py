@@ -1,0 +1,21 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.home import Home, is_personal
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Run inside a Herdr pane or behind a proxy, the tests would otherwise reach the developer's own.
+for name in [name for name in os.environ if is_personal(name)]:
+    del os.environ[name]
+
+
+@pytest.fixture
+def home():
+    with Home() as created:
+        yield created

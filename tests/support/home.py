@@ -1,0 +1,179 @@
+"""A throwaway user: a home folder, an environment, and the real command line run as them."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+REAL_HERDR = os.environ.get("HERDR_BIN")
+PATIENCE = 90  # seconds; only a failing test waits this long
+
+
+def is_personal(name):
+    return name.startswith(("HERDR_", "XDG_", "CLOUDFLARE_", "CLAUDE_", "CODEX_", "PI_")) or name.upper().endswith(
+        "_PROXY"
+    )
+
+
+def missing(what):
+    """Skip on a developer's machine; in CI, fail."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed; run bin/test")
+
+
+def until(condition, what="the condition", timeout=PATIENCE):
+    """Poll until `condition()` is truthy, and return its value."""
+    deadline = time.monotonic() + timeout
+    pause = 0.01
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.2)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Process:
+    """A command that keeps running, with its output in files."""
+
+    def __init__(self, argv, env, cwd, logs):
+        folder = Path(tempfile.mkdtemp(dir=logs))
+        self._out, self._err = folder / "out", folder / "err"
+        with self._out.open("wb") as out, self._err.open("wb") as err:
+            self.popen = subprocess.Popen(
+                argv, env=env, cwd=cwd, stdin=subprocess.PIPE, stdout=out, stderr=err, start_new_session=True
+            )
+        self.pid = self.popen.pid
+
+    @property
+    def stdout(self):
+        return self._out.read_text(errors="replace")
+
+    @property
+    def stderr(self):
+        return self._err.read_text(errors="replace")
+
+    def wait_for(self, text):
+        def seen():
+            ended = self.popen.poll() is not None
+            found = text in self.stdout or text in self.stderr
+            assert found or not ended, f"exited before printing {text!r}:\n{self.stdout}\n{self.stderr}"
+            return found
+
+        until(seen, repr(text))
+
+    def first_json(self):
+        until(lambda: "\n" in self.stdout or self.popen.poll() is not None, "a first line")
+        assert "\n" in self.stdout, f"exited with no output:\n{self.stderr}"
+        return json.loads(self.stdout.splitlines()[0])
+
+    def type(self, line):
+        self.popen.stdin.write(f"{line}\n".encode())
+        self.popen.stdin.flush()
+
+    def wait(self):
+        return self.popen.wait(PATIENCE)
+
+    def stop(self, how=signal.SIGTERM):
+        self.popen.send_signal(how)
+        try:
+            return self.popen.wait(30)
+        finally:
+            self.kill()
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+        self.popen.stdin.close()
+
+
+class Home:
+    """Use as a context manager; leaving it ends every process it started."""
+
+    def __init__(self, **env):
+        # Short, because Unix socket paths are.
+        self.base = Path(tempfile.mkdtemp(prefix="hm-", dir="/tmp")).resolve()
+        self.path = self.base / "home"
+        self.config = self.path / ".config/herdr-mcp"
+        self.path.mkdir()
+        (self.base / "logs").mkdir()
+        self.program = [sys.executable, "-m", "herdr_mcp"]
+        self.processes = []
+        self.env = {name: value for name, value in os.environ.items() if not is_personal(name)} | {
+            "HOME": str(self.path),
+            "SHELL": "/bin/sh",
+            "HERDR_MCP_PORT": "0",
+            "HERDR_MCP_EDGE_PORT": "0",
+            "HERDR_SOCKET_PATH": str(self.base / "herdr.sock"),
+            "HERDR_BIN": str(self.base / "no-herdr"),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_AUTHOR_NAME": "Test",
+            "GIT_AUTHOR_EMAIL": "test@example.com",
+            "GIT_COMMITTER_NAME": "Test",
+            "GIT_COMMITTER_EMAIL": "test@example.com",
+            **env,
+        }
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in reversed(self.processes):
+            process.stop()
+            print(process.stderr[-6000:], file=sys.stderr)  # pytest shows it when the test has failed
+        shutil.rmtree(self.base, ignore_errors=True)
+
+    def run(self, *args, input="", env=None, cwd=None, check=True):
+        """Run `herdr-mcp ARGS` to its end."""
+        done = subprocess.run(
+            [*self.program, *map(str, args)],
+            input=input,
+            env=self.env | (env or {}),
+            cwd=cwd or self.path,
+            capture_output=True,
+            text=True,
+            timeout=2 * PATIENCE,
+        )
+        assert not check or done.returncode == 0, f"exit {done.returncode}:\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def json(self, *args, **options):
+        done = self.run(*args, "--json", check=False, **options)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def start(self, *args, env=None, cwd=None):
+        """Start `herdr-mcp ARGS` and leave it running."""
+        return self.spawn([*self.program, *map(str, args)], env=env, cwd=cwd)
+
+    def spawn(self, argv, env=None, cwd=None):
+        self.processes.append(Process(argv, self.env | (env or {}), cwd or self.path, self.base / "logs"))
+        return self.processes[-1]
+
+    def git(self, repository, *args):
+        command = ["git", "-C", str(repository), *map(str, args)]
+        return subprocess.run(command, env=self.env, check=True, capture_output=True, text=True).stdout
+
+    def repository(self, name="project", files=None):
+        """A Git checkout at ~/code/NAME with `files` (name to text or bytes) committed."""
+        root = self.path / "code" / name
+        root.mkdir(parents=True)
+        for relative, content in (files or {"README.md": "# Project\n"}).items():
+            (root / relative).parent.mkdir(parents=True, exist_ok=True)
+            (root / relative).write_bytes(content.encode() if isinstance(content, str) else content)
+        self.git(root, "init", "-q", "-b", "main")
+        self.git(root, "add", "-A")
+        self.git(root, "commit", "-q", "-m", "First commit")
+        return root
