@@ -1,0 +1,165 @@
+"""Herdr's socket API: one JSON line out and one back, on a connection of its own."""
+
+import asyncio
+import json
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from herdr_mcp.contract.results import Json, ToolError, compact_json
+from herdr_mcp.core.settings import Settings
+
+DEFAULT_TIMEOUT_S = 10.0
+MAX_REQUEST_BYTES = 1024 * 1024  # Herdr hangs up on a longer line without a word
+MAX_REPLY_BYTES = 32 * 1024 * 1024
+
+# Herdr can give these after it has acted.
+_INCONCLUSIVE = frozenset(
+    {"timeout", "internal_error", "server_unavailable", "agent_prompt_stalled", "agent_not_running"}
+)
+
+
+class HerdrError(ToolError):
+    """`may_have_run` is False only when the request surely had no effect."""
+
+    may_have_run = False
+
+
+class HerdrUnavailable(HerdrError):
+    """Nothing was sent."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            "herdr_unavailable",
+            reason,
+            hint="Ask the owner to start Herdr, or to set HERDR_SOCKET_PATH if it runs elsewhere. "
+            "File, Git and command tools work without it in the roots that the owner named.",
+            retryable=True,
+        )
+
+
+class HerdrNoAnswer(HerdrError):
+    """The request was sent, and no usable answer came."""
+
+    may_have_run = True
+
+    def __init__(self, code: str, reason: str) -> None:
+        hint = "Herdr may have acted on it. Repeat a read freely; look before you repeat a change."
+        super().__init__(code, reason, hint=hint, may_have_run=True)
+
+
+class HerdrRefusal(HerdrError):
+    """Herdr answered with an error; `code` is Herdr's own, such as `pane_not_found`."""
+
+    def __init__(self, code: str, message: str) -> None:
+        self.may_have_run = code in _INCONCLUSIVE
+        super().__init__(code, message)
+        if self.may_have_run:
+            self.details["may_have_run"] = True
+
+
+def find_socket(settings: Settings) -> str:
+    """Where Herdr's own command line would look."""
+    if settings.socket_path:
+        return settings.socket_path
+    folder = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "herdr")
+    session = os.environ.get("HERDR_SESSION", "").strip()
+    if session and session != "default":
+        folder = os.path.join(folder, "sessions", session)
+    return os.path.join(folder, "herdr.sock")
+
+
+def parse_line(line: bytes) -> Json:
+    """One line from Herdr as an object; an error line is raised. Its id is not reliable, so it is ignored."""
+    try:
+        message = json.loads(line, parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        message = None
+    if not isinstance(message, dict):
+        raise HerdrNoAnswer("herdr_bad_reply", "Herdr's answer is not a JSON object.")
+    if error := message.get("error"):
+        about = error if isinstance(error, dict) else {"message": error}
+        raise HerdrRefusal(str(about.get("code") or "internal_error"), str(about.get("message", "")))
+    return message
+
+
+class Connection:
+    """A request that has been sent. Never write to it again: Herdr takes any further byte as a hang-up."""
+
+    def __init__(self, reader: asyncio.StreamReader) -> None:
+        self._reader = reader
+
+    async def receive(self) -> Json:
+        try:
+            line = await self._reader.readuntil(b"\n")
+        except (asyncio.IncompleteReadError, OSError):
+            raise HerdrNoAnswer("herdr_disconnected", "Herdr hung up before it answered.") from None
+        except asyncio.LimitOverrunError:
+            raise HerdrNoAnswer("herdr_bad_reply", "Herdr's answer is over 32 MiB.") from None
+        return parse_line(line)
+
+    async def result(self) -> Json:
+        result = (await self.receive()).get("result")
+        if not isinstance(result, dict):
+            raise HerdrNoAnswer("herdr_bad_reply", "Herdr's answer has no result.")
+        return result
+
+
+class HerdrClient:
+    def __init__(self, socket_path: str) -> None:
+        self.socket_path = socket_path
+
+    async def call(
+        self, method: str, params: Json | None = None, *, timeout: float = DEFAULT_TIMEOUT_S
+    ) -> Json:
+        """Herdr's `result` object, or a `HerdrError`. Never retries. Cancelling it ends a wait in Herdr."""
+        async with self.request(method, params, timeout=timeout) as (result, _):
+            return result
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, params: Json | None = None, *, timeout: float = DEFAULT_TIMEOUT_S
+    ) -> AsyncIterator[tuple[Json, Connection]]:
+        """The first result, within `timeout`, and the connection on which a subscription's events follow."""
+        line = compact_json({"id": "herdr-mcp", "method": method, "params": params or {}}).encode() + b"\n"
+        if len(line) > MAX_REQUEST_BYTES:
+            raise HerdrError(
+                "invalid_params", f"Herdr takes requests up to 1 MiB; this is {len(line)} bytes."
+            )
+        channel = socket.socket(socket.AF_UNIX)
+        writer = None
+        sent = False
+        try:
+            try:
+                async with asyncio.timeout(timeout):
+                    await self._send(channel, line)
+                    sent = True
+                    reader, writer = await asyncio.open_unix_connection(sock=channel, limit=MAX_REPLY_BYTES)
+                    connection = Connection(reader)
+                    result = await connection.result()
+            except TimeoutError:
+                if not sent:
+                    raise HerdrUnavailable(f"Herdr takes no requests at {self.socket_path}.") from None
+                raise HerdrNoAnswer(
+                    "herdr_timeout", f"Herdr didn't answer {method} in {timeout:g} s."
+                ) from None
+            yield result, connection
+        finally:
+            (writer or channel).close()
+
+    async def _send(self, channel: socket.socket, line: bytes) -> None:
+        """Herdr sleeps 100 ms if the line isn't there when it accepts, so nothing is awaited in between."""
+        channel.setblocking(False)
+        try:
+            while True:
+                with suppress(BlockingIOError):  # its backlog is full
+                    channel.connect(self.socket_path)
+                    break
+                await asyncio.sleep(0.02)
+            await asyncio.get_running_loop().sock_sendall(channel, line)
+        except (FileNotFoundError, ConnectionRefusedError):
+            raise HerdrUnavailable(f"Herdr isn't running (nothing listens at {self.socket_path}).") from None
+        except OSError as error:  # a line that lacks its end is never acted on
+            reason = error.strerror or error
+            raise HerdrUnavailable(f"Can't reach Herdr at {self.socket_path}: {reason}.") from None

@@ -1,0 +1,105 @@
+"""What happened in Herdr, worked out from one snapshot to the next.
+
+Herdr's own events can't serve as history: 0.8 replays old ones with no marker, 0.9 can drop them, and
+closing a tab says nothing of its panes. A difference between two snapshots has none of those faults.
+"""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from herdr_mcp.contract.results import Json
+from herdr_mcp.herdr.records import Pane, Snapshot
+
+KEPT_EVENTS = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    type: str
+    workspace_id: str | None = None
+    details: Json = field(default_factory=dict)
+    pane: Pane | None = None  # as it is now; for a closed one, as it last was
+    previous: Pane | None = None
+
+
+def _pane_events(old: Pane | None, new: Pane) -> Iterator[Event]:
+    def event(kind: str, **details: object) -> Event:
+        return Event(kind, new.workspace_id, {"pane_id": new.pane_id, **details}, new, old)
+
+    if old is None:
+        yield event("pane_created", cwd=new.cwd)
+    else:
+        if (old.pane_id, old.tab_id) != (new.pane_id, new.tab_id):
+            yield event("pane_moved", previous_pane_id=old.pane_id, tab_id=new.tab_id)
+        if (old.cwd, old.label) != (new.cwd, new.label):
+            yield event("pane_updated", cwd=new.cwd, label=new.label)
+        if old.agent and old.agent != new.agent:
+            yield event("agent_exited", agent=old.agent)
+    if not new.agent:
+        return
+    if old is None or old.agent != new.agent:
+        yield event("agent_detected", agent=new.agent, agent_status=new.agent_status)
+    elif (old.agent_status, old.state_change_seq) != (new.agent_status, new.state_change_seq):
+        # The same status twice is a turn that began and ended between two looks.
+        yield event(
+            "agent_status_changed", agent=new.agent, agent_status=new.agent_status, previous=old.agent_status
+        )
+
+
+def differences(old: Snapshot, new: Snapshot) -> Iterator[Event]:
+    """Closings come first, because a restarted Herdr can give a closed pane's id to a new one."""
+    before = {pane.terminal_id or pane.pane_id: pane for pane in old.panes.values()}
+    after = {pane.terminal_id or pane.pane_id: pane for pane in new.panes.values()}
+    for terminal, pane in before.items():
+        if terminal not in after:
+            yield Event("pane_closed", pane.workspace_id, {"pane_id": pane.pane_id}, pane)
+    for tab in old.tabs.values():
+        if tab.tab_id not in new.tabs:
+            yield Event("tab_closed", tab.workspace_id, {"tab_id": tab.tab_id})
+    for workspace_id in old.workspaces:
+        if workspace_id not in new.workspaces:
+            yield Event("workspace_closed", workspace_id)
+    for workspace_id, workspace in new.workspaces.items():
+        if workspace_id not in old.workspaces:
+            yield Event("workspace_created", workspace_id, {"label": workspace.label})
+        elif old.workspaces[workspace_id].label != workspace.label:
+            yield Event("workspace_renamed", workspace_id, {"label": workspace.label})
+    for tab_id, tab in new.tabs.items():
+        if tab_id not in old.tabs:
+            yield Event("tab_created", tab.workspace_id, {"tab_id": tab_id, "label": tab.label})
+        elif old.tabs[tab_id].label != tab.label and not (old.tabs[tab_id].label + tab.label).isdigit():
+            yield Event("tab_renamed", tab.workspace_id, {"tab_id": tab_id, "label": tab.label})
+    for terminal, pane in after.items():
+        if before.get(terminal) != pane:
+            yield from _pane_events(before.get(terminal), pane)
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedEvent:
+    cursor: int
+    at_ms: int
+    event: Event
+
+
+class EventLog:
+    """The latest events. Cursors count up from the clock, so one from an earlier run is recognised."""
+
+    def __init__(self) -> None:
+        self.cursor = time.time_ns() // 1_000_000
+        self._entries: deque[LoggedEvent] = deque(maxlen=KEPT_EVENTS)
+
+    def add(self, events: Iterable[Event]) -> None:
+        now_ms = time.time_ns() // 1_000_000
+        for event in events:
+            self.cursor += 1
+            self._entries.append(LoggedEvent(self.cursor, now_ms, event))
+
+    def since(self, cursor: int) -> tuple[list[LoggedEvent], bool]:
+        """The events after `cursor`, and whether it was lost. A lost cursor, or 0, gets all that are kept."""
+        oldest = self.cursor - len(self._entries)
+        if oldest <= cursor <= self.cursor:
+            return list(islice(self._entries, cursor - oldest, None)), False
+        return list(self._entries), cursor != 0
