@@ -35,7 +35,9 @@ def read_config(home: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f'{path} is not valid TOML: {error}. A line looks like: roots = ["~/code/app"]') from None
+        raise UserError(
+            f'{path} is not valid TOML: {error}. A line looks like: roots = ["~/code/app"]'
+        ) from None
 
 
 def save_config(home: Path, **values: object) -> None:

@@ -8,7 +8,10 @@ HIDDEN = "[redacted]"
 SECRET_NAME = re.compile(r"token|secret|password|passwd|authorization|api[_-]?key|private[_-]?key", re.I)
 
 _SECRET_SHAPES = (
-    (re.compile(rf"\b(?:{SECRET_PREFIX}|whsec_|gh[pousr]_|github_pat_|sk-|xox[abp]-)[\w+/=.-]{{8,}}"), HIDDEN),
+    (
+        re.compile(rf"\b(?:{SECRET_PREFIX}|whsec_|gh[pousr]_|github_pat_|sk-|xox[abp]-)[\w+/=.-]{{8,}}"),
+        HIDDEN,
+    ),
     (re.compile(r"\b(Bearer|Basic) +[\w+/=.~-]{6,}", re.I), rf"\1 {HIDDEN}"),
     (re.compile(r"(?<=://)[^\s/]{1,512}@"), f"{HIDDEN}@"),
     (re.compile(r"([?&](?:code|code_verifier|state|key|sig|signature)=)[^\s&]+", re.I), rf"\1{HIDDEN}"),

@@ -36,7 +36,9 @@ def _setting(
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     home: Path
-    sources: Mapping[str, str] = field(default_factory=dict)  # where each value that isn't a default came from
+    sources: Mapping[str, str] = field(
+        default_factory=dict
+    )  # where each value that isn't a default came from
 
     host: str = _setting("127.0.0.1", read.text, "Address of the local HTTP door")
     port: int = _setting(8772, read.port, "Port of the local HTTP door; 0 picks a free one")
@@ -48,9 +50,13 @@ class Settings:
     log_level: str = _setting("info", read.log_level, "debug, info, warning or error")
 
     socket_path: str | None = _setting(None, read.path, "Herdr's socket", prefix="HERDR_")
-    bin: str | None = _setting(None, read.program, "Herdr's program; `herdr` on PATH if unset", prefix="HERDR_")
+    bin: str | None = _setting(
+        None, read.program, "Herdr's program; `herdr` on PATH if unset", prefix="HERDR_"
+    )
 
-    edge_url: str | None = _setting(None, read.origin, "The edge's origin; saved at enrolment", prefix="HERDR_")
+    edge_url: str | None = _setting(
+        None, read.origin, "The edge's origin; saved at enrolment", prefix="HERDR_"
+    )
     edge_host: str = _setting("127.0.0.1", read.text, "Address that an embedded or self-hosted edge binds")
     edge_port: int = _setting(8771, read.port, "Port of that edge; 0 picks a free one")
     public_url: str | None = _setting(None, read.origin, "Where web clients reach that edge")
@@ -116,7 +122,9 @@ def parse_setting(key: str, value: object, source: str) -> Any:
     if key not in DEFINITIONS:
         import difflib
 
-        close = difflib.get_close_matches(key.lower().removeprefix("herdr_").removeprefix("mcp_"), DEFINITIONS)
+        close = difflib.get_close_matches(
+            key.lower().removeprefix("herdr_").removeprefix("mcp_"), DEFINITIONS
+        )
         advice = f"Did you mean {close[0]}?" if close else "`herdr-mcp config show` lists them."
         raise UserError(f"{source}: there is no setting named {key!r}. {advice}")
     try:

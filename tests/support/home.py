@@ -19,9 +19,9 @@ PATIENCE = 90  # seconds; only a failing test waits this long
 
 
 def is_personal(name):
-    return name.startswith(("HERDR_", "XDG_", "CLOUDFLARE_", "CLAUDE_", "CODEX_", "PI_")) or name.upper().endswith(
-        "_PROXY"
-    )
+    return name.startswith(
+        ("HERDR_", "XDG_", "CLOUDFLARE_", "CLAUDE_", "CODEX_", "PI_")
+    ) or name.upper().endswith("_PROXY")
 
 
 def missing(what):

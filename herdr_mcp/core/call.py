@@ -1,0 +1,53 @@
+"""One call on its way through the runtime, as its handler sees it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.results import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook:
+    """From the `X-Callback-Url` and `X-Callback-Token` headers; not yet checked."""
+
+    url: str
+    token: str | None = field(default=None, repr=False)
+
+
+@dataclass(slots=True)
+class Call:
+    caller: Caller
+    tool: str
+    arguments: Json  # as sent; the handler gets them validated
+    deadline: float  # on time.monotonic()
+    request_id: str | None = None
+    callback: Webhook | None = None
+    on_progress: Callable[[str], None] | None = None
+
+    target: str | None = None  # for the audit log: a path, root or pane, never content
+    blocks: list[Json] = field(default_factory=list)  # MCP content that follows the JSON, such as an image
+    acted: bool = False
+
+    @property
+    def idempotency_key(self) -> str | None:
+        key = self.arguments.get("idempotency_key")
+        return key if isinstance(key, str) and key else None
+
+    def acting(self) -> None:
+        """Call this just before the first step that changes anything.
+
+        A ToolError raised earlier is a refusal, which frees the idempotency key. A later one keeps it.
+        """
+        self.acted = True
+
+    def seconds_left(self) -> float:
+        """How long the handler may still wait, leaving time for its answer to travel."""
+        remaining = self.deadline - time.monotonic()
+        return max(0.0, remaining - min(2.0, remaining / 4))
+
+    def progress(self, message: str) -> None:
+        """Reaches the client only if it asked for progress."""
+        if self.on_progress:
+            self.on_progress(message)

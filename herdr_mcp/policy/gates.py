@@ -1,0 +1,155 @@
+"""The questions a tool must ask before it touches a path or a pane. A refusal is a ToolError."""
+
+import os
+from dataclasses import dataclass
+
+from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.results import ToolError
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.herdr.view import LiveView
+from herdr_mcp.policy.roots import Root, Roots, within
+from herdr_mcp.policy.secrets import Secrets
+
+_MAX_PATH_CHARS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A path that passed the root, symlink and secret gates. It may not exist."""
+
+    path: str  # absolute, every symlink resolved
+    root: Root  # the innermost root that holds it
+
+    @property
+    def relative(self) -> str:
+        return self.path[len(self.root.path) :].lstrip("/") or "."
+
+
+class Policy:
+    def __init__(self, settings: Settings, view: LiveView) -> None:
+        self.roots = Roots(settings, view)
+        self.secrets = Secrets(str(settings.home))
+        self._settings = settings
+        self._view = view
+
+    def resolve(self, caller: Caller, path: str, *, base: str | None = None, follow: bool = True) -> Place:
+        """`path` is absolute, `~/…`, or relative to `base` (by default the only root).
+
+        With `follow` false, a symlink in the last component is the thing meant, not what it points to.
+        """
+        roots = self.roots.of(caller)
+        spelt = _absolute(path, base, roots)
+        folder, name = os.path.split(spelt)
+        real = _real(spelt) if follow or name in ("", ".", "..") else os.path.join(_real(folder), name)
+        root = _innermost(real, roots)
+        literal = os.path.normpath(spelt)
+        if root is None:
+            raise _outside(path, literal, roots)
+        is_dir = os.path.isdir(real)
+        if self.secrets.hides(real, root.path, is_dir=is_dir) or (
+            literal != real and self.secrets.hides(literal, literal, is_dir=is_dir)
+        ):
+            hint = "Ask the owner for what you need from it."
+            raise ToolError("secret_path_denied", f"{path} may hold secrets, so tools keep out.", hint=hint)
+        return Place(real, root)
+
+    def folder(self, caller: Caller, path: str | None, *, workspace: str | None = None) -> Place:
+        """An existing folder to work in: `path`, else the root of that Herdr workspace id, else the only root."""
+        if path is None:
+            roots = self.roots.of(caller) if workspace is None else self._roots_of(caller, workspace)
+            path = _only(roots, "Say which root to work in.").path
+        place = self.resolve(caller, path)
+        if not os.path.isdir(place.path):
+            code = "not_a_directory" if os.path.lexists(place.path) else "not_found"
+            raise ToolError(code, f"{path} is not a folder.")
+        return place
+
+    def sees(self, caller: Caller, folder: str | None) -> bool:
+        """Whether a pane, command, task or change in that folder exists for this caller."""
+        if caller.roots is None:
+            return True
+        real = self.roots.of_pane(folder)[0]
+        limits = (self.roots.of_pane(os.path.expanduser(limit))[0] for limit in caller.roots)
+        return bool(real) and any(limit and within(real, limit) for limit in limits)
+
+    def require_writable(self, path: str | None) -> None:
+        """The owner's limits on a change, command or prompt there. None means it could land anywhere."""
+        if self._settings.readonly:
+            raise ToolError("readonly_mode", "The owner has put this workstation in read-only mode.")
+        if not self.roots.owner_allows_changes(self.roots.of_pane(path)[0]):
+            message = f"The owner allows changes only in certain roots, and not in {path or 'any place'}."
+            raise ToolError("root_not_whitelisted", message, write_roots=list(self._settings.write_roots))
+
+    def require_no_agent_working(self, root: Root, *, confirm_busy: bool) -> None:
+        if confirm_busy:
+            return
+        busy = []
+        for pane in self._view.panes.values():
+            if pane.agent_status == "working":
+                cwd, own = self.roots.of_pane(pane.cwd)
+                if within(cwd, root.path) or (own and own.kind == "git" and within(root.path, own.path)):
+                    busy.append({"pane_id": pane.pane_id, "agent": pane.agent})
+        if busy:
+            hint = "Wait until it settles, or pass confirm_busy: true if your work can't clash with its."
+            message = f"An agent is working in {root.path}."
+            raise ToolError("agent_working", message, hint=hint, retryable=True, agents=busy)
+
+    def _roots_of(self, caller: Caller, workspace: str) -> list[Root]:
+        visible = self.roots.of(caller)
+        panes = (pane for pane in self._view.panes.values() if pane.workspace_id == workspace)
+        found = {root for pane in panes if (root := _innermost(self.roots.of_pane(pane.cwd)[0], visible))}
+        if not found:
+            message = f"No pane of workspace {workspace} is in a served root."
+            raise ToolError("workspace_not_found", message, roots=[root.path for root in visible])
+        return sorted(found, key=lambda root: root.path)
+
+
+def _absolute(path: str, base: str | None, roots: list[Root]) -> str:
+    try:
+        usable = 0 < len(path) <= _MAX_PATH_CHARS and b"\0" not in os.fsencode(path)
+    except UnicodeEncodeError:
+        usable = False
+    if not usable:
+        raise ToolError("invalid_params", "The path is empty, too long, or holds a character no name can.")
+    if path == "~" or path.startswith("~/"):
+        return os.path.expanduser(path)
+    if path.startswith("/"):
+        return "/" + path.lstrip("/")
+    return os.path.join(base or _only(roots, f"{path} is relative; give its full path.").path, path)
+
+
+def _real(path: str) -> str:
+    try:
+        return os.path.realpath(path, strict=True)
+    except OSError:
+        # After a symlink loop, realpath leaves the rest unresolved, and that rest may lead anywhere.
+        real = os.path.realpath(path)
+        if os.path.realpath(real) != real:
+            raise ToolError("symlink_escape", "The path goes through a loop of symlinks.") from None
+        return real
+
+
+def _innermost(path: str, roots: list[Root]) -> Root | None:
+    return max(
+        (root for root in roots if within(path, root.path)), key=lambda root: len(root.path), default=None
+    )
+
+
+def _only(roots: list[Root], otherwise: str) -> Root:
+    if len(roots) == 1:
+        return roots[0]
+    if not roots:
+        hint = "The owner can name one with --root, or open a Herdr pane in the project."
+        raise ToolError("outside_managed_roots", "No root is being served.", hint=hint, roots=[])
+    message = f"Several roots are served. {otherwise}"
+    raise ToolError("invalid_params", message, roots=[root.path for root in roots])
+
+
+def _outside(given: str, literal: str, roots: list[Root]) -> ToolError:
+    """Neither answer says where the path leads, or whether anything is there."""
+    folder = literal
+    while (folder := os.path.dirname(folder)) != "/":
+        if _innermost(os.path.realpath(folder), roots):
+            return ToolError("symlink_escape", f"{given} leads out of its root through a symlink.")
+    message = f"{given} is not in a served root."
+    return ToolError("outside_managed_roots", message, roots=[root.path for root in roots])

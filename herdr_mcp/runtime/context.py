@@ -1,0 +1,34 @@
+"""What a feature is handed when it starts."""
+
+from dataclasses import dataclass, field
+from typing import TypeVar, cast
+
+from herdr_mcp.contract.frames import RuntimeInfo
+from herdr_mcp.core.audit import AuditLog
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.herdr.view import LiveView
+from herdr_mcp.policy.gates import Policy
+from herdr_mcp.runtime.pipeline import Pipeline
+from herdr_mcp.runtime.registry import Registry
+
+T = TypeVar("T")
+
+
+@dataclass
+class Runtime:
+    settings: Settings
+    info: RuntimeInfo
+    view: LiveView
+    policy: Policy
+    registry: Registry
+    pipeline: Pipeline
+    audit: AuditLog
+    _services: dict[type, object] = field(default_factory=dict)
+
+    def provide(self, service: object) -> None:
+        """Offer an object to other features, by its type."""
+        self._services[type(service)] = service
+
+    def require(self, kind: type[T]) -> T:
+        """Ask when a call needs it, so that the order in which features start doesn't matter."""
+        return cast(T, self._services[kind])

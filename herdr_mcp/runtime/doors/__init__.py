@@ -1,0 +1,1 @@
+"""The ways into the pipeline: HTTP, stdio and the private socket."""
