@@ -1,0 +1,1 @@
+"""The ports of `herdr_mcp.edge`, on the Workers runtime."""

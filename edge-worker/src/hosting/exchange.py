@@ -1,0 +1,77 @@
+"""One HTTP exchange: the runtime's Request in, the edge's Response out."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from js import Object, ReadableStream, WritableStream
+from js import Response as JsResponse
+from pyodide.ffi import create_proxy, to_js
+
+from herdr_mcp.contract import limits
+from herdr_mcp.edge.ports import Request, Response
+from hosting.convert import headers_from_js, plain_to_js, read_bounded
+
+
+async def read_request(incoming: Any) -> Request | None:
+    """None if the body is too long."""
+    headers = headers_from_js(incoming.headers)
+    declared = headers.get("content-length", "")
+    body: bytes | None
+    if not declared.isdecimal() or "transfer-encoding" in headers:
+        body = await read_bounded(incoming.body, limits.MAX_BODY_BYTES)
+    elif int(declared) <= limits.MAX_BODY_BYTES:
+        body = (await incoming.arrayBuffer()).to_bytes()
+    else:
+        body = None
+    if body is None:
+        # Discard the rest, or the client would see a broken connection instead of the refusal.
+        await incoming.body.pipeTo(WritableStream.new())
+        return None
+    scheme, _, rest = incoming.url.partition("://")
+    host, _, target = rest.partition("/")
+    path, _, query = target.partition("?")
+    address = headers.get("cf-connecting-ip", "unknown")  # Cloudflare overwrites what a client sends
+    return Request(incoming.method, f"{scheme}://{host}".lower(), f"/{path}", query, headers, body, address)
+
+
+def _respond(body: Any, response: Response) -> Any:
+    return JsResponse.new(body, plain_to_js({"status": response.status, "headers": response.headers}))
+
+
+def whole_response(response: Response) -> Any:
+    # Bytes cross in one copy; text would cross a character at a time.
+    body = response.body.encode() if isinstance(response.body, str) else response.body
+    return _respond(to_js(body) if body else None, response)
+
+
+def streamed_response(
+    response: Response, chunks: AsyncGenerator[str, None]
+) -> tuple[Any, asyncio.Task[None]]:
+    """The response and the task that feeds it. A write to a client that has left would never return, so
+    chunks are queued instead; the edge's own deadline bounds the queue."""
+    controllers: list[Any] = []
+    wanted = True
+
+    async def pump() -> None:
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                controllers[0].enqueue(to_js(chunk.encode()))
+
+    def unwanted(_reason: object = None) -> None:
+        nonlocal wanted
+        wanted = False
+        task.cancel()
+
+    def finish(_task: object) -> None:
+        if wanted:
+            controllers[0].close()
+        start.destroy()
+        cancel.destroy()
+
+    start, cancel = create_proxy(controllers.append), create_proxy(unwanted)
+    stream = ReadableStream.new(to_js({"start": start, "cancel": cancel}, dict_converter=Object.fromEntries))
+    task = asyncio.ensure_future(pump())
+    task.add_done_callback(finish)
+    return _respond(stream, response), task

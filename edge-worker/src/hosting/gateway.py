@@ -1,0 +1,106 @@
+"""Hands the Durable Object's events to the edge."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from herdr_mcp.edge.app import Edge
+from js import Response as JsResponse
+from pyodide.ffi import JsException, create_proxy
+
+from herdr_mcp.contract import frames, limits
+from herdr_mcp.contract.migrations import SchemaTooNew
+from herdr_mcp.edge.ports import Request, json_response
+from hosting import variables
+from hosting.exchange import read_request, streamed_response, whole_response
+from hosting.host import WorkerHost
+
+BUILD_HEADER = "x-herdr-build"
+
+
+def _refusal(status: int, error: str, description: str) -> Any:
+    return whole_response(json_response(status, {"error": error, "error_description": description}))
+
+
+def _cancel_on_abort(signal: Any, task: "asyncio.Task[Any]") -> Callable[..., None]:
+    """Returns the function that stops listening."""
+    listener = create_proxy(lambda _event: task.cancel())
+    signal.addEventListener("abort", listener)
+
+    def stop(*_: object) -> None:
+        signal.removeEventListener("abort", listener)
+        listener.destroy()
+
+    return stop
+
+
+class Gateway:
+    def __init__(self, ctx: Any, env: Any) -> None:
+        self._host = WorkerHost(ctx, env)
+        self._build = variables.text(env, "HERDR_MCP_BUILD")
+        self._streams: set[asyncio.Task[None]] = set()  # `ctx.waitUntil` fails in a Durable Object
+        self._edge: Edge | None = None
+        try:
+            self._edge = Edge(self._host, variables.edge_config(env))
+        except variables.BadVariable as error:
+            self._problem = f"This edge can't start: {error}."
+        except SchemaTooNew as error:
+            self._problem = f"This edge can't open its storage: {error}. Run `herdr-mcp worker update`."
+
+    async def fetch(self, incoming: Any) -> Any:
+        try:
+            request = await read_request(incoming)
+        except JsException:
+            return _refusal(400, "invalid_request", "The body was cut short.")
+        if request is None:
+            return _refusal(413, "request_too_large", f"The body is over {limits.MAX_BODY_BYTES} bytes.")
+        if self._edge is None:
+            return _refusal(503, "edge_misconfigured", self._problem)
+        if request.path == frames.LINK_PATH and request.headers.get("upgrade", "").lower() == "websocket":
+            return await self._upgrade(self._edge, request)
+
+        signal, task = incoming.signal, asyncio.current_task()
+        assert task is not None
+        stop_listening = _cancel_on_abort(signal, task)
+        try:
+            response = await self._edge.handle(request)
+        except asyncio.CancelledError:
+            return _refusal(499, "client_left", "The client closed the connection.")
+        finally:
+            stop_listening()
+
+        if request.path == "/health" and self._build:
+            response.headers[BUILD_HEADER] = self._build
+        if response.stream is None:
+            return whole_response(response)
+        outgoing, pump = streamed_response(response, response.stream)
+        self._streams.add(pump)
+        pump.add_done_callback(self._streams.discard)
+        pump.add_done_callback(_cancel_on_abort(signal, pump))
+        return outgoing
+
+    async def _upgrade(self, edge: Edge, request: Request) -> Any:
+        refusal = await edge.admit_link(request)
+        if refusal is not None:
+            return whole_response(refusal)
+        socket, theirs = self._host.link_sockets.accept()
+        edge.links.opened(socket)
+        return JsResponse.new(None, status=101, webSocket=theirs)
+
+    async def received(self, websocket: Any, message: object) -> None:
+        socket = self._host.link_sockets.find(websocket)
+        if self._edge is None:
+            socket.close(1011, "the edge can't start")
+        elif not isinstance(message, str):
+            socket.close(1003, "frames are text")
+        else:
+            async with socket.turn:
+                await self._edge.links.received(socket, message)
+
+    async def closed(self, websocket: Any) -> None:
+        socket = self._host.link_sockets.find(websocket)
+        async with socket.turn:
+            socket.close(1000, "")  # unanswered, the Link would wait out its timeout
+            self._host.link_sockets.forget(websocket)
+            if self._edge is not None:
+                self._edge.links.closed(socket)

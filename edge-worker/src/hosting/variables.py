@@ -1,0 +1,49 @@
+"""The Worker's variables, read into the edge's settings."""
+
+import math
+from typing import Any
+
+from herdr_mcp.contract import limits
+from herdr_mcp.edge.ports import EdgeConfig
+
+
+class BadVariable(Exception):
+    pass
+
+
+def text(env: Any, name: str) -> str | None:
+    value = getattr(env, name, None)
+    return None if value is None else str(value).strip() or None
+
+
+def _seconds(env: Any, name: str, default: float) -> float:
+    try:
+        seconds = float(text(env, name) or default)
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds < math.inf:
+        raise BadVariable(f"the Worker's variable {name} must be a number of seconds")
+    return seconds
+
+
+def _public_url(env: Any) -> str | None:
+    origin = (text(env, "HERDR_MCP_PUBLIC_URL") or "").rstrip("/").lower()
+    if origin and (not origin.startswith(("https://", "http://")) or origin.count("/") != 2):
+        raise BadVariable("the Worker's variable HERDR_MCP_PUBLIC_URL must be like https://mcp.example.com")
+    return origin or None
+
+
+def outbound_allow(env: Any) -> frozenset[str]:
+    return frozenset((text(env, "HERDR_MCP_OUTBOUND_ALLOW") or "").lower().replace(",", " ").split())
+
+
+def edge_config(env: Any) -> EdgeConfig:
+    return EdgeConfig(
+        public_url=_public_url(env),
+        owner_key=text(env, "HERDR_OWNER_KEY"),
+        owner_name=text(env, "HERDR_OWNER_NAME") or "workstation",
+        host_kind="worker",
+        call_timeout_s=_seconds(env, "HERDR_MCP_CALL_TIMEOUT", limits.CALL_TIMEOUT_S),
+        reconnect_grace_s=_seconds(env, "HERDR_MCP_RECONNECT_GRACE", limits.RECONNECT_GRACE_S),
+        recently_online_s=_seconds(env, "HERDR_MCP_RECENTLY_ONLINE", limits.RECENTLY_ONLINE_S),
+    )

@@ -1,0 +1,1 @@
+"""Deploying the edge to Cloudflare over its REST API."""
