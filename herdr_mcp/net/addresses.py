@@ -1,0 +1,115 @@
+"""Hosts and URLs: reading them, resolving them, and telling loopback and public ones from the rest."""
+
+import asyncio
+import ipaddress
+import re
+import socket
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+
+from herdr_mcp.net.failures import Kind, NetError
+
+Resolver = Callable[[str], Awaitable[list[str]]]
+IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+_HOST_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
+_SECURE = {"https": True, "wss": True, "http": False, "ws": False}
+_GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+# Some of the Python versions that we support count these as global.
+_SPECIAL = tuple(map(ipaddress.ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2002::/16", "3fff::/20")))
+
+
+class Address(NamedTuple):
+    host: str  # lower-case ASCII; an IPv6 address has no brackets
+    port: int
+    secure: bool = True
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def authority(self) -> str:
+        """As in a `Host` header."""
+        return str(self).removesuffix(":443" if self.secure else ":80")
+
+
+def ip_address(host: str) -> IpAddress | None:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def clean_host(host: str | None) -> str:
+    """Raises ValueError unless `host` is a name or an IP address."""
+    if host and "%" not in host and ip_address(host):
+        return host.lower()
+    name = (host or "").removesuffix(".").encode("idna").decode().lower()
+    if len(name) > 253 or not _HOST_NAME.fullmatch(name):
+        raise ValueError("not a host name")
+    return name
+
+
+def parse_host_port(text: str) -> Address:
+    """`host:port` or `[v6]:port`. Raises ValueError."""
+    url = urlsplit(f"//{text.strip()}")
+    if not url.port or url.netloc != text.strip() or "@" in url.netloc:
+        raise ValueError("not HOST:PORT")
+    return Address(clean_host(url.hostname), url.port)
+
+
+def parse_url(text: str, schemes: tuple[str, ...] = ("https", "http")) -> tuple[Address, str]:
+    """Where to connect, and the path with its query. A refusal never quotes the URL: it may be secret."""
+    try:
+        url = urlsplit(text.strip())
+        if url.scheme not in schemes or url.port == 0:
+            raise ValueError("wrong scheme or port")
+        secure = _SECURE[url.scheme]
+        address = Address(clean_host(url.hostname), url.port or (443 if secure else 80), secure)
+        target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="%/:=&?~+!$,;'@()*[]")
+    except ValueError:
+        raise NetError(Kind.ADDRESS, f"The address is not a valid {schemes[0]}:// URL.") from None
+    if "@" in url.netloc:
+        raise NetError(Kind.ADDRESS, f"The address for {address.host} holds a login, which isn't supported.")
+    if not secure and not is_loopback(address.host):
+        message = f"Plain {url.scheme}:// is for loopback only. Use {url.scheme}s:// for {address.host}."
+        raise NetError(Kind.ADDRESS, message)
+    return address, target
+
+
+def is_loopback(host: str) -> bool:
+    address = ip_address(host)
+    return address.is_loopback if address else host.rpartition(".")[2] == "localhost"
+
+
+def is_public(host: str) -> bool:
+    """Whether `host` is an IP address on the open internet."""
+    address = ip_address(host)
+    if address is None or any(address in network for network in _SPECIAL):
+        return False
+    if address in _NAT64:
+        return is_public(str(ipaddress.IPv4Address(address.packed[-4:])))
+    return (
+        address.is_global
+        and not address.is_multicast
+        and (address.version == 4 or address in _GLOBAL_UNICAST)
+    )
+
+
+async def resolve(host: str) -> list[str]:
+    """The IP addresses of `host`. Special names never reach DNS (RFC 6761 §6.3 and §6.4, RFC 7686)."""
+    if ip_address(host):
+        return [host]
+    if is_loopback(host):
+        return ["127.0.0.1", "::1"]
+    unknown = f"This computer can't resolve the name {host}"
+    if host.rpartition(".")[2] in ("invalid", "onion"):
+        raise NetError(Kind.DNS, f"{unknown}.")
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise NetError(Kind.DNS, f"{unknown}: {error.strerror}.") from None
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))

@@ -1,0 +1,143 @@
+"""This device's key, and the edge that it is enrolled with.
+
+`enrolment.json` holds a remote edge and `enrolment-embedded.json` the embedded one, each 0600:
+
+    {"version": 1, "origin": "https://mcp.example.com", "other_origins": ["https://a.b.workers.dev"],
+     "name": "laptop", "private_key": "<base64url>", "edge_secret": null}
+"""
+
+import json
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from herdr_mcp.contract.signing import b64url, device_id_of, from_b64url
+from herdr_mcp.core import setting_values
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.paths import write_private
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.net.failures import Kind, NetError
+
+_VERSION = 1
+
+
+class DeviceKey:
+    """An Ed25519 key. Make a fresh one for each edge, so that no edge can pass a signature to another."""
+
+    def __init__(self, private_key: bytes) -> None:
+        self._key = Ed25519PrivateKey.from_private_bytes(private_key)
+        self.public_key = self._key.public_key().public_bytes_raw()
+        self.device_id = device_id_of(self.public_key)
+
+    @classmethod
+    def generate(cls) -> "DeviceKey":
+        return cls(os.urandom(32))
+
+    def sign(self, message: bytes) -> bytes:
+        return self._key.sign(message)
+
+    def private_bytes(self) -> bytes:
+        return self._key.private_bytes_raw()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DeviceKey) and other.public_key == self.public_key
+
+    def __hash__(self) -> int:
+        return hash(self.public_key)
+
+    def __repr__(self) -> str:
+        return f"DeviceKey({self.device_id})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enrolment:
+    origin: str
+    key: DeviceKey
+    name: str
+    other_origins: tuple[str, ...] = ()  # further names of the same edge
+    edge_secret: str | None = field(default=None, repr=False)  # see `signing.edge_proof`
+    embedded: bool = False
+
+    @property
+    def device_id(self) -> str:
+        return self.key.device_id
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.origin, *self.other_origins)))
+
+
+def enrolment_path(home: Path, *, embedded: bool) -> Path:
+    return home / ("enrolment-embedded.json" if embedded else "enrolment.json")
+
+
+def load_enrolment(settings: Settings) -> Enrolment | None:
+    """The remote enrolment, else the embedded one. HERDR_EDGE_URL overrides its origin."""
+    saved = read_enrolment(settings, embedded=False) or read_enrolment(settings, embedded=True)
+    if saved is None or settings.edge_url is None:
+        return saved
+    others = [origin for origin in saved.origins if origin != settings.edge_url]
+    # An address that we don't know replaces the others, or a fallback would hide a mistake in it.
+    kept = tuple(others) if settings.edge_url in saved.origins else ()
+    return replace(saved, origin=settings.edge_url, other_origins=kept)
+
+
+def require_enrolment(settings: Settings) -> Enrolment:
+    if enrolment := load_enrolment(settings):
+        return enrolment
+    raise NetError(
+        Kind.NOT_ENROLLED,
+        "This computer is not enrolled with an edge. "
+        "Run `herdr-mcp up`, `herdr-mcp worker bootstrap` or `herdr-mcp worker connect ADDRESS`.",
+    )
+
+
+def read_enrolment(settings: Settings, *, embedded: bool) -> Enrolment | None:
+    """One of the two, exactly as it was saved."""
+    path = enrolment_path(settings.home, embedded=embedded)
+    try:
+        data = json.loads(path.read_bytes())
+        if data["version"] > _VERSION:
+            raise UserError(
+                f"{path} was written by a newer herdr-mcp. Update this one; the file is untouched."
+            )
+        secret = data.get("edge_secret")
+        return Enrolment(
+            origin=setting_values.origin(data["origin"]),
+            other_origins=tuple(map(setting_values.origin, data.get("other_origins", ()))),
+            key=DeviceKey(from_b64url(data["private_key"])),
+            name=setting_values.text(data["name"]),
+            edge_secret=None if secret is None else setting_values.text(secret),
+            embedded=embedded,
+        )
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise UserError(f"Can't read {path}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise UserError(
+            f"{path} is damaged. Restore it, or move it away and enrol this computer again."
+        ) from None
+
+
+def save_enrolment(settings: Settings, enrolment: Enrolment) -> None:
+    """A remote enrolment replaces the last remote one, and leaves the embedded one beside it."""
+    record = {
+        "version": _VERSION,
+        "origin": enrolment.origin,
+        "other_origins": enrolment.other_origins,
+        "name": enrolment.name,
+        "private_key": b64url(enrolment.key.private_bytes()),
+        "edge_secret": enrolment.edge_secret,
+    }
+    path = enrolment_path(settings.home, embedded=enrolment.embedded)
+    try:
+        write_private(path, json.dumps(record, indent=2) + "\n")
+    except OSError as error:
+        raise UserError(f"Can't write {path}: {error.strerror}.") from None
+
+
+def forget_enrolment(settings: Settings, *, embedded: bool = False) -> None:
+    enrolment_path(settings.home, embedded=embedded).unlink(missing_ok=True)
