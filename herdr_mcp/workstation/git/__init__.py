@@ -1,0 +1,1 @@
+"""Reading Git state without running anything that a repository configures."""
