@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from herdr_mcp.edge.app import Edge
+from herdr_mcp_build import BUILD, BUILD_HEADER  # type: ignore[import-not-found]  # made by the bundler
 from js import Response as JsResponse
 from pyodide.ffi import JsException, create_proxy
 
@@ -14,8 +15,6 @@ from herdr_mcp.edge.ports import Request, json_response
 from hosting import variables
 from hosting.exchange import read_request, streamed_response, whole_response
 from hosting.host import WorkerHost
-
-BUILD_HEADER = "x-herdr-build"
 
 
 def _refusal(status: int, error: str, description: str) -> Any:
@@ -37,7 +36,6 @@ def _cancel_on_abort(signal: Any, task: "asyncio.Task[Any]") -> Callable[..., No
 class Gateway:
     def __init__(self, ctx: Any, env: Any) -> None:
         self._host = WorkerHost(ctx, env)
-        self._build = variables.text(env, "HERDR_MCP_BUILD")
         self._streams: set[asyncio.Task[None]] = set()  # `ctx.waitUntil` fails in a Durable Object
         self._edge: Edge | None = None
         try:
@@ -69,8 +67,8 @@ class Gateway:
         finally:
             stop_listening()
 
-        if request.path == "/health" and self._build:
-            response.headers[BUILD_HEADER] = self._build
+        if request.path == "/health":
+            response.headers[BUILD_HEADER] = BUILD
         if response.stream is None:
             return whole_response(response)
         outgoing, pump = streamed_response(response, response.stream)

@@ -17,6 +17,7 @@ from herdr_mcp.core.paths import asset_dir
 
 VENDOR_DIR = "python_modules"
 BUCKET_BINDING = "ARTIFACTS"
+BUILD_HEADER = "x-herdr-build"
 _SDK = "workers-runtime-sdk"
 _LEFT_BY_INSTALLERS = {"INSTALLER", "RECORD", "REQUESTED", "direct_url.json"}
 
@@ -31,14 +32,7 @@ class Part(NamedTuple):
 class Bundle:
     parts: tuple[Part, ...]
     config: Json  # wrangler.toml
-
-    @property
-    def build(self) -> str:
-        """Changes whenever the Worker's code or settings do."""
-        digest = hashlib.sha256(json.dumps(self.config, sort_keys=True).encode())
-        for part in self.parts:
-            digest.update(f"{part.name}\n{len(part.data)}\n".encode() + part.data)
-        return digest.hexdigest()[:16]
+    build: str  # changes whenever the Worker's code does; its /health reports it in BUILD_HEADER
 
     def metadata(self, variables: Mapping[str, str], bucket: str | None = None) -> Json:
         bindings: list[Json] = [
@@ -87,7 +81,13 @@ def load_bundle() -> Bundle:
     for name, data in _vendored_files():
         kind = "application/javascript+module" if name.endswith(".js") else "application/octet-stream"
         parts.append(Part(f"{VENDOR_DIR}/{name}", kind, data))
-    return Bundle(tuple(parts), config)
+    digest = hashlib.sha256(f"{config['compatibility_date']} {config['compatibility_flags']}".encode())
+    for part in parts:
+        digest.update(f"\n{part.name}\n{len(part.data)}\n".encode() + part.data)
+    build = digest.hexdigest()[:16]
+    stamp = f'BUILD = "{build}"\nBUILD_HEADER = "{BUILD_HEADER}"\n'.encode()
+    parts.append(Part(f"{VENDOR_DIR}/herdr_mcp_build.py", "application/octet-stream", stamp))
+    return Bundle(tuple(parts), config, build)
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:
