@@ -1,13 +1,14 @@
 """Subscriptions to Herdr's events, kept open. What an event says is not used: it is only a cue to look."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.herdr.client import HerdrClient, HerdrError
 
 FIRST_RETRY_S = 0.1
 LAST_RETRY_S = 5.0
+MAX_STATUS_SUBSCRIPTIONS = 12
 
 _LAYOUT_EVENTS = {
     "workspace": ("created", "updated", "renamed", "moved", "closed", "focused"),
@@ -19,8 +20,11 @@ LAYOUT_SUBSCRIPTIONS: tuple[Json, ...] = tuple(
 )
 
 
-def status_subscriptions(pane_ids: Iterable[str]) -> tuple[Json, ...]:
-    """Herdr has no event for every agent's state; each pane must be named."""
+def status_subscriptions(pane_ids: Collection[str]) -> tuple[Json, ...]:
+    """Herdr has no event for every agent's state: each pane must be named, and Herdr then polls it ten times
+    a second. Past a dozen that costs Herdr more than frequent snapshots do, so there are none."""
+    if len(pane_ids) > MAX_STATUS_SUBSCRIPTIONS:
+        return ()
     return tuple({"type": "pane.agent_status_changed", "pane_id": pane_id} for pane_id in sorted(pane_ids))
 
 

@@ -20,7 +20,7 @@ from herdr_mcp.herdr.streams import LAYOUT_SUBSCRIPTIONS, Stream, status_subscri
 
 FIRST_SNAPSHOT_WAIT_S = 3.0
 CORRECTION_INTERVAL_S = 2.0
-UNCUED_INTERVAL_S = 0.5  # while Herdr answers but its events don't come
+UNCUED_INTERVAL_S = 0.35  # while a change may come with no event
 ABSENT_INTERVAL_S = 1.0
 SHORTEST_GAP_S = 0.05
 LONGEST_GAP_S = 0.4

@@ -1,0 +1,135 @@
+"""Enough of a terminal for shells and scripted agents: text, wrapping, cursor, erasing, title and modes."""
+
+import codecs
+import re
+import unicodedata
+from collections import deque
+
+ROWS, COLUMNS = 39, 94  # what a new tab usually gets in a headless Herdr
+
+_TOKEN = re.compile(
+    r"\x1b\[(?P<private>[?<=>]?)(?P<numbers>[\d;:]*)[ -/]*(?P<command>[@-~])"
+    r"|\x1b\](?P<osc>[^\x07\x1b]*)(?:\x07|\x1b\\)"
+    r"|\x1b(?P<short>[()].|[^\[\]()])"
+    r"|(?P<plain>[^\x1b]+)",
+    re.S,
+)
+
+
+class Row:
+    def __init__(self):
+        self.cells = []
+        self.wraps = False
+
+    def text(self):
+        return "".join(self.cells)
+
+
+class Screen:
+    def __init__(self):
+        self.title = ""
+        self.bracketed_paste = False
+        self._history = deque(maxlen=2000)
+        self._rows = [Row() for _ in range(ROWS)]
+        self._main = None  # the rows and cursor that the alternate screen hides
+        self._x = self._y = 0
+        self._saved = (0, 0)
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._unfinished = ""
+
+    def feed(self, data):
+        text = self._unfinished + self._decode(data)
+        position = 0
+        while position < len(text):
+            token = _TOKEN.match(text, position)
+            if token is None:
+                if "\x1b" not in text[position + 1 : -1] and len(text) - position < 4096:
+                    break  # the rest of this sequence is still to come
+                position += 1
+                continue
+            position = token.end()
+            if token["plain"]:
+                for char in token["plain"]:
+                    self._put(char)
+            elif token["command"]:
+                numbers = [int(part or 0) for part in re.split("[;:]", token["numbers"])]
+                (self._set_modes if token["private"] else self._control)(token["command"], numbers)
+            elif (token["osc"] or "")[:2] in ("0;", "2;"):
+                self.title = token["osc"][2:]
+            elif token["short"] == "7":
+                self._saved = (self._x, self._y)
+            elif token["short"] == "8":
+                self._x, self._y = self._saved
+        self._unfinished = text[position:]
+
+    def read(self, source, lines=None):
+        """The text, and whether earlier rows were left out. Blank rows count towards `lines`, as in Herdr."""
+        recent = source.startswith("recent")
+        rows = [*self._history, *self._rows] if recent and self._main is None else self._rows
+        wanted = min(lines if lines is not None else 80 if recent else ROWS, 1000)
+        shown = rows[max(len(rows) - wanted, 0) :]
+        joined = source == "recent_unwrapped"
+        text = "".join(row.text() if joined and row.wraps else row.text().rstrip() + "\n" for row in shown)
+        text = text.rstrip("\n")
+        return (f"{text}\n" if text and not joined else text), len(rows) > wanted
+
+    def _put(self, char):
+        if char == "\r":
+            self._x = 0
+        elif char == "\n":
+            self._line_feed()
+        elif char == "\b":
+            self._x = max(self._x - 1, 0)
+        elif char == "\t":
+            self._x = min(self._x // 8 * 8 + 8, COLUMNS - 1)
+        elif char >= " " and char != "\x7f":
+            cells = [char, ""] if unicodedata.east_asian_width(char) in "WF" else [char]
+            if self._x + len(cells) > COLUMNS:
+                self._rows[self._y].wraps = True
+                self._x = 0
+                self._line_feed()
+            row = self._rows[self._y].cells
+            row.extend(" " * (self._x - len(row)))
+            row[self._x : self._x + len(cells)] = cells
+            self._x += len(cells)
+
+    def _line_feed(self):
+        if self._y < ROWS - 1:
+            self._y += 1
+            return
+        top = self._rows.pop(0)
+        self._rows.append(Row())
+        if self._main is None:
+            self._history.append(top)
+
+    def _control(self, command, numbers):
+        first, count = numbers[0], max(numbers[0], 1)
+        x, y = self._x, self._y
+        if command in "Hf":
+            x, y = max([*numbers, 1][1], 1) - 1, count - 1
+        elif command in "ABEF":
+            x, y = (x if command in "AB" else 0), (y - count if command in "AF" else y + count)
+        elif command in "CDG":
+            x = {"C": x + count, "D": x - count, "G": count - 1}[command]
+        elif command == "J" and first == 3:
+            self._history.clear()
+        elif command in "JK":
+            row = self._rows[y]
+            row.cells = {0: row.cells[:x], 1: [" "] * (x + 1) + row.cells[x + 1 :]}.get(first, [])
+            row.wraps = False
+            if command == "J":
+                for index in {0: range(y + 1, ROWS), 1: range(y)}.get(first, range(ROWS)):
+                    self._rows[index] = Row()
+        if (x, y) != (self._x, self._y):
+            self._x, self._y = min(max(x, 0), COLUMNS - 1), min(max(y, 0), ROWS - 1)
+
+    def _set_modes(self, command, numbers):
+        if command not in "hl":
+            return
+        if 2004 in numbers:
+            self.bracketed_paste = command == "h"
+        if 1049 in numbers and command == "h" and self._main is None:
+            self._main = (self._rows, self._x, self._y)
+            self._rows = [Row() for _ in range(ROWS)]
+        elif 1049 in numbers and command == "l" and self._main:
+            (self._rows, self._x, self._y), self._main = self._main, None
