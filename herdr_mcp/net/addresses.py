@@ -4,7 +4,8 @@ import asyncio
 import ipaddress
 import re
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -113,3 +114,12 @@ async def resolve(host: str) -> list[str]:
     except OSError as error:
         raise NetError(Kind.DNS, f"{unknown}: {error.strerror}.") from None
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+@asynccontextmanager
+async def time_limit(address: Address, seconds: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise NetError(Kind.TIMEOUT, f"{address.authority} did not answer in {seconds:g} s.") from None

@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from herdr_mcp.net.addresses import (
     parse_host_port,
     parse_url,
     resolve,
+    time_limit,
 )
 from herdr_mcp.net.dial import DIRECT, USER_AGENT, Dialler, Stream, Way
 from herdr_mcp.net.failures import Kind, NetError
@@ -129,15 +130,6 @@ async def _open(settings: Settings, address: Address, resolver: Resolver) -> Str
         except NetError as error:
             raise NetError(error.kind, f"{error} {proxy.message}", issuer=error.issuer) from None
     return await dialler.stream(address, Way(proxy))
-
-
-@asynccontextmanager
-async def time_limit(address: Address, seconds: float) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(seconds):
-            yield
-    except TimeoutError:
-        raise NetError(Kind.TIMEOUT, f"{address.authority} did not answer in {seconds:g} s.") from None
 
 
 async def exchange(

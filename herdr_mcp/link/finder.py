@@ -1,0 +1,110 @@
+"""Finding a route on which the edge answers."""
+
+import asyncio
+from dataclasses import dataclass
+
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
+
+from herdr_mcp.contract import frames
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.core.wire import MAX_FRAME_BYTES
+from herdr_mcp.net import routes
+from herdr_mcp.net.addresses import time_limit
+from herdr_mcp.net.dial import Dialler
+from herdr_mcp.net.failures import Kind, NetError
+from herdr_mcp.net.identity import Enrolment, load_enrolment, require_enrolment
+from herdr_mcp.net.race import race
+from herdr_mcp.net.routes import Route
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    connection: ClientConnection
+    first_message: str
+
+
+class RouteFinder:
+    """Routes race as far as the challenge. Only the winner says hello, since each hello replaces the last."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._dialler = Dialler(settings.link_ca_file)
+        self._let_down: list[Route] = []  # the edge's challenge came through them, but no welcome
+        self.enrolment: Enrolment | None = None
+        self.routes: list[Route] = []
+        self.route: Route | None = None
+        self.failures: dict[Route, NetError] = {}
+
+    async def find(self) -> tuple[Enrolment, Answered]:
+        """Reads the enrolment and the proxy settings anew. Raises NetError."""
+        self.route = None
+        try:
+            self.enrolment = enrolment = require_enrolment(self._settings)
+        except UserError as error:
+            self.enrolment, self.routes = None, []
+            raise NetError(Kind.NOT_ENROLLED, str(error)) from None
+        self.routes = await asyncio.to_thread(routes.plan_routes, self._settings, enrolment.origins)
+        self.failures = {route: error for route, error in self.failures.items() if route in self.routes}
+        self._let_down = [route for route in self._let_down if route in self.routes]
+        usual = routes.last_good_first(self._settings.home, self.routes)
+        order = [route for route in usual if route not in self._let_down] + self._let_down
+        failed: dict[Route, NetError] = {}
+        won = await race(order, self._attempt, head_start=routes.HEAD_START_S, failures=failed, discard=_drop)
+        if won is None:
+            raise routes.most_telling(self.routes, failed)
+        self.route, answered = won
+        for slow in order[: order.index(self.route)]:
+            if slow not in failed:
+                self.failures[slow] = NetError(Kind.TIMEOUT, "No answer came before a later route had one.")
+        return enrolment, answered
+
+    def enrolment_changed(self) -> bool:
+        try:
+            return load_enrolment(self._settings) != self.enrolment
+        except UserError:
+            return False
+
+    def welcomed(self) -> None:
+        if self.route:
+            self._let_down.clear()
+            self.failures.pop(self.route, None)
+            routes.remember_route(self._settings.home, self.routes, self.route)
+
+    def not_welcomed(self, error: NetError) -> None:
+        if route := self.route:
+            self.route, self.failures[route] = None, error
+            if error.kind != Kind.REJECTED:  # a rejection is the edge's own answer: the route works
+                self._let_down = [*(other for other in self._let_down if other != route), route]
+
+    async def _attempt(self, route: Route) -> Answered:
+        try:
+            async with time_limit(route.address, routes.ROUTE_TIMEOUT_S):
+                connection = await self._dialler.websocket(
+                    route.address, frames.LINK_PATH, route.way, max_bytes=MAX_FRAME_BYTES
+                )
+                try:
+                    return Answered(connection, await _first_message(connection, route))
+                except BaseException:
+                    connection.transport.abort()
+                    raise
+        except NetError as error:
+            self.failures[route] = error  # at once, so that status needn't wait for the slowest route
+            raise
+
+
+async def _first_message(connection: ClientConnection, route: Route) -> str:
+    try:
+        message = await connection.recv(decode=True)
+        if frames.decode(message).kind in ("challenge", "rejected"):
+            return message
+    except ConnectionClosed:
+        raise NetError(Kind.CLOSED, f"{route.origin} closed the WebSocket without a word.") from None
+    except frames.FrameError:
+        pass
+    raise NetError(Kind.PROTOCOL, f"{route.origin} answers, but it is not a herdr-mcp edge.")
+
+
+def _drop(answered: Answered) -> None:
+    answered.connection.transport.abort()
