@@ -36,7 +36,7 @@ _NEW_IN_EPOCH_5 = {"herdr_exec": ("intent", "idempotency_key")}
 _DEVICES: Json = {
     "name": DEVICES_TOOL,
     "title": "List workstations",
-    "description": "The owner's workstations. With several, pass one's id or name as `device` to other tools.",
+    "description": "The owner's workstations. With several, pass an id or name as `device` to other tools.",
     "inputSchema": {"type": "object", "properties": {}},
     "annotations": {"readOnlyHint": True, "destructiveHint": False, "openWorldHint": False},
 }

@@ -1,4 +1,4 @@
-"""Asking the running runtime something over its private socket, as the owner. Blocking, and quick to import."""
+"""Asking the runtime something over its private socket, as the owner. Blocking, and quick to import."""
 
 import json
 import socket

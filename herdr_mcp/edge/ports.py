@@ -26,7 +26,7 @@ class Request:
 
 @dataclass(slots=True)
 class Response:
-    """With `stream`, the host sends each chunk as it comes, and closes the generator if the client leaves."""
+    """With `stream`, the host sends each chunk as it comes, and closes it if the client leaves."""
 
     status: int
     body: str | bytes = ""
@@ -39,7 +39,7 @@ def json_response(status: int, data: object, headers: Mapping[str, str] | None =
 
 
 class Sql(Protocol):
-    """Bind only text, None and numbers below 2**53, and declare column types: that is what both hosts keep."""
+    """Bind only text, None and numbers below 2**53, and declare column types, as both hosts need."""
 
     def execute(self, query: str, *params: str | float | None) -> list[dict[str, Any]]: ...
 

@@ -54,7 +54,7 @@ class Policy:
         return Place(real, root)
 
     def folder(self, caller: Caller, path: str | None, *, workspace: str | None = None) -> Place:
-        """An existing folder to work in: `path`, else the root of that Herdr workspace id, else the only root."""
+        """An existing folder to work in: `path`, else that workspace id's root, else the only root."""
         if path is None:
             roots = self.roots.of(caller) if workspace is None else self._roots_of(caller, workspace)
             path = _only(roots, "Say which root to work in.").path

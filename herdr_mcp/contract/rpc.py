@@ -1,0 +1,162 @@
+"""MCP's JSON-RPC messages, in the handshake revisions and in the stateless one."""
+
+import base64
+import json
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from herdr_mcp import __version__
+from herdr_mcp.contract.limits import MAX_BATCH, MAX_JSON_DEPTH
+from herdr_mcp.contract.results import Json, compact_json
+
+MODERN_VERSION = "2026-07-28"
+HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
+VERSIONS = (MODERN_VERSION, *HANDSHAKE_VERSIONS)
+BATCHING_VERSION = "2025-03-26"  # also what a request with no version header speaks
+SERVER_INFO = {"name": "herdr-mcp", "title": "Herdr MCP", "version": __version__}
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+UNSUPPORTED_VERSION = -32022
+
+_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+_CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+_MODERN_FIELDS = compact_json(
+    {"resultType": "complete", "_meta": {"io.modelcontextprotocol/serverInfo": SERVER_INFO}}
+)[1:-1]
+
+MessageId = str | int | None
+
+
+class RpcError(Exception):
+    def __init__(
+        self, code: int, message: str, *, message_id: MessageId = None, data: Json | None = None
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message_id = message_id
+        self.data = data
+
+    def response(self, message_id: MessageId = None) -> str:
+        error = {"code": self.code, "message": str(self)} | ({"data": self.data} if self.data else {})
+        known_id = self.message_id if message_id is None else message_id
+        return compact_json({"jsonrpc": "2.0", "id": known_id, "error": error})
+
+
+class Message(NamedTuple):
+    id: MessageId  # None: a notification or a client's response, which gets no answer
+    method: str
+    params: Json
+    modern: bool
+
+    @property
+    def progress_token(self) -> MessageId:
+        token = self.params.get("_meta", {}).get("progressToken")
+        return token if type(token) in (str, int) else None
+
+    def response(self, result: str) -> str:
+        """`result` is the text of a JSON object. It is spliced in, never parsed."""
+        if self.modern:
+            result = f"{{{_MODERN_FIELDS}{'' if result == '{}' else ','}{result[1:]}"
+        return f'{{"jsonrpc":"2.0","id":{compact_json(self.id)},"result":{result}}}'
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:20]} is not a JSON number")
+    return number
+
+
+_decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
+
+
+def load(body: bytes) -> object:
+    try:
+        data = _decode(body.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
+        raise RpcError(PARSE_ERROR, f"The body is not JSON: {cause}") from None
+    level: list[object] = [data]
+    for _ in range(MAX_JSON_DEPTH):
+        children = (
+            item.values() if isinstance(item, dict) else item for item in level if type(item) in (dict, list)
+        )
+        if not (level := [child for items in children for child in items]):  # type: ignore[attr-defined]
+            return data
+    raise RpcError(PARSE_ERROR, f"The body is nested more than {MAX_JSON_DEPTH} deep")
+
+
+def batch_items(data: list[object], version: str | None) -> list[object]:
+    if version not in (None, BATCHING_VERSION):
+        raise RpcError(INVALID_REQUEST, f"Only revision {BATCHING_VERSION} has batches")
+    if not 0 < len(data) <= MAX_BATCH:
+        raise RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages")
+    return data
+
+
+def parse(data: object, headers: Mapping[str, str] | None) -> Message:
+    """`headers` has lower-case names, and is None on stdio."""
+    if not isinstance(data, dict):
+        raise RpcError(INVALID_REQUEST, "A message must be a JSON object")
+    if "method" not in data and data.get("jsonrpc") == "2.0" and ("result" in data or "error" in data):
+        return Message(None, "", {}, False)
+    if "id" in data and type(data["id"]) not in (str, int):
+        raise RpcError(INVALID_REQUEST, "id must be a string or an integer")
+    message_id, method, params = data.get("id"), data.get("method"), data.get("params")
+    try:
+        if data.get("jsonrpc") != "2.0" or not isinstance(method, str):
+            raise RpcError(INVALID_REQUEST, 'A message needs "jsonrpc": "2.0" and a method')
+        params = {} if params is None else params
+        if not isinstance(params, dict) or not isinstance(params.get("_meta", {}), dict):
+            raise RpcError(INVALID_PARAMS, "params and params._meta must be objects")
+        modern = message_id is not None and _is_modern(method, params, headers)
+    except RpcError as error:
+        error.message_id = message_id
+        raise
+    return Message(message_id, method, params, modern)
+
+
+def _is_modern(method: str, params: Json, headers: Mapping[str, str] | None) -> bool:
+    meta = params.get("_meta", {})
+    stated = meta.get(_VERSION_KEY)
+    header = None if headers is None else headers.get("mcp-protocol-version")
+    if stated is None and header != MODERN_VERSION and method != "server/discover":
+        if header is not None and header not in HANDSHAKE_VERSIONS and method != "initialize":
+            raise _unsupported(header)
+        return False
+    if not isinstance(stated, str) or not isinstance(meta.get(_CAPABILITIES_KEY), dict):
+        raise RpcError(INVALID_PARAMS, f"params._meta needs {_VERSION_KEY} and {_CAPABILITIES_KEY}")
+    if headers is not None:
+        _require_header(headers, "MCP-Protocol-Version", stated)
+        _require_header(headers, "Mcp-Method", method)
+        if method == "tools/call" and isinstance(params.get("name"), str):
+            _require_header(headers, "Mcp-Name", params["name"])
+    if stated != MODERN_VERSION:
+        raise _unsupported(stated)
+    return True
+
+
+def _unsupported(version: str) -> RpcError:
+    data = {"supported": list(VERSIONS), "requested": version[:100]}
+    return RpcError(UNSUPPORTED_VERSION, "Unsupported protocol version", data=data)
+
+
+def _require_header(headers: Mapping[str, str], name: str, expected: str) -> None:
+    value: str | None = headers.get(name.lower(), "").strip(" \t")
+    if name == "Mcp-Name" and value and value.startswith("=?base64?") and value.endswith("?="):
+        try:
+            value = base64.b64decode(value[9:-2], validate=True).decode()
+        except ValueError:
+            value = None
+    if value != expected:
+        raise RpcError(HEADER_MISMATCH, f"The {name} header is missing or differs from the body")
+
+
+def progress_notification(token: MessageId, step: int, text: str) -> str:
+    params = {"progressToken": token, "progress": step, "message": text}
+    return compact_json({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})

@@ -1,0 +1,96 @@
+"""The public MCP endpoint. It answers all but calls itself, so it works while no workstation does."""
+
+from collections.abc import Mapping
+
+from herdr_mcp.contract import rpc
+from herdr_mcp.contract.catalog import DEVICES_TOOL, INSTRUCTIONS, public_tools_json, tool_names
+from herdr_mcp.contract.delivery import NOT_DELIVERED
+from herdr_mcp.contract.events import EVENTS
+from herdr_mcp.contract.results import Json, ToolError, compact_json, encode_result
+from herdr_mcp.contract.rpc import Message, RpcError
+from herdr_mcp.contract.rpc_calls import CALL_METHODS, ToolRequest, call_response, callback_of, tool_request
+from herdr_mcp.contract.rpc_http import Progress, reply_to
+from herdr_mcp.edge.links import Links
+from herdr_mcp.edge.ports import Request, Response
+from herdr_mcp.edge.records import Grant
+from herdr_mcp.edge.relay import Order
+from herdr_mcp.edge.routing import choose_device
+
+_CAPABILITIES: Json = {"tools": {"listChanged": False}, "events": {}}
+_CACHING: Json = {"ttlMs": 300_000, "cacheScope": "private"}
+
+
+class McpEndpoint:
+    def __init__(self, links: Links) -> None:
+        self._links = links
+        self._listed = {
+            "workstation": tool_names("workstation") | {DEVICES_TOOL},
+            "agents": tool_names("agents"),
+        }
+
+    async def handle(self, request: Request, grant: Grant, catalog: str) -> Response:
+        async def answer(message: Message, progress: Progress | None) -> str:
+            if message.method not in CALL_METHODS:
+                return message.response(_describe(message, catalog))
+            asked = tool_request(message, self._listed[catalog])
+            try:
+                result = await self._call(asked, grant, request.headers, progress)
+            except ToolError as error:
+                result = encode_result(error.payload())
+            return call_response(message, result)
+
+        return Response(*await reply_to(request.method, request.headers, request.body, answer))
+
+    async def _call(
+        self, asked: ToolRequest, grant: Grant, headers: Mapping[str, str], progress: Progress | None
+    ) -> str:
+        links, (tool, arguments) = self._links, asked
+        if tool == DEVICES_TOOL:
+            return encode_result(self._list_devices(arguments, grant))
+        # An event's filter is in its own `arguments`; the workstation is chosen there too.
+        holder = arguments.get("arguments") if tool.startswith("events/") else arguments
+        named = holder.pop("device", None) if isinstance(holder, dict) else None
+        devices = [device for device in links.directory.devices() if _allows(grant, device.device_id)]
+        device = choose_device(
+            named, tool, arguments, devices, lambda device_id: links.reach(device_id).linked
+        )
+        return await links.call(
+            Order(device.device_id, grant.caller, tool, arguments, progress, callback_of(headers))
+        )
+
+    def _list_devices(self, arguments: Json, grant: Grant) -> Json:
+        if arguments:
+            message = f"Unknown argument {next(iter(arguments))[:100]}."
+            raise ToolError("invalid_params", message, delivery_state=NOT_DELIVERED)
+        if "read" not in grant.caller.scopes:
+            message = "This call needs the read scope, which this connector was not given."
+            raise ToolError(
+                "insufficient_scope", message, delivery_state=NOT_DELIVERED, required_scope="read"
+            )
+        return {
+            "ok": True,
+            "devices": [row for row in self._links.describe() if _allows(grant, row["device_id"])],
+        }
+
+
+def _allows(grant: Grant, device_id: str) -> bool:
+    return grant.devices is None or device_id in grant.devices
+
+
+def _describe(message: Message, catalog: str) -> str:
+    method, about = message.method, {"capabilities": _CAPABILITIES, "instructions": INSTRUCTIONS[catalog]}
+    if method == "tools/list":
+        caching = f",{compact_json(_CACHING)[1:-1]}" if message.modern else ""
+        return f'{{"tools":{public_tools_json(catalog)}{caching}}}'
+    if method == "events/list":
+        return compact_json({"events": EVENTS})
+    if method == "server/discover":
+        return compact_json({"supportedVersions": rpc.VERSIONS, **about, **_CACHING})
+    if method == "ping" and not message.modern:
+        return "{}"
+    if method == "initialize" and not message.modern:
+        if not isinstance(asked := message.params.get("protocolVersion"), str):
+            raise RpcError(rpc.INVALID_PARAMS, "initialize needs a protocolVersion")
+        version = asked if asked in rpc.HANDSHAKE_VERSIONS else rpc.HANDSHAKE_VERSIONS[0]
+        return compact_json({"protocolVersion": version, "serverInfo": rpc.SERVER_INFO, **about})
+    raise RpcError(rpc.METHOD_NOT_FOUND, f"Method not found: {method[:100]}")

@@ -1,0 +1,78 @@
+"""The private Unix socket, for the Link, the command line and `serve --stdio`."""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from herdr_mcp.contract import frames
+from herdr_mcp.contract.frames import Frame, FrameError
+from herdr_mcp.contract.results import Json, ToolError, encode_result
+from herdr_mcp.core.logs import get_logger
+from herdr_mcp.core.runtime_client import runtime_socket
+from herdr_mcp.core.wire import Wire
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.doors.session import Session
+
+log = get_logger("runtime")
+
+
+class PrivateDoor:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._sessions: dict[Session, Wire] = {}
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        path = runtime_socket(self._runtime.settings.home)
+        server = await asyncio.start_unix_server(self._serve, path, limit=1024 * 1024, backlog=512)
+        os.chmod(path, 0o600)  # its folder is already closed to others
+        try:
+            yield
+        finally:
+            server.close()
+            path.unlink(missing_ok=True)
+            for wire in self._sessions.values():
+                wire.close()
+
+    def announce(self) -> None:
+        """Tell each Link that `runtime.info` has changed."""
+        for session in self._sessions:
+            if session.is_link:
+                session.announce()
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        wire, runtime = Wire(reader, writer), self._runtime
+        session = Session(runtime.pipeline, runtime.registry, runtime.info, wire.send)
+        self._sessions[session] = wire
+        try:
+            while (text := await wire.receive()) is not None:
+                frame = frames.decode(text)
+                if frame.kind == "control" and not session.is_link:
+                    result = encode_result(await self._control(frame))
+                    wire.send(frames.encode("result", result, id=frame.header.get("id")))
+                else:
+                    session.received(frame)
+        except FrameError as error:
+            log.warning("closing a private connection", cause=error)
+        except asyncio.CancelledError:
+            pass  # shutting down; Python 3.11 would log it as this callback's failure
+        finally:
+            del self._sessions[session]
+            session.closed()
+            with suppress(OSError):
+                wire.close()
+
+    async def _control(self, frame: Frame) -> Json:
+        operation = self._runtime.registry.controls.get(str(frame.header.get("operation")))
+        try:
+            if operation is None:
+                raise ToolError(
+                    "unknown_operation", "This runtime doesn't know that; it may be an older release."
+                )
+            return {"ok": True, **await operation(json.loads(frame.body))}
+        except ToolError as error:
+            return error.payload()
+        except (KeyError, TypeError, ValueError) as error:
+            raise FrameError("a malformed control frame") from error

@@ -1,0 +1,118 @@
+"""`serve --stdio`: MCP as lines on standard input and output, for the owner."""
+
+import asyncio
+import os
+import stat
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, suppress
+
+from herdr_mcp.contract import rpc
+from herdr_mcp.contract.limits import MAX_BODY_BYTES
+from herdr_mcp.contract.rpc import Message, RpcError
+from herdr_mcp.contract.rpc_http import Progress, answer_batch, answer_one
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.runtime.doors.local_mcp import LocalMcp
+from herdr_mcp.runtime.doors.stdio_backend import Backend
+
+_READ_BYTES = 256 * 1024
+
+
+async def serve_stdio(settings: Settings, catalog: str) -> None:
+    """Until standard input ends and what it asked has been answered."""
+    write = await _take_stdout()
+    mcp, backend = LocalMcp(catalog), Backend(settings)
+    tasks: set[asyncio.Task[None]] = set()
+    by_id: dict[rpc.MessageId, asyncio.Task[None]] = {}
+
+    async def answer(message: Message, progress: Progress | None) -> str:
+        return await mcp.answer(message, lambda asked: backend.run(asked, progress))
+
+    async def respond(request: Message | list[object]) -> None:
+        if isinstance(request, list):
+            text = await answer_batch(request, None, answer)
+        else:
+            try:
+                text = await answer_one(request, answer, write)
+            finally:
+                by_id.pop(request.id, None)
+        if text:
+            write(text)
+
+    def receive(line: bytes | None) -> None:
+        if line is None:
+            raise RpcError(rpc.INVALID_REQUEST, f"The message is over {MAX_BODY_BYTES >> 20} MiB")
+        data = rpc.load(line)
+        request = rpc.batch_items(data, None) if isinstance(data, list) else rpc.parse(data, None)
+        if isinstance(request, Message) and request.id is None:
+            cancelled = (
+                request.params.get("requestId") if request.method == "notifications/cancelled" else None
+            )
+            if isinstance(cancelled, str | int) and cancelled in by_id:
+                by_id.pop(cancelled).cancel()
+            return
+        task = asyncio.create_task(respond(request))
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
+        if isinstance(request, Message):
+            by_id[request.id] = task
+
+    async with aclosing(backend):
+        await backend.connect()
+        try:
+            async for line in _lines():
+                try:
+                    receive(line)
+                except RpcError as error:
+                    write(error.response())
+            await asyncio.gather(*tasks, return_exceptions=True)
+            while write.unsent():
+                await asyncio.sleep(0.01)
+        finally:
+            mcp.close()
+
+
+class _Output:
+    def __init__(self, send: Callable[[bytes], object], unsent: Callable[[], int]) -> None:
+        self._send = send
+        self.unsent = unsent
+
+    def __call__(self, text: str) -> None:
+        self._send(f"{text}\n".encode())
+
+
+async def _take_stdout() -> _Output:
+    """Afterwards a stray print lands on standard error, and a client that stops reading stalls no other."""
+    file = open(os.dup(1), "wb", buffering=0)  # noqa: SIM115
+    os.dup2(2, 1)
+    mode = os.fstat(file.fileno()).st_mode
+    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+        return _Output(file.write, int)
+    transport, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, file)
+    return _Output(transport.write, transport.get_write_buffer_size)
+
+
+async def _lines() -> AsyncIterator[bytes | None]:
+    """Each line that isn't blank; None for one that is too long, which is dropped as it arrives."""
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    pieces: list[bytes] = []
+    size, ended = 0, False
+    while not ended:
+        with suppress(OSError):  # a file can't be waited on, and needn't be
+            loop.add_reader(0, readable.set)
+            try:
+                await readable.wait()
+            finally:
+                readable.clear()
+                loop.remove_reader(0)
+        chunk = os.read(0, _READ_BYTES)
+        ended = not chunk
+        *complete, rest = (chunk or b"\n").split(b"\n")
+        for piece in complete:
+            if size + len(piece) > MAX_BODY_BYTES:
+                yield None
+            elif line := b"".join((*pieces, piece)).strip():
+                yield line
+            pieces, size = [], 0
+        size += len(rest)
+        if size <= MAX_BODY_BYTES:
+            pieces.append(rest)

@@ -1,0 +1,141 @@
+"""Where `serve --stdio` sends its calls: to the running runtime, or to its own while there is none."""
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+
+from herdr_mcp.contract import delivery, frames
+from herdr_mcp.contract.delivery import LOCAL_DEVICE, RequestId
+from herdr_mcp.contract.effects import effect_of
+from herdr_mcp.contract.results import Json, compact_json, decode_result, encode_result
+from herdr_mcp.contract.rpc_calls import ToolRequest
+from herdr_mcp.contract.rpc_http import Progress
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.locks import AlreadyRunning
+from herdr_mcp.core.runtime_client import runtime_socket
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.core.wire import Wire
+from herdr_mcp.runtime.server import check_prerequisites, run_runtime
+
+_RETRY_S = 0.05
+_SUCCESSOR_WAIT_S = 10.0  # a runtime that is restarting, or that asked for our place, gets it first
+_CONNECT_WAIT_S = 40.0
+
+
+class _Attached:
+    def __init__(self, wire: Wire, journal_id: str) -> None:
+        self._wire = wire
+        self._journal_id = journal_id
+        self._waiting: dict[str, tuple[asyncio.Future[str | None], Progress | None]] = {}
+        self.task = asyncio.create_task(self._receive())
+
+    @classmethod
+    async def connect(cls, settings: Settings) -> "_Attached":
+        wire = await Wire.connect(runtime_socket(settings.home))
+        wire.send(frames.encode("control", "{}", id="info", operation="info"))
+        if (reply := await wire.receive()) is None:
+            raise ConnectionResetError
+        info = decode_result(frames.decode(reply).body)
+        loosens_roots = settings.write_roots and set(info["write_roots"]) != set(settings.write_roots)
+        if not info["readonly"] and (settings.readonly or loosens_roots):
+            wire.close()
+            raise UserError(
+                "A runtime is already running without your readonly or write_roots setting. Restart it with "
+                "that setting, or give this one its own HERDR_MCP_CONFIG_DIR."
+            )
+        wire.send(frames.encode("attach", role="stdio", roots=settings.roots))
+        return cls(wire, info["journal_id"])
+
+    async def _receive(self) -> None:
+        try:
+            while (text := await self._wire.receive()) is not None:
+                frame = frames.decode(text)
+                answer, progress = self._waiting.get(frame.header.get("id", ""), (None, None))
+                if frame.kind == "progress" and progress:
+                    progress(frame.header["message"])
+                elif frame.kind == "result" and answer and not answer.done():
+                    answer.set_result(frame.body)
+        finally:
+            self._wire.close()
+            for answer, _ in self._waiting.values():
+                if not answer.done():
+                    answer.set_result(None)
+
+    async def run(self, asked: ToolRequest, progress: Progress | None) -> str:
+        changes = effect_of(*asked).changes
+        now_ms = int(time.time() * 1000)
+        request_id = str(RequestId(LOCAL_DEVICE, self._journal_id, now_ms, changes, secrets.token_hex(8)))
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self._waiting[request_id] = answer, progress
+        body = compact_json(asked.arguments)
+        self._wire.send(frames.encode("call", body, id=request_id, tool=asked.tool, progress=bool(progress)))
+        try:
+            result = await answer
+        except asyncio.CancelledError:
+            self._wire.send(frames.encode("cancel", id=request_id))
+            raise
+        finally:
+            del self._waiting[request_id]
+        message = "The runtime stopped before it answered."
+        return result or encode_result(
+            delivery.delivery_unknown("runtime_lost", message, request_id, changes=changes)
+        )
+
+
+class Backend:
+    """Even its own runtime is reached by the socket, so calls fare the same whoever is the runtime."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._attached: _Attached | None = None
+        self._own: asyncio.Task[None] | None = None
+        self._connecting = asyncio.Lock()
+
+    async def run(self, asked: ToolRequest, progress: Progress | None) -> str:
+        try:
+            attached = await self.connect()
+        except UserError as error:
+            return encode_result(delivery.unreachable("runtime_unavailable", str(error)))
+        return await attached.run(asked, progress)
+
+    async def connect(self) -> _Attached:
+        async with self._connecting:
+            if self._attached is None:
+                check_prerequisites(self._settings)
+            if self._attached is None or self._attached.task.done():
+                self._attached = await self._find_or_start(_SUCCESSOR_WAIT_S if self._attached else 0)
+            return self._attached
+
+    async def _find_or_start(self, patience: float) -> _Attached:
+        started = time.monotonic()
+        while (waited := time.monotonic() - started) < _CONNECT_WAIT_S:
+            with suppress(OSError):
+                return await _Attached.connect(self._settings)
+            if self._own and self._own.done():
+                ended, self._own = self._own, None
+                with suppress(AlreadyRunning):
+                    ended.result()
+            if self._own is None and waited >= patience:
+                self._own = asyncio.create_task(self._be_the_runtime())
+            await asyncio.sleep(_RETRY_S)
+        raise UserError("A runtime holds this settings folder but doesn't answer; see `herdr-mcp doctor`.")
+
+    async def _be_the_runtime(self) -> None:
+        asked_to_leave = asyncio.Event()
+
+        async def step_aside(_: Json) -> Json:
+            asked_to_leave.set()
+            return {}
+
+        async with run_runtime(self._settings, http=False) as running:
+            controls = running.runtime.registry.controls
+            controls["step_aside"] = step_aside
+            await asked_to_leave.wait()
+            await controls["drain"]({})
+
+    async def aclose(self) -> None:
+        for task in (self._own, self._attached and self._attached.task):
+            if task:
+                task.cancel()
+                await asyncio.gather(task, return_exceptions=True)
