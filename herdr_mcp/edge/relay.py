@@ -8,6 +8,7 @@ Calls live in memory alone. While there is one, a request is in flight, so the e
 """
 
 import secrets
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -77,6 +78,7 @@ class Relay:
         self._config = config
         self._calls: dict[str, dict[_Call, None]] = {}  # by device, in order of arrival
         self._sent: dict[str, _Call] = {}
+        self._owed: dict[str, deque[str]] = {}  # cancel frames for a workstation that is away
         self._held_chars = 0
         self._last_arrival_ms = 0
 
@@ -112,6 +114,8 @@ class Relay:
     def reach_changed(self, device_id: str, *, broke: bool) -> None:
         """`broke`: whatever was sent before now will get no answer on this connection."""
         reach = self._workstations.reach(device_id)
+        for cancel in self._owed.pop(device_id, ()) if reach.runtime else ():
+            self._workstations.send(device_id, cancel)
         for call in list(self._calls.get(device_id, ())):
             call.in_flight &= not broke
             self._advance(call, reach)
@@ -181,8 +185,12 @@ class Relay:
 
     def _leave(self, call: _Call) -> bool:
         waiting = self._forget(call)
-        if waiting and call.in_flight:
-            self._workstations.send(call.order.device_id, frames.encode("cancel", id=call.request_id))
+        if waiting and call.request_id:
+            device_id, cancel = call.order.device_id, frames.encode("cancel", id=call.request_id)
+            if call.in_flight:
+                self._workstations.send(device_id, cancel)
+            elif call.changes:  # the runtime may think that its result arrived, and would run a repeat
+                self._owed.setdefault(device_id, deque(maxlen=MAX_CALLS_PER_DEVICE)).append(cancel)
         return waiting
 
     def _forget(self, call: _Call) -> bool:
