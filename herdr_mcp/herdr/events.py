@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from herdr_mcp.contract.results import Json
-from herdr_mcp.herdr.records import Pane, Snapshot
+from herdr_mcp.herdr.records import Pane, Snapshot, Tab, Workspace
 
 KEPT_EVENTS = 2000
 
@@ -23,11 +23,12 @@ class Event:
     details: Json = field(default_factory=dict)
     pane: Pane | None = None  # as it is now; for a closed one, as it last was
     previous: Pane | None = None
+    folders: tuple[str | None, ...] = ()  # of the panes it concerns, which decide who may hear of it
 
 
 def _pane_events(old: Pane | None, new: Pane) -> Iterator[Event]:
     def event(kind: str, **details: object) -> Event:
-        return Event(kind, new.workspace_id, {"pane_id": new.pane_id, **details}, new, old)
+        return Event(kind, new.workspace_id, {"pane_id": new.pane_id, **details}, new, old, (new.cwd,))
 
     if old is None:
         yield event("pane_created", cwd=new.cwd)
@@ -49,29 +50,41 @@ def _pane_events(old: Pane | None, new: Pane) -> Iterator[Event]:
         )
 
 
+def _workspace_event(kind: str, workspace: Workspace, snapshot: Snapshot) -> Event:
+    folders = (pane.cwd for pane in snapshot.panes.values() if pane.workspace_id == workspace.workspace_id)
+    return Event(kind, workspace.workspace_id, {"label": workspace.label}, folders=tuple(folders))
+
+
+def _tab_event(kind: str, tab: Tab, snapshot: Snapshot) -> Event:
+    folders = (pane.cwd for pane in snapshot.panes.values() if pane.tab_id == tab.tab_id)
+    return Event(kind, tab.workspace_id, {"tab_id": tab.tab_id, "label": tab.label}, folders=tuple(folders))
+
+
 def differences(old: Snapshot, new: Snapshot) -> Iterator[Event]:
     """Closings come first, because a restarted Herdr can give a closed pane's id to a new one."""
     before = {pane.terminal_id or pane.pane_id: pane for pane in old.panes.values()}
     after = {pane.terminal_id or pane.pane_id: pane for pane in new.panes.values()}
     for terminal, pane in before.items():
         if terminal not in after:
-            yield Event("pane_closed", pane.workspace_id, {"pane_id": pane.pane_id}, pane)
-    for tab in old.tabs.values():
-        if tab.tab_id not in new.tabs:
-            yield Event("tab_closed", tab.workspace_id, {"tab_id": tab.tab_id})
-    for workspace_id in old.workspaces:
+            yield Event(
+                "pane_closed", pane.workspace_id, {"pane_id": pane.pane_id}, pane, folders=(pane.cwd,)
+            )
+    for tab_id, tab in old.tabs.items():
+        if tab_id not in new.tabs:
+            yield _tab_event("tab_closed", tab, old)
+    for workspace_id, workspace in old.workspaces.items():
         if workspace_id not in new.workspaces:
-            yield Event("workspace_closed", workspace_id)
+            yield _workspace_event("workspace_closed", workspace, old)
     for workspace_id, workspace in new.workspaces.items():
         if workspace_id not in old.workspaces:
-            yield Event("workspace_created", workspace_id, {"label": workspace.label})
+            yield _workspace_event("workspace_created", workspace, new)
         elif old.workspaces[workspace_id].label != workspace.label:
-            yield Event("workspace_renamed", workspace_id, {"label": workspace.label})
+            yield _workspace_event("workspace_renamed", workspace, new)
     for tab_id, tab in new.tabs.items():
         if tab_id not in old.tabs:
-            yield Event("tab_created", tab.workspace_id, {"tab_id": tab_id, "label": tab.label})
-        elif old.tabs[tab_id].label != tab.label and not (old.tabs[tab_id].label + tab.label).isdigit():
-            yield Event("tab_renamed", tab.workspace_id, {"tab_id": tab_id, "label": tab.label})
+            yield _tab_event("tab_created", tab, new)
+        elif (label := old.tabs[tab_id].label) != tab.label and not (label + tab.label).isdigit():
+            yield _tab_event("tab_renamed", tab, new)  # two numbers are only a change of position
     for terminal, pane in after.items():
         if before.get(terminal) != pane:
             yield from _pane_events(before.get(terminal), pane)

@@ -1,6 +1,6 @@
 """What Herdr holds, as immutable records. Unknown fields are ignored and absent ones get a default."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,6 +65,13 @@ class Snapshot:
     tabs: Mapping[str, Tab] = field(default_factory=dict)
     panes: Mapping[str, Pane] = field(default_factory=dict)
     version: str | None = None
+    protocol: int | None = None
+
+
+def most_urgent(statuses: Iterable[str]) -> str:
+    """How Herdr rolls its panes' statuses up into a tab's or a workspace's."""
+    found = set(statuses)
+    return next((status for status in ("blocked", "done", "working", "idle") if status in found), "unknown")
 
 
 def _text(record: Json, key: str) -> str | None:
@@ -144,4 +151,5 @@ def parse_snapshot(snapshot: Json) -> Snapshot:
             for pane_id, record in _identified(snapshot.get("panes"), "pane_id")
         },
         version=_text(snapshot, "version"),
+        protocol=_number(snapshot, "protocol"),
     )

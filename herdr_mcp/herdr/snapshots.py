@@ -21,7 +21,7 @@ async def read_snapshot(client: HerdrClient, last: Json) -> tuple[Json, tuple[st
         raise
     except HerdrError as error:
         failure = f"{error.code}: {error.message[:200]}"
-    snapshot = {"version": last.get("version")}
+    snapshot = {key: last[key] for key in ("version", "protocol") if key in last}
     warnings = [f"Herdr's session.snapshot failed ({failure}), so this comes from its list methods."]
     lists = await asyncio.gather(*(_read_list(client, key) for key in _LISTS))
     for key, found in zip(_LISTS, lists, strict=True):

@@ -44,6 +44,7 @@ class LiveView:
         self.warnings: tuple[str, ...] = ()
         self.revision = 0  # rises on any change
         self.version: str | None = None
+        self.protocol: int | None = None
         self.workspaces: Mapping[str, Workspace] = {}
         self.tabs: Mapping[str, Tab] = {}
         self.panes: Mapping[str, Pane] = {}
@@ -61,8 +62,7 @@ class LiveView:
         self._keeper: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.refresh(), FIRST_SNAPSHOT_WAIT_S)
+        await self.refresh(patience=FIRST_SNAPSHOT_WAIT_S)
         self._keeper = asyncio.create_task(self._keep_current())
         return self
 
@@ -92,11 +92,14 @@ class LiveView:
         while self.revision == revision:
             await self._changed.wait()
 
-    async def refresh(self) -> None:
-        """Wait for a snapshot begun after this call. Never raises; concurrent callers share one."""
+    async def refresh(self, *, patience: float | None = None) -> None:
+        """Wait for a snapshot begun after this call. Never raises; concurrent callers share one.
+
+        A Herdr that hangs makes this take up to 20 s, unless `patience` gives fewer.
+        """
         if self._next_reading is None:
             self._next_reading = asyncio.create_task(self._read_in_turn())
-        await asyncio.shield(self._next_reading)
+        await asyncio.wait([self._next_reading], timeout=patience)
 
     async def require(self) -> None:
         """Refresh, and raise `herdr_unavailable` unless Herdr answered."""
@@ -149,7 +152,7 @@ class LiveView:
     def _show(self, snapshot: Snapshot) -> None:
         self.workspaces, self.tabs, self.panes = snapshot.workspaces, snapshot.tabs, snapshot.panes
         self.agents = {pane_id: pane for pane_id, pane in snapshot.panes.items() if pane.is_agent}
-        self.version = snapshot.version
+        self.version, self.protocol = snapshot.version, snapshot.protocol
 
     def _announce(self, events: Sequence[Event] = ()) -> None:
         self.revision += 1

@@ -1,0 +1,121 @@
+"""`herdr_call` for Herdr's own methods: check the call, apply the limits, and send it once."""
+
+import os
+
+from herdr_mcp.contract.effects import method_effect
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.core.call import Call
+from herdr_mcp.herdr.client import HerdrError
+from herdr_mcp.herdr.program import Printout, ProgramUnavailable
+from herdr_mcp.herdr.schema import ApiSchema, suggest
+from herdr_mcp.herdr.snapshots import read_snapshot
+from herdr_mcp.runtime.catalog.herdr import HerdrCall
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.herdr_limits import Sight, folders_changed, require_narrowable, targets
+
+_WAITS = frozenset({"agent.wait", "events.wait", "pane.wait_for_output"})
+_STREAMS = frozenset({"events.subscribe", "pane.graphics.stream"})
+_WAIT_MARGIN_S = 1.0  # so that Herdr's own `timeout` arrives before we give up on it
+_REFRESH_WAIT_S = 1.0
+
+
+async def call_native(
+    runtime: Runtime, schema: Printout[ApiSchema], call: Call, arguments: HerdrCall
+) -> Json:
+    view, method, params = runtime.view, arguments.method, arguments.params
+    changes, limited = method_effect(method).changes, call.caller.roots is not None
+    call.target = " ".join([method, *(wanted[:100] for _, wanted in targets(params))])
+    if method in _STREAMS:
+        raise ToolError("invalid_params", f"{method} opens a stream.", hint="Follow events with herdr_since.")
+    if limited:
+        require_narrowable(method)
+    if changes and runtime.settings.readonly:
+        runtime.policy.require_writable(None)
+    guarded = changes and bool(runtime.settings.write_roots)
+    warnings = await _check(runtime, schema, method, params, changes=changes)
+    params = _with_real_folder(params)
+    if limited or guarded:
+        await view.require()  # a pane may have changed its directory, which gives no event
+    if limited:
+        Sight(runtime, call.caller).require_targets(params)
+    if guarded:
+        for folder in folders_changed(view, method, params):
+            runtime.policy.require_writable(folder)
+
+    if method == "session.snapshot":
+        snapshot, pieced_together = await read_snapshot(view.client, {})
+        result = {"type": "session_snapshot", "snapshot": snapshot}
+        warnings += pieced_together
+    else:
+        result = await _send(runtime, call, method, params, changes=changes)
+
+    if limited:
+        if method in _WAITS:
+            await view.require()
+        sight = Sight(runtime, call.caller)
+        sight.require_targets(params)
+        result = sight.narrowed(result)
+    return {"result": result} | ({"warnings": warnings} if warnings else {})
+
+
+async def _check(
+    runtime: Runtime, printout: Printout[ApiSchema], method: str, params: Json, *, changes: bool
+) -> list[str]:
+    """Herdr ignores a parameter it doesn't know, so a misspelt target would hit the focused pane."""
+    try:
+        schema = await printout.get()
+    except ProgramUnavailable as error:
+        if changes:
+            await runtime.view.require()  # with no Herdr at all, that is the thing to say
+            message = f"{method} wasn't sent, because its parameters can't be checked. {error.message}"
+            raise ProgramUnavailable(message) from None
+        return [f"The parameters weren't checked. {error.message}"]
+    if method not in schema.methods:
+        close = suggest(method, [*schema.methods, *runtime.registry.methods])
+        raise ToolError("unknown_method", f"Herdr has no method {method}.{close}", hint="See herdr_methods.")
+    unknown, fault = schema.methods[method].unknown(params)[:8], schema.methods[method].fault(params)
+    if fault or (unknown and changes):
+        message = " ".join([f"{method} wasn't sent.", *unknown, *([fault] if fault else [])])
+        raise ToolError("invalid_params", message, **schema.descriptions[method])
+    warnings = [f"{sentence} Herdr ignored it." for sentence in unknown]
+    if runtime.view.protocol not in (None, schema.protocol):
+        warnings.append("The running Herdr isn't the installed version, so it may ignore newer parameters.")
+    return warnings
+
+
+def _with_real_folder(params: Json) -> Json:
+    """Herdr doesn't expand `~`, and takes the home folder in place of a folder that isn't there."""
+    if not isinstance(given := params.get("cwd"), str):
+        return params
+    folder = os.path.expanduser(given) if given == "~" or given.startswith("~/") else given
+    if not os.path.isabs(folder) or not os.path.isdir(folder):
+        raise ToolError("invalid_params", f"cwd must be the full path of a folder; {given[:200]} is not.")
+    return params | {"cwd": folder}
+
+
+def _within(wait: Json, limit_ms: int) -> Json:
+    asked = wait.get("timeout_ms")
+    return wait if isinstance(asked, int) and asked <= limit_ms else wait | {"timeout_ms": limit_ms}
+
+
+async def _send(runtime: Runtime, call: Call, method: str, params: Json, *, changes: bool) -> Json:
+    seconds = call.seconds_left()
+    limit_ms = int(max(seconds - _WAIT_MARGIN_S, seconds / 2) * 1000)
+    if method in _WAITS:
+        params = _within(params, limit_ms)
+    elif method == "agent.prompt" and isinstance(params.get("wait"), dict):
+        params = params | {"wait": _within(params["wait"], limit_ms)}
+    if changes:
+        call.acting()
+    try:
+        result = await runtime.view.client.call(method, params, timeout=seconds)
+    except HerdrError as error:
+        if not changes or method in _WAITS:
+            error.retryable = error.retryable or error.may_have_run
+            error.details.pop("may_have_run", None)
+        if method in _WAITS or not error.may_have_run:
+            call.acted = False  # nothing changed, so the idempotency key is free for another try
+        raise
+    if changes:  # the caller's next call should find the pane, or the root, that this one made
+        await runtime.view.refresh(patience=min(_REFRESH_WAIT_S, call.seconds_left()))
+    return result

@@ -1,0 +1,179 @@
+"""`herdr_inspect` and `herdr_since`. Both answer from the live view, and both work without Herdr."""
+
+from collections.abc import Iterable
+
+from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.core.call import Call
+from herdr_mcp.herdr.events import LoggedEvent
+from herdr_mcp.herdr.records import Pane, most_urgent
+from herdr_mcp.runtime.catalog.herdr import Inspect, Since
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.herdr_limits import visible_panes
+
+MAX_EVENTS = 200
+MAX_TEXT_CHARS = 200  # a program sets its own title
+REFRESH_WAIT_S = 1.0  # a Herdr that hangs mustn't hold up the answer
+
+
+async def inspect(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
+    view, caller, full = runtime.view, call.caller, arguments.view == "full"
+    if full or not view.available or _unheard_of(runtime, arguments.workspace):
+        await view.refresh(patience=REFRESH_WAIT_S)
+    panes = visible_panes(runtime, caller)
+    if arguments.workspace:
+        chosen = _workspace_ids(runtime, panes, arguments.workspace)
+        panes = [pane for pane in panes if pane.workspace_id in chosen]
+    roots = runtime.policy.roots.of(caller)
+    warnings = list(view.warnings)
+    if not roots:
+        warnings.append("No root is served. The owner can name one with --root, or open a Herdr pane in one.")
+    return {
+        "boot_id": runtime.info["boot_id"],
+        "runtime": {"version": runtime.info["version"], "contract_epoch": runtime.info["epoch"]},
+        "herdr": {"available": view.available} | _given(version=view.version, reason=view.problem),
+        "scopes": sorted(caller.scopes),
+        "roots": [{"root": root.path, "kind": root.kind, "writable": root.writable} for root in roots],
+        "workspaces": _workspace_rows(runtime, panes),
+        **({"tabs": _tab_rows(runtime, panes)} if full else {}),
+        "panes": [_full_pane_row(runtime, caller, pane) if full else _pane_row(pane) for pane in panes],
+        "agents": [_agent_row(pane, full=full) for pane in panes if pane.is_agent],
+        "exec_sessions": [],
+        **{name: section(caller) for name, section in runtime.registry.inspect_sections.items()},
+        "cursor": view.events.cursor,
+        "warnings": warnings,
+    }
+
+
+async def since(runtime: Runtime, call: Call, arguments: Since) -> Json:
+    view = runtime.view
+    await view.refresh(patience=REFRESH_WAIT_S)
+    logged, lost = view.events.since(arguments.cursor)
+    rows = [row for entry in logged if (row := _event_row(runtime, call.caller, entry))]
+    panes = visible_panes(runtime, call.caller)
+    if wanted := arguments.workspace:
+        closed = wanted not in view.workspaces and any(row.get("workspace_id") == wanted for row in rows)
+        chosen = {wanted} if closed else _workspace_ids(runtime, panes, wanted)
+        panes = [pane for pane in panes if pane.workspace_id in chosen]
+        rows = [row for row in rows if "workspace_id" not in row or row["workspace_id"] in chosen]
+    truncated = len(rows) > MAX_EVENTS
+    return {
+        "events": rows[:MAX_EVENTS],
+        "agents": [_agent_row(pane, full=False) for pane in panes if pane.is_agent],
+        "cursor": rows[MAX_EVENTS - 1]["cursor"] if truncated else view.events.cursor,
+        "cursor_reset": lost,
+        "herdr": {"available": view.available},
+        **_given(
+            truncated=truncated,
+            hint="Events may have been missed; herdr_inspect has the present state." if lost else None,
+            warnings=list(view.warnings),
+        ),
+    }
+
+
+def _unheard_of(runtime: Runtime, workspace: str | None) -> bool:
+    return bool(workspace) and workspace not in runtime.view.workspaces
+
+
+def _workspace_ids(runtime: Runtime, panes: Iterable[Pane], wanted: str) -> set[str]:
+    """The workspace with that id, else those with that label."""
+    ids = {pane.workspace_id for pane in panes}
+    known = {key: workspace.label for key, workspace in runtime.view.workspaces.items() if key in ids}
+    labelled = {key for key, label in known.items() if label.casefold() == wanted.casefold()}
+    if wanted in ids:
+        return {wanted}
+    if labelled or not runtime.view.available:
+        return labelled
+    listed = [{"workspace_id": key, "label": label} for key, label in known.items()]
+    raise ToolError("workspace_not_found", f"There is no workspace {wanted[:100]}.", workspaces=listed)
+
+
+def _given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _short(text: str | None) -> str | None:
+    return text if text is None or len(text) <= MAX_TEXT_CHARS else text[: MAX_TEXT_CHARS - 1] + "…"
+
+
+def _summary(panes: list[Pane]) -> Json:
+    """Counted from the panes given, so that nothing shows of those the caller can't see."""
+    status = most_urgent(pane.agent_status for pane in panes)
+    return {"pane_count": len(panes), "agent_status": status} | _given(focused=any(p.focused for p in panes))
+
+
+def _workspace_rows(runtime: Runtime, panes: list[Pane]) -> list[Json]:
+    grouped: dict[str, list[Pane]] = {}
+    for pane in panes:
+        grouped.setdefault(pane.workspace_id, []).append(pane)
+    known = runtime.view.workspaces
+    return [
+        {"workspace_id": key, "label": _short(known[key].label) if key in known else ""} | _summary(own)
+        for key, own in grouped.items()
+    ]
+
+
+def _tab_rows(runtime: Runtime, panes: list[Pane]) -> list[Json]:
+    grouped: dict[str, list[Pane]] = {}
+    for pane in panes:
+        grouped.setdefault(pane.tab_id, []).append(pane)
+    return [
+        {"tab_id": key, "workspace_id": tab.workspace_id, "label": _short(tab.label)} | _summary(grouped[key])
+        for key, tab in runtime.view.tabs.items()
+        if key in grouped
+    ]
+
+
+def _pane_row(pane: Pane) -> Json:
+    row: Json = {"pane_id": pane.pane_id, "workspace_id": pane.workspace_id, "cwd": pane.cwd}
+    if pane.agent:
+        row["agent"] = pane.agent
+    if pane.label:
+        row["label"] = _short(pane.label)
+    if pane.focused:
+        row["focused"] = True
+    return row
+
+
+def _full_pane_row(runtime: Runtime, caller: Caller, pane: Pane) -> Json:
+    shown = pane.foreground_cwd if runtime.policy.sees(caller, pane.foreground_cwd) else None
+    return _pane_row(pane) | _given(
+        tab_id=pane.tab_id,
+        terminal_id=pane.terminal_id,
+        foreground_cwd=shown,
+        title=_short(pane.title),
+        agent_status=pane.agent_status,
+    )
+
+
+def _agent_row(pane: Pane, *, full: bool) -> Json:
+    row: Json = {
+        "pane_id": pane.pane_id,
+        "workspace_id": pane.workspace_id,
+        "agent": pane.agent,
+        "agent_status": pane.agent_status,
+        "cwd": pane.cwd,
+    }
+    if pane.name or pane.title or pane.launch_pending:
+        row |= _given(name=pane.name, title=_short(pane.title), launch_pending=pane.launch_pending)
+    if full:
+        session = pane.agent_session
+        row["state_change_seq"] = pane.state_change_seq
+        row |= _given(
+            interactive_ready=pane.interactive_ready,
+            agent_session=session and {"kind": session.kind, "value": session.value},
+        )
+    return row
+
+
+def _event_row(runtime: Runtime, caller: Caller, entry: LoggedEvent) -> Json | None:
+    event, sees = entry.event, runtime.policy.sees
+    row: Json = {"cursor": entry.cursor, "at_ms": entry.at_ms, "type": event.type}
+    if event.workspace_id is None:
+        return row
+    if caller.roots is None or any(sees(caller, folder) for folder in event.folders):
+        return row | {"workspace_id": event.workspace_id} | event.details
+    if event.type == "pane_updated" and (left := event.previous) and sees(caller, left.cwd):
+        # It left this caller's roots, and where it went is not theirs to know.
+        return row | {"type": "pane_closed", "workspace_id": left.workspace_id, "pane_id": left.pane_id}
+    return None

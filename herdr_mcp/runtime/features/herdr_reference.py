@@ -1,0 +1,60 @@
+"""`herdr_methods` and `herdr_skill`: what a model reads to learn what it can call."""
+
+import re
+from pathlib import Path
+
+from herdr_mcp.contract.effects import method_effect
+from herdr_mcp.contract.results import Json
+from herdr_mcp.core.call import Call
+from herdr_mcp.herdr.program import Printout, ProgramUnavailable
+from herdr_mcp.herdr.schema import ApiSchema, Parameters
+from herdr_mcp.runtime.catalog.herdr import Methods, Skill
+from herdr_mcp.runtime.context import Runtime
+
+MAX_NATIVE_GUIDE_CHARS = 64_000
+
+_NATIVE_HEADING = """
+# Herdr's own guide
+
+It is written for an agent inside a Herdr pane. Its ideas hold; for its commands, use `herdr_call`.
+
+"""
+
+
+async def methods(runtime: Runtime, schema: Printout[ApiSchema], _call: Call, arguments: Methods) -> Json:
+    rows, warnings = [], []
+    for name, entry in sorted(runtime.registry.methods.items()):
+        own = entry.model.model_json_schema()
+        description = " ".join((entry.model.__doc__ or "").split())
+        rows.append(_row(name, {"description": description} | Parameters(own, own).described()))
+    try:
+        rows += [_row(name, about) for name, about in (await schema.get()).descriptions.items()]
+    except ProgramUnavailable as error:
+        warnings.append(f"Herdr's own methods aren't listed. {error.message} {error.hint}")
+    found = _matching(rows, arguments.query or "")
+    hint = {} if found else {"hint": "Nothing matches. Try one word, such as pane, or no query."}
+    return {"methods": found} | hint | ({"warnings": warnings} if warnings else {})
+
+
+def _row(name: str, about: Json) -> Json:
+    return {"method": name, "scope": method_effect(name).scope} | about
+
+
+def _matching(rows: list[Json], query: str) -> list[Json]:
+    """Those with every word in their name; failing that, anywhere in their entry."""
+    words = re.findall(r"[^\s,*]+", query.lower())
+    by_name = [row for row in rows if all(word in row["method"] for word in words)]
+    return by_name or [row for row in rows if all(word in str(row).lower() for word in words)]
+
+
+async def skill(native_guide: Printout[str], _call: Call, arguments: Skill) -> Json:
+    content = Path(__file__).with_name("herdr_guide.md").read_text(encoding="utf-8")
+    if not arguments.include_native_reference:
+        return {"content": content}
+    try:
+        native = await native_guide.get(refresh=arguments.refresh)
+    except ProgramUnavailable as error:
+        return {"content": content, "warnings": [f"Herdr's own guide is left out. {error.message}"]}
+    cut = {"truncated": True, "hint": "`herdr --skill` prints the rest."}
+    whole = {"content": content + _NATIVE_HEADING + native[:MAX_NATIVE_GUIDE_CHARS]}
+    return whole | (cut if len(native) > MAX_NATIVE_GUIDE_CHARS else {})
