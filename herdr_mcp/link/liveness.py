@@ -11,7 +11,7 @@ from herdr_mcp.link.outbox import Outbox
 from herdr_mcp.net.failures import Kind, NetError
 
 _MIN_PATIENCE_S = 2.0
-_SLOWEST_CHARS_PER_S = 32 * 1024  # an upload slower than this may be taken for a dead one
+_SLOWEST_CHARS_PER_S = 16 * 1024  # an upload slower than this may be taken for a dead one
 
 
 class Liveness:

@@ -1,40 +1,46 @@
 """What the Link sends, paced so that a large frame never holds up a small one. No I/O.
 
-Small frames go at once. Large ones take turns, a part at a time, and only while little is on its
-way: whatever has entered a socket's or a proxy's buffer can't be overtaken. The edge's host answers
-pings in order and at no cost, so each pong is the receipt for everything sent before its ping.
+Small frames go at once. Large ones take turns, a part at a time, with about two parts on their way:
+whatever has entered a socket's or a proxy's buffer can't be overtaken. The edge's host answers pings
+in order and at no cost, so each pong is the receipt for everything sent before its ping. Parts shrink
+while receipts come late, and grow while they come promptly.
 """
 
+import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from herdr_mcp.contract import frames
 
 SMALL_CHARS = 32 * 1024
-WINDOW_CHARS = 2 * frames.PART_CHARS
+_PROMPT_S = 0.15  # of waiting in buffers, beyond the quickest round trip
+_LATE_S = 0.4
 
 
 @dataclass(slots=True, eq=False)
 class _Large:
-    parts: Iterator[str]
-    size: int
-    left: int
+    key: str
+    text: str
+    position: int = 0
 
 
 class Outbox:
-    def __init__(self, send: Callable[[str], None]) -> None:
+    def __init__(self, send: Callable[[str], None], monotonic: Callable[[], float]) -> None:
         self._send = send
+        self._monotonic = monotonic
         self._waiting: list[_Large] = []
         self._taking_turns: deque[_Large] = deque()
         self._keys = 0
         self._held = 0
+        self._part_chars = SMALL_CHARS
+        self._quickest = math.inf
         # Positions in the stream of characters.
         self.sent = 0
         self.received = 0
-        self._pings: deque[int] = deque()
         self._last_ping = 0
         self._last_part = 0
+        self._pings: deque[tuple[int, float]] = deque()  # position and time
 
     @property
     def backlog(self) -> int:
@@ -44,55 +50,70 @@ class Outbox:
     @property
     def ahead_of_next_pong(self) -> int | None:
         """Characters that must arrive before the edge can answer; None if no answer is owed."""
-        return self._pings[0] - self.received if self._pings else None
+        return self._pings[0][0] - self.received if self._pings else None
 
     def add(self, frame: str) -> None:
         if len(frame) <= SMALL_CHARS:
             self._emit(frame)
             return
+        if self._quickest == math.inf:
+            self.ping()  # to time a round trip while the line is still empty
         self._keys += 1
-        count = -(-len(frame) // frames.PART_CHARS)
-        self._waiting.append(_Large(frames.split(frame, str(self._keys)), len(frame), count))
+        self._waiting.append(_Large(str(self._keys), frame))
         self._held += len(frame)
         self._admit()
         self._release()
 
     def ping(self) -> None:
-        self._pings.append(self.sent)
+        self._pings.append((self.sent, self._monotonic()))
         self._last_ping = self.sent
         self._send(frames.PING)
 
     def pong(self) -> None:
-        if self._pings:
-            self.received = self._pings.popleft()
-            self._release()
+        if not self._pings:
+            return
+        position, sent_at = self._pings.popleft()
+        round_trip = self._monotonic() - sent_at
+        self._quickest = min(self._quickest, round_trip)
+        if round_trip > self._quickest + _LATE_S:
+            self._part_chars = max(self._part_chars // 2, SMALL_CHARS)
+        elif round_trip < self._quickest + _PROMPT_S and position - self.received >= self._part_chars:
+            self._part_chars = min(self._part_chars * 2, frames.PART_CHARS)
+        self.received = position
+        self._release()
+        self._ask_for_receipt()
 
     def _emit(self, message: str) -> None:
         self._send(message)
         self.sent += len(message)
-        if self.sent - self._last_ping >= frames.PART_CHARS:
+        self._ask_for_receipt()
+
+    def _ask_for_receipt(self) -> None:
+        if self.sent - self._last_ping >= self._part_chars:
             self.ping()
 
     def _admit(self) -> None:
         """The edge holds only so much of unfinished frames."""
-        room = frames.MAX_PARTIAL_CHARS - sum(large.size for large in self._taking_turns)
+        room = frames.MAX_PARTIAL_CHARS - sum(len(large.text) for large in self._taking_turns)
         for large in list(self._waiting):
-            if large.size <= room:
-                room -= large.size
+            if len(large.text) <= room:
+                room -= len(large.text)
                 self._waiting.remove(large)
                 self._taking_turns.append(large)
 
     def _release(self) -> None:
         # The second test keeps a flood of small frames from starving the large ones.
         while self._taking_turns and (
-            self.sent - self.received < WINDOW_CHARS or self.received >= self._last_part
+            self.sent - self.received < 2 * self._part_chars or self.received >= self._last_part
         ):
             large = self._taking_turns.popleft()
-            self._emit(next(large.parts))
+            piece = large.text[large.position : large.position + self._part_chars]
+            large.position += len(piece)
+            last, whole = large.position == len(large.text), len(piece) == len(large.text)
+            self._emit(piece if whole else frames.encode("part", piece, key=large.key, last=last))
             self._last_part = self.sent
-            large.left -= 1
-            if large.left:
-                self._taking_turns.append(large)
-            else:
-                self._held -= large.size
+            if last:
+                self._held -= len(large.text)
                 self._admit()
+            else:
+                self._taking_turns.append(large)

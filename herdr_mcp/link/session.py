@@ -129,7 +129,7 @@ class Session:
 
     def edge_opened(self, key: Signer, edge_secret: str | None) -> None:
         greeting = Greeting(key, edge_secret, self._random.randbytes(16).hex())
-        outbox = Outbox(self._ports.send_edge)
+        outbox = Outbox(self._ports.send_edge, self._ports.monotonic)
         self._connection = _Connection(greeting, self._ports.monotonic(), outbox, frames.Reassembler())
         self.phase = Phase.GREETING
 

@@ -62,8 +62,13 @@ def parse_host_port(text: str) -> Address:
     return Address(clean_host(url.hostname), url.port)
 
 
-def parse_url(text: str, schemes: tuple[str, ...] = ("https", "http")) -> tuple[Address, str]:
-    """Where to connect, and the path with its query. A refusal never quotes the URL: it may be secret."""
+def parse_url(
+    text: str, schemes: tuple[str, ...] = ("https", "http"), *, plain: bool = False
+) -> tuple[Address, str]:
+    """Where to connect, and the path with its query. A refusal never quotes the URL: it may be secret.
+
+    With `plain`, the caller sees to it that an address without TLS stays on the LAN.
+    """
     try:
         url = urlsplit(text.strip())
         if url.scheme not in schemes or url.port == 0:
@@ -75,7 +80,7 @@ def parse_url(text: str, schemes: tuple[str, ...] = ("https", "http")) -> tuple[
         raise NetError(Kind.ADDRESS, f"The address is not a valid {schemes[0]}:// URL.") from None
     if "@" in url.netloc:
         raise NetError(Kind.ADDRESS, f"The address for {address.host} holds a login, which isn't supported.")
-    if not secure and not is_loopback(address.host):
+    if not (secure or plain or is_loopback(address.host)):
         message = f"Plain {url.scheme}:// is for loopback only. Use {url.scheme}s:// for {address.host}."
         raise NetError(Kind.ADDRESS, message)
     return address, target
@@ -84,6 +89,13 @@ def parse_url(text: str, schemes: tuple[str, ...] = ("https", "http")) -> tuple[
 def is_loopback(host: str) -> bool:
     address = ip_address(host)
     return address.is_loopback if address else host.rpartition(".")[2] == "localhost"
+
+
+def is_on_lan(host: str) -> bool:
+    """As far as its spelling shows."""
+    if ip_address(host):
+        return not is_public(host)
+    return "." not in host or host.endswith((".local", ".lan", ".home.arpa", ".internal"))
 
 
 def is_public(host: str) -> bool:

@@ -14,6 +14,7 @@ from herdr_mcp.net.addresses import (
     Address,
     Resolver,
     is_loopback,
+    is_on_lan,
     is_public,
     parse_host_port,
     parse_url,
@@ -51,11 +52,26 @@ async def request(
     body: bytes = b"",
     max_bytes: int = MAX_BYTES,
     timeout: float = TIMEOUT_S,
+    lan: bool = False,
+    resolver: Resolver = resolve,
 ) -> HttpResponse:
-    """For an address that the owner or we chose. Any status is a response; all else raises NetError."""
-    address, target = parse_url(url)
+    """For an address that the owner or we chose. Any status is a response; all else raises NetError.
+
+    With `lan`, a host on the LAN is dialled without a proxy, and may be plain http.
+    """
+    address, target = parse_url(url, plain=lan)
+
+    async def staying_on_lan(host: str) -> list[str]:
+        found = [ip for ip in await resolver(host) if address.secure or not is_public(ip)]
+        if not found:
+            raise NetError(Kind.ADDRESS, f"Plain http:// is for the LAN only. Use https:// for {host}.")
+        return found
+
     async with time_limit(address, timeout):
-        stream = await _open(settings, address, resolve)
+        if lan and (not address.secure or is_on_lan(address.host)):
+            stream = await Dialler(settings.link_ca_file, staying_on_lan).stream(address)
+        else:
+            stream = await _open(settings, address, resolver)
         return await exchange(stream, address, method, target, headers, body, max_bytes)
 
 

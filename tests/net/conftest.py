@@ -1,10 +1,12 @@
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from herdr_mcp.core.settings import Settings
+from tests.support.proxies import install_scutil
 from tests.support.tls import Authority, TlsFront
 
 
@@ -46,3 +48,10 @@ def front(site, authority):
 @pytest.fixture
 def settings(tmp_path, authority):
     return lambda **values: Settings(**{"home": tmp_path, "link_ca_file": str(authority.file)} | values)
+
+
+@pytest.fixture(autouse=True)
+def scutil(tmp_path, monkeypatch):
+    """Sets the system's proxy settings. They start empty, so that no test finds a developer's own."""
+    monkeypatch.setenv("PATH", f"{install_scutil(tmp_path / 'tools')}:{os.environ['PATH']}")
+    return lambda **values: install_scutil(tmp_path / "tools", **values)

@@ -1,5 +1,4 @@
 import codecs
-import os
 
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding
@@ -7,7 +6,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from herdr_mcp.net.failures import NetError
 from herdr_mcp.net.http import request
 from tests.support.home import free_port
-from tests.support.proxies import PROXY_ONLY_NAME, Forwarder, HttpProxy, SocksProxy, install_scutil
+from tests.support.proxies import PROXY_ONLY_NAME, Forwarder, HttpProxy, SocksProxy
 from tests.support.tls import TlsFront
 
 
@@ -69,11 +68,8 @@ async def test_a_dead_proxy_is_the_proxys_failure(settings, front, scheme, host)
     assert "can't be reached" in error.message
 
 
-async def test_a_pac_setting_is_mentioned_when_direct_fails_and_never_fetched(
-    settings, site, tmp_path, monkeypatch
-):
-    tools = install_scutil(tmp_path, ProxyAutoConfigEnable=1, ProxyAutoConfigURLString=f"{site.origin}/p.pac")
-    monkeypatch.setenv("PATH", f"{tools}:{os.environ['PATH']}")
+async def test_a_pac_setting_is_mentioned_when_direct_fails_and_never_fetched(settings, site, scutil):
+    scutil(ProxyAutoConfigEnable=1, ProxyAutoConfigURLString=f"{site.origin}/p.pac")
     assert "PAC" in (await failure(settings(), f"https://{PROXY_ONLY_NAME}")).message
     assert site.requests == []
 
