@@ -17,6 +17,8 @@ from herdr_mcp.net.proxies import UnusableProxy, link_proxy
 from herdr_mcp.net.routes import relay_address
 from herdr_mcp.net.trust import tls_context
 
+_MAX_HEARTBEAT_S = 30.0  # the edge lets go of a Link after 60 s of silence
+
 
 class LinkStopped(UserError):
     """`reason` is `revoked`, which no restart will mend, or `offline`, which one may."""
@@ -74,7 +76,9 @@ async def run_link(settings: Settings, *, exit_when_offline: bool) -> AsyncItera
     """Without an enrolment it waits for one."""
     check_settings(settings)
     offline_exit = settings.link_offline_exit if exit_when_offline else 0
-    timers = Timers(settings.link_heartbeat, settings.link_probe_interval, offline_exit)
+    timers = Timers(
+        min(settings.link_heartbeat, _MAX_HEARTBEAT_S), settings.link_probe_interval, offline_exit
+    )
     with hold_lock(settings.home, "link"):
         driver = Driver(settings, timers)
 

@@ -4,7 +4,7 @@ import pytest
 
 from herdr_mcp.net.addresses import is_public
 from herdr_mcp.net.failures import NetError
-from herdr_mcp.net.http import check_guarded_url, guarded_request
+from herdr_mcp.net.http import check_guarded_url, guarded_request, request
 from tests.support.proxies import PROXY_ONLY_NAME, HttpProxy
 
 PUBLIC = "93.184.215.14"  # only ever judged, never dialled
@@ -29,8 +29,8 @@ def resolving_to(*answers):
 
 def test_only_addresses_on_the_open_internet_are_public():
     public = [PUBLIC, "2606:4700::1", f"::ffff:{PUBLIC}", f"64:ff9b::{PUBLIC}"]
-    others = """0.0.0.0 127.0.0.2 10.0.0.1 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 192.0.0.192 198.18.0.1
-        224.0.0.1 255.255.255.255 :: ::1 fe80::1 fec0::1 fd00::1 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1
+    others = """0.0.0.0 127.0.0.2 10.0.0.1 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 192.0.0.8
+        198.18.0.1 224.0.0.1 255.255.255.255 :: ::1 fe80::1 fec0::1 fd00::1 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1
         64:ff9b::10.0.0.1 2002:a00:1:: 2001::1 example.com"""
     assert [address for address in public + others.split() if is_public(address)] == public
 
@@ -86,3 +86,17 @@ async def test_the_owner_can_allow_one_host_and_port(settings, site, front):
     assert (await guarded_request(allowing, "POST", site.origin, body=b"hi")).json()["body"] == "hi"
     with pytest.raises(NetError, match="not a public address"):
         await guarded_request(allowing, "GET", f"https://127.0.0.1:{front.port}")
+
+
+async def test_a_lan_webhook_may_be_plain_and_skips_the_proxy(settings, site):
+    url, resolver = f"http://assistant.invalid:{site.server_port}/hook", resolving_to("127.0.0.1")
+    with HttpProxy() as proxy:
+        response = await request(settings(link_proxy=proxy.url), "POST", url, lan=True, resolver=resolver)
+        assert (response.status, proxy.accepted) == (200, 0)
+
+
+async def test_plain_text_for_the_lan_never_goes_to_a_public_address(settings, site, pretend_public):
+    url = f"http://assistant.invalid:{site.server_port}/hook"
+    with pytest.raises(NetError, match="for the LAN only"):
+        await request(settings(), "POST", url, lan=True, resolver=resolving_to("127.0.0.1"))
+    assert site.requests == []
