@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from herdr_mcp.contract.migrations import Migration
@@ -24,6 +25,7 @@ MIGRATIONS = [
 ]
 MAX_ROWS = 1_000_000
 _MAX_TEXT = 300
+_FOLLOW_EVERY_S = 0.25
 _TARGET_ARGUMENTS = ("path", "root", "project_root", "target", "session_id")
 
 
@@ -113,3 +115,19 @@ class AuditLog:
             (after_id, since_ms, connector or "", tool or "", target or "", failed, limit),
         ).fetchall()
         return [dict(row) for row in reversed(rows)]
+
+    def follow(self, limit: int, filters: Json) -> Iterator[Json]:
+        """The newest entries, then each new one for ever. A change seen running comes again when it ends."""
+        after_id, running = 0, set[int]()
+        while True:
+            self._database.execute("BEGIN")  # one view, so nothing ends between the questions
+            last_id = self._database.execute("SELECT coalesce(max(id), 0) FROM calls").fetchone()[0]
+            still = {
+                row[0] for row in self._database.execute("SELECT id FROM calls WHERE outcome = 'running'")
+            }
+            ended = running - still
+            found = self.entries(limit=limit, after_id=min(ended, default=after_id + 1) - 1, **filters)
+            self._database.execute("COMMIT")
+            yield from (entry for entry in found if entry["id"] > after_id or entry["id"] in ended)
+            after_id, running, limit = last_id, still, MAX_ROWS
+            time.sleep(_FOLLOW_EVERY_S)

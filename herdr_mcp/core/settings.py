@@ -118,7 +118,7 @@ DEFINITIONS = {
 }
 
 
-def parse_setting(key: str, value: object, source: str) -> Any:
+def definition_of(key: str, source: str) -> Definition:
     if key not in DEFINITIONS:
         import difflib
 
@@ -127,10 +127,15 @@ def parse_setting(key: str, value: object, source: str) -> Any:
         )
         advice = f"Did you mean {close[0]}?" if close else "`herdr-mcp config show` lists them."
         raise UserError(f"{source}: there is no setting named {key!r}. {advice}")
+    return DEFINITIONS[key]
+
+
+def parse_setting(key: str, value: object, source: str) -> Any:
+    definition = definition_of(key, source)
     try:
-        return DEFINITIONS[key].parse(value)
+        return definition.parse(value)
     except ValueError as expected:
-        found = "" if DEFINITIONS[key].secret or "@" in str(value) else f", not {value!r}"
+        found = "" if definition.secret or "@" in str(value) else f", not {value!r}"
         raise UserError(f"{source}: {key} must be {expected}{found}.") from None
 
 

@@ -1,0 +1,54 @@
+"""`up`: the whole chain in one process."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+
+from herdr_mcp.contract.callers import owner
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.edge_server.server import serve_edge
+from herdr_mcp.link.run import Link, run_link
+from herdr_mcp.net.identity import load_enrolment, read_enrolment
+from herdr_mcp.policy.roots import checkout_of, within
+from herdr_mcp.runtime.server import run_runtime
+
+
+@dataclass(frozen=True)
+class Chain:
+    mcp_url: str
+    local_mcp_url: str | None
+    roots: list[str]
+    readonly: bool
+    link: Link
+
+
+def with_default_root(settings: Settings) -> Settings:
+    """With no root named, the checkout we were started in; but never the home folder, by accident."""
+    checkout = None if settings.roots else checkout_of(os.path.realpath(os.getcwd()))
+    if checkout is None or within(os.path.realpath(os.path.expanduser("~")), checkout):
+        return settings
+    return replace(settings, roots=(checkout,))
+
+
+@asynccontextmanager
+async def run_chain(settings: Settings) -> AsyncIterator[Chain]:
+    """Entered once the Link is online."""
+    remote = read_enrolment(settings, embedded=False) and load_enrolment(settings)
+    if settings.edge_url and not remote:
+        raise UserError(
+            f"This computer is not enrolled with {settings.edge_url}; run `herdr-mcp worker connect`."
+        )
+    async with AsyncExitStack() as edge_and_link:
+        if remote:
+            origin = remote.origin
+        else:
+            origin = (await edge_and_link.enter_async_context(serve_edge(settings, embedded=True))).origin
+        link_stack = await edge_and_link.enter_async_context(AsyncExitStack())
+        # The runtime is inside, so that it stops first and its last answers still get out.
+        async with run_runtime(settings) as running:
+            link = await link_stack.enter_async_context(run_link(settings, exit_when_offline=False))
+            await link.wait_online()
+            roots = [root.path for root in running.runtime.policy.roots.of(owner("cli"))]
+            yield Chain(f"{origin}/mcp", running.local_mcp_url, roots, settings.readonly, link)
