@@ -55,9 +55,11 @@ class Pipeline:
         *,
         spawn: Callable[[Coroutine[Any, Any, None]], Running] = asyncio.create_task,
         now_ms: Callable[[], int] = _wall_ms,
+        monotonic: Callable[[], float] = time.monotonic,
     ) -> None:
         self.changes = Changes(journal, now_ms, settings.repeat_window)
         self.now_ms = now_ms
+        self.monotonic = monotonic
         self.running: set[Running] = set()
         self._settings = settings
         self._registry = registry
@@ -73,7 +75,7 @@ class Pipeline:
         limit = self._settings.call_timeout
         if not tool.startswith("herdr_"):  # only the edge cuts a conversational tool's wait short
             limit += self._settings.watch_window
-        return Call(caller, tool, arguments, time.monotonic() + limit)
+        return Call(caller, tool, arguments, self.monotonic() + limit)
 
     async def run(self, call: Call) -> str:
         """The text of the CallToolResult, by the call's deadline. Cancelling this is the caller leaving."""
@@ -93,7 +95,7 @@ class Pipeline:
             leave()
 
         leave = self.submit(call, settle)
-        timer = loop.call_later(call.deadline - time.monotonic(), expire)
+        timer = loop.call_later(call.deadline - self.monotonic(), expire)
         try:
             return await answer
         except asyncio.CancelledError:
@@ -120,7 +122,7 @@ class Pipeline:
             return self._refuse(call, error.payload(), listener)
 
         refusal = None
-        if call.deadline <= time.monotonic():
+        if call.deadline <= self.monotonic():
             refusal = delivery.not_delivered("deadline_passed", "The call arrived too late to be started.")
         elif len(self.running) >= MAX_RUNNING:
             refusal = delivery.overloaded()

@@ -4,7 +4,6 @@ It starts as the owner's. After `attach {role: link}` it can only make calls for
 """
 
 import json
-import time
 from collections.abc import Callable
 
 from herdr_mcp.contract import frames
@@ -90,7 +89,7 @@ class Session:
             if RequestId.parse(header["id"]) is None or caller.id == self._owner.id:
                 raise ValueError("the edge's calls have request ids, and are never the owner's")
             left_ms = header["deadline_ms"] - self._edge_offset_ms - self._pipeline.now_ms()
-            call = Call(caller, tool, arguments, time.monotonic() + left_ms / 1000, header["id"])
+            call = Call(caller, tool, arguments, self._pipeline.monotonic() + left_ms / 1000, header["id"])
         else:
             call = self._pipeline.local_call(self._owner, tool, arguments)
             call.request_id = header["id"] if RequestId.parse(header["id"]) else None
