@@ -85,14 +85,19 @@ class Policy:
             return
         busy = []
         for pane in self._view.panes.values():
-            if pane.agent_status == "working":
-                cwd, own = self.roots.of_pane(pane.cwd)
-                if within(cwd, root.path) or (own and own.kind == "git" and within(root.path, own.path)):
-                    busy.append({"pane_id": pane.pane_id, "agent": pane.agent})
+            # Started as `(cd project && claude)`, an agent is not where its shell is.
+            if pane.agent_status == "working" and any(
+                self._is_in(root, folder) for folder in (pane.cwd, pane.foreground_cwd)
+            ):
+                busy.append({"pane_id": pane.pane_id, "agent": pane.agent})
         if busy:
             hint = "Wait until it settles, or pass confirm_busy: true if your work can't clash with its."
             message = f"An agent is working in {root.path}."
             raise ToolError("agent_working", message, hint=hint, retryable=True, agents=busy)
+
+    def _is_in(self, root: Root, folder: str | None) -> bool:
+        real, own = self.roots.of_pane(folder)
+        return within(real, root.path) or bool(own and own.kind == "git" and within(root.path, own.path))
 
     def _roots_of(self, caller: Caller, workspace: str) -> list[Root]:
         visible = self.roots.of(caller)

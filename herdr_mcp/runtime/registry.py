@@ -27,8 +27,13 @@ class Entry(NamedTuple):
     handler: Handler[Any]
 
 
+# Herdr has no event for a `cd`, so before one of these refusals stands, we look again.
+_STALE_VIEW_CODES = ("outside_managed_roots", "workspace_not_found")
+
+
 class Registry:
-    def __init__(self) -> None:
+    def __init__(self, view_moved: Callable[[], Awaitable[bool]]) -> None:
+        self._view_moved = view_moved
         self.tools: dict[str, Entry] = {}
         self.methods: dict[str, Entry] = {}
         # Further keys of herdr_inspect's result, such as `exec_sessions`. Keep them quick.
@@ -60,7 +65,16 @@ class Registry:
         if entry is None:
             raise ToolError("unknown_tool", f"This runtime has no tool named {call.tool[:100]}.")
         arguments = validate(entry.model, call.arguments)
-        return lambda: entry.handler(call, arguments)
+
+        async def run() -> Json:
+            try:
+                return await entry.handler(call, arguments)
+            except ToolError as error:
+                if call.acted or error.code not in _STALE_VIEW_CODES or not await self._view_moved():
+                    raise
+            return await entry.handler(call, arguments)
+
+        return run
 
     def _bind_method(self, call: Call, outer: HerdrCall) -> Callable[[], Awaitable[Json]]:
         if (entry := self.methods.get(outer.method)) is None:

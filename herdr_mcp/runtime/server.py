@@ -62,7 +62,7 @@ async def run_runtime(
         audit.mark_interrupted()
         view = LiveView(settings)
         await stack.enter_async_context(view)
-        registry = Registry()
+        registry = Registry(lambda: _view_moved(view))
         info = RuntimeInfo(
             version=__version__,
             epoch=CONTRACT_EPOCH,
@@ -110,6 +110,13 @@ def _ask_to_step_aside(settings: Settings) -> bool:
         return bool(control(settings.home, "step_aside", timeout=5)["ok"])
     except RuntimeUnavailable:
         return False
+
+
+async def _view_moved(view: LiveView) -> bool:
+    before = view.revision
+    if view.available:
+        await view.refresh(patience=1)
+    return view.revision != before
 
 
 def check_prerequisites(settings: Settings) -> None:

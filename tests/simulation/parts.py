@@ -72,7 +72,7 @@ class Edge:
     def __init__(self, world):
         self.world, self.clock = world, self
         self.skew_ms = world.random.choice([0, 0, -90_000, 90_000])
-        self.record = Device(DEVICE, "desk", b"", True, False, None, None, False, None)
+        self.record = Device(DEVICE, "desk", b"", True, False, None, self.now_ms(), False, None)
         self.accepted, self.timers, self.calls_sent, self.waiting = [], [], [], {}
         self.start()
 
@@ -227,7 +227,7 @@ class Runtime:
 
     def start(self):
         self.boots += 1
-        self.registry, self.journal = Registry(), self.journal_type(self.database, self.place)
+        self.registry, self.journal = Registry(view_moved=None), self.journal_type(self.database, self.place)
         self.pipeline = Pipeline(
             SETTINGS,
             self.registry,
