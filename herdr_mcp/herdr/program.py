@@ -33,6 +33,13 @@ def find_program(settings: Settings) -> str | None:
     return shutil.which(settings.bin or "herdr", path=os.pathsep.join(filter(os.path.isabs, folders)))
 
 
+def _identity(program: str) -> object:
+    with suppress(OSError):
+        found = os.stat(program)
+        return program, found.st_ino, found.st_mtime_ns, found.st_size
+    return program
+
+
 async def _run(program: str, arguments: tuple[str, ...]) -> str:
     """Raises OSError, TimeoutError or ValueError."""
     process = await asyncio.create_subprocess_exec(
@@ -68,7 +75,7 @@ class Printout(Generic[T]):
         self._parse = parse
         self._lock = asyncio.Lock()
         self._kept: tuple[object, T] | None = None
-        self._failure = (0.0, "")
+        self._failure: tuple[object, float, str] = (None, 0.0, "")  # of which program, until when, and why
 
     async def get(self, *, refresh: bool = False) -> T:
         """Raises `ProgramUnavailable`."""
@@ -76,16 +83,16 @@ class Printout(Generic[T]):
         if program is None:
             raise ProgramUnavailable(f"The program {self._settings.bin or 'herdr'} wasn't found.")
         async with self._lock:
-            try:
-                found = os.stat(program)
-                identity = (program, found.st_ino, found.st_mtime_ns, found.st_size)
-                if refresh or self._kept is None or self._kept[0] != identity:
-                    if not refresh and time.monotonic() < self._failure[0]:
-                        raise ProgramUnavailable(self._failure[1])
+            identity = _identity(program)
+            if self._kept and self._kept[0] == identity and not refresh:
+                return self._kept[1]
+            failed, until, reason = self._failure
+            if refresh or failed != identity or time.monotonic() > until:
+                try:
                     self._kept = identity, self._parse(await _run(program, self._arguments))
-            except (OSError, ValueError) as error:
-                why = "it didn't finish" if isinstance(error, TimeoutError) else error
-                reason = f"`{program} {' '.join(self._arguments)}` failed: {why}."
-                self._failure = (time.monotonic() + FAILURE_KEPT_S, reason)
-                raise ProgramUnavailable(reason) from None
-            return self._kept[1]
+                    return self._kept[1]
+                except (OSError, ValueError) as error:
+                    why = "it didn't finish" if isinstance(error, TimeoutError) else error
+                    reason = f"`{program} {' '.join(self._arguments)}` failed: {why}."
+                    self._failure = (identity, time.monotonic() + FAILURE_KEPT_S, reason)
+            raise ProgramUnavailable(reason)

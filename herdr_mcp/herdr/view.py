@@ -171,11 +171,11 @@ class LiveView:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._interval()):
                     await self._cued.wait()
-            cued, revision = self._cued.is_set(), self.revision
+            cued, cursor = self._cued.is_set(), self.events.cursor
             self._cued.clear()
             await self.refresh()
-            # Cues that reveal nothing, such as Herdr 0.8's replay of its history, are heeded less often.
-            gap = min(gap * 2, LONGEST_GAP_S) if cued and revision == self.revision else SHORTEST_GAP_S
+            # Cues that reveal no event (0.8 replaying its history, a ticking title) are heeded less often.
+            gap = min(gap * 2, LONGEST_GAP_S) if cued and cursor == self.events.cursor else SHORTEST_GAP_S
             await asyncio.sleep(gap)
 
     def _interval(self) -> float:

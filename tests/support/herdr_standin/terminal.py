@@ -52,13 +52,13 @@ class Terminal:
             return
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, (ROWS, COLUMNS))
+        os.chdir(cwd)  # before the fork, so that the shell is never seen anywhere else
         self.pid = os.fork()
         if self.pid == 0:
             try:
                 os.login_tty(slave)
                 for number in (signal.SIGPIPE, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
                     signal.signal(number, signal.SIG_DFL)
-                os.chdir(cwd)
                 os.execve(env["SHELL"], [env["SHELL"]], env)
             finally:
                 os._exit(127)
