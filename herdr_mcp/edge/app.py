@@ -1,0 +1,147 @@
+"""The edge as its hosts see it: one object that answers every HTTP request."""
+
+from herdr_mcp import __version__
+from herdr_mcp.contract import catalog, limits, signing
+from herdr_mcp.contract.results import Json
+from herdr_mcp.edge import artifacts, cors, schema
+from herdr_mcp.edge.admin import AdminApi
+from herdr_mcp.edge.devices import Devices, parse_public_key
+from herdr_mcp.edge.links import Links
+from herdr_mcp.edge.mcp import McpEndpoint
+from herdr_mcp.edge.messages import MAX_FORM_BYTES, NO_STORE, Refusal
+from herdr_mcp.edge.oauth import pages
+from herdr_mcp.edge.oauth.resources import WORKSTATION, catalog_at, issuer_of
+from herdr_mcp.edge.oauth.server import OAuthServer
+from herdr_mcp.edge.pairing import PAIR_PATH, Pairing
+from herdr_mcp.edge.ports import EdgeConfig, Host, Request, Response, json_response
+from herdr_mcp.edge.rate_limit import RateLimit, network_of
+from herdr_mcp.edge.records import Device
+from herdr_mcp.edge.signatures import Signatures
+
+
+class Edge:
+    """Cheap to build, since a Durable Object does so at each wake. It is the `records.Directory` too."""
+
+    def __init__(self, host: Host, config: EdgeConfig) -> None:
+        schema.prepare(host.sql)
+        self._host = host
+        self._config = config
+        self.enrolled = Devices(host)
+        if config.owner_key:
+            self.enrolled.enrol(parse_public_key(config.owner_key), config.owner_name, admin=True)
+        self._signatures = Signatures(host, self.enrolled)
+        self.pairing = Pairing(host, self.enrolled, self._signatures)
+        self._oauth = OAuthServer(host, config, on_revoked=lambda: self.links.connectors_revoked())
+        self.links: Links = Links(host, self, config)
+        self._mcp = McpEndpoint(self.links)
+        self._admin = AdminApi(host, self.enrolled, self.pairing, self._oauth, self.links)
+        self.artifacts = artifacts.Artifacts(host)
+        self._link_limit = RateLimit(host.clock, burst=600, every_ms=100)
+
+    async def handle(self, request: Request) -> Response:
+        try:
+            return await self._route(request)
+        except Refusal as refusal:
+            return refusal.response()
+        except Exception as error:
+            route = "/".join(request.path.split("/")[:2])  # the rest may be a secret
+            self._host.log("request failed", route=route[:80], error=repr(error))
+            return Refusal(500, "server_error", "The edge failed to answer. Its log says why.").response()
+
+    async def admit_link(self, request: Request) -> Response | None:
+        """The answer to give instead of accepting a Link's WebSocket, if there is one."""
+        if "origin" in request.headers:
+            return Refusal(403, "forbidden_origin", "A web page can't open a Link.").response()
+        try:
+            self._link_limit.spend(network_of(request.client_address))
+        except Refusal as refusal:
+            return refusal.response()
+        return None
+
+    def body_limit(self, path: str) -> int:
+        """The most that a host need read of a body. `handle` enforces its own limits anyway."""
+        takes_files = catalog_at(path) or path == artifacts.PATH
+        return limits.MAX_BODY_BYTES if takes_files else MAX_FORM_BYTES
+
+    def refuse_unread(self, request: Request) -> Response | None:
+        """Lets a host turn a stranger away from an MCP endpoint before reading a large body."""
+        if name := catalog_at(request.path):
+            try:
+                self._oauth.authenticate(request, name)
+            except Refusal as refusal:
+                return refusal.oauth_response()
+        return None
+
+    async def _route(self, request: Request) -> Response:
+        path = request.path
+        if name := catalog_at(path):
+            return await self._serve_mcp(request, name)
+        if path.startswith("/admin/"):
+            return await self._admin.handle(request, await self._signatures.authenticate(request))
+        if path.startswith(PAIR_PATH) and request.method == "POST":
+            return await self.pairing.join(request)
+        if (response := await self._oauth.handle(request)) is not None:
+            return response
+        issuer = issuer_of(request, self._config)
+        if path == artifacts.PATH and request.method == "POST":
+            return await self.artifacts.upload(request, issuer, await self._uploader(request))
+        if request.method in ("GET", "HEAD"):
+            if path.startswith(f"{artifacts.PATH}/"):
+                return await self.artifacts.download(request)
+            if path == "/health":
+                return json_response(200, self._health(issuer), NO_STORE)
+            if path == "/":
+                return pages.front_page(issuer)
+            if path.startswith(PAIR_PATH) and self.pairing.is_open(path):
+                return pages.pairing_page(issuer + path)
+        raise Refusal(404, "not_found", f"There is nothing here. The MCP URL is {issuer}/mcp.")
+
+    async def _serve_mcp(self, request: Request, name: str) -> Response:
+        origin = request.headers.get("origin")
+        if origin is not None and not cors.may_call_mcp(origin, issuer_of(request, self._config), request):
+            error = {"code": -32600, "message": "Pages of that origin may not call this server."}
+            return json_response(403, {"jsonrpc": "2.0", "id": None, "error": error})
+        if request.method == "OPTIONS":
+            response = cors.preflight(request)
+        else:
+            try:
+                grant = self._oauth.authenticate(request, name)
+            except Refusal as refusal:
+                response = refusal.oauth_response()
+            else:
+                response = await self._mcp.handle(request, grant, name)
+        return response if origin is None else cors.share(response, origin)
+
+    async def _uploader(self, request: Request) -> str:
+        if signing.DEVICE_HEADER in request.headers:
+            return (await self._signatures.authenticate(request)).device_id
+        caller = self._oauth.authenticate(request, WORKSTATION).caller
+        if "write" not in caller.scopes:
+            challenge = {"www-authenticate": 'Bearer error="insufficient_scope", scope="write"'}
+            raise Refusal(403, "insufficient_scope", "An upload needs the write scope.", headers=challenge)
+        return caller.id
+
+    def _health(self, issuer: str) -> Json:
+        return {
+            "ok": True,
+            "service": "herdr-mcp-edge",
+            "version": __version__,
+            "host_kind": self._config.host_kind,
+            "public_epoch": catalog.PUBLIC_EPOCH,
+            "runtime_epochs": list(catalog.RUNTIME_EPOCHS),
+            "catalog_sha256": catalog.CATALOG_SHA256,
+            "issuer": issuer,
+            "now_ms": self._host.clock.now_ms(),
+        }
+
+    def device(self, device_id: str) -> Device | None:
+        return self.enrolled.get(device_id)
+
+    def devices(self) -> list[Device]:
+        return self.enrolled.active()
+
+    def record_presence(self, device_id: str, *, connected: bool, runtime_version: str | None) -> None:
+        self.enrolled.record_presence(device_id, connected=connected, runtime_version=runtime_version)
+
+    def revoked_connectors(self) -> list[str]:
+        return self._oauth.connectors.recently_ended()

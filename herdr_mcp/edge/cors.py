@@ -1,0 +1,27 @@
+"""Which web pages may call the edge. No route uses cookies, so a page gains only what its token gives."""
+
+from herdr_mcp.edge.oauth.redirects import is_loopback
+from herdr_mcp.edge.ports import Request, Response
+
+CHAT_ORIGINS = frozenset({"https://chatgpt.com", "https://claude.ai", "https://claude.com"})
+
+
+def may_call_mcp(origin: str, issuer: str, request: Request) -> bool:
+    return origin in CHAT_ORIGINS or origin in (issuer, request.origin) or is_loopback(origin)
+
+
+def preflight(request: Request) -> Response:
+    headers = {"access-control-allow-methods": "GET, POST, DELETE", "access-control-max-age": "7200"}
+    # `Mcp-Param-*` names can't be listed ahead, and a wildcard would leave out Authorization.
+    asked = request.headers.get("access-control-request-headers", "")
+    if asked and asked.isascii() and asked.isprintable():
+        headers["access-control-allow-headers"] = asked
+    return Response(204, headers=headers)
+
+
+def share(response: Response, origin: str = "*") -> Response:
+    response.headers["access-control-allow-origin"] = origin
+    response.headers["access-control-expose-headers"] = "www-authenticate, retry-after, mcp-protocol-version"
+    if origin != "*":
+        response.headers["vary"] = "origin"
+    return response
