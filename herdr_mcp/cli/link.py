@@ -62,8 +62,8 @@ def status(as_json: bool) -> None:
 
 
 def _print_status(found: Json) -> None:
-    since = f" (since {ago(time.time() * 1000 - found['since_ms'])})" if found["since_ms"] else ""
-    click.echo(f"The Link is {found['state']}{since}.")
+    since = found["since_ms"] and ago(time.time() * 1000 - found["since_ms"]).removesuffix(" ago")
+    click.echo(f"The Link is {found['state']}{f', and has been for {since}' if since else ''}.")
     if found["last_error"]:
         click.echo(found["last_error"])
     if found["state"] == "stopped" and found["stop_reason"] != "revoked":

@@ -19,9 +19,9 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.lifecycle import listen
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.net.addresses import Address, is_loopback, parse_host_port, time_limit
+from herdr_mcp.net.addresses import Address, is_loopback, parse_host_port
 from herdr_mcp.net.bridge import CHUNK_BYTES, End, carry, stream_end, websocket_end
-from herdr_mcp.net.dial import TUNNEL_PATH, Dialler, Way
+from herdr_mcp.net.dial import TUNNEL_PATH, Dialler, Way, time_limit
 from herdr_mcp.net.failures import NetError
 from herdr_mcp.net.proxies import find_proxy
 

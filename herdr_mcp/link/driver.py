@@ -93,10 +93,11 @@ class Driver:
         if event == "online":
             self.finder.welcomed()
             self.online.set()
-        elif error:
-            if not self.online.is_set():
-                self.finder.not_welcomed(error)
+        elif error and self.online.is_set():
+            self.finder.lost(error, self.monotonic())
             self.online.clear()
+        elif error:
+            self.finder.not_welcomed(error)
         self.report.note(event, error)
         if event == "stopped":
             self._end()

@@ -10,9 +10,9 @@ from herdr_mcp.contract import frames
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.wire import MAX_FRAME_BYTES
+from herdr_mcp.link.reputation import Reputation
 from herdr_mcp.net import routes
-from herdr_mcp.net.addresses import time_limit
-from herdr_mcp.net.dial import Dialler
+from herdr_mcp.net.dial import Dialler, time_limit
 from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.net.identity import Enrolment, load_enrolment, require_enrolment
 from herdr_mcp.net.race import race
@@ -31,7 +31,7 @@ class RouteFinder:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._dialler = Dialler(settings.link_ca_file)
-        self._let_down: list[Route] = []  # the edge's challenge came through them, but no welcome
+        self._reputation = Reputation()
         self.enrolment: Enrolment | None = None
         self.routes: list[Route] = []
         self.route: Route | None = None
@@ -39,17 +39,15 @@ class RouteFinder:
 
     async def find(self) -> tuple[Enrolment, Answered]:
         """Reads the enrolment and the proxy settings anew. Raises NetError."""
-        self.route = None
+        self.route = self.enrolment = None
         try:
             self.enrolment = enrolment = require_enrolment(self._settings)
+            self.routes = await asyncio.to_thread(routes.plan_routes, self._settings, enrolment.origins)
         except UserError as error:
-            self.enrolment, self.routes = None, []
-            raise NetError(Kind.NOT_ENROLLED, str(error)) from None
-        self.routes = await asyncio.to_thread(routes.plan_routes, self._settings, enrolment.origins)
+            self.routes = []
+            raise error if isinstance(error, NetError) else NetError(Kind.NOT_ENROLLED, str(error)) from None
         self.failures = {route: error for route, error in self.failures.items() if route in self.routes}
-        self._let_down = [route for route in self._let_down if route in self.routes]
-        usual = routes.last_good_first(self._settings.home, self.routes)
-        order = [route for route in usual if route not in self._let_down] + self._let_down
+        order = self._reputation.doubted_last(routes.last_good_first(self._settings.home, self.routes))
         failed: dict[Route, NetError] = {}
         won = await race(order, self._attempt, head_start=routes.HEAD_START_S, failures=failed, discard=_drop)
         if won is None:
@@ -68,15 +66,19 @@ class RouteFinder:
 
     def welcomed(self) -> None:
         if self.route:
-            self._let_down.clear()
+            self._reputation.welcomed(self.route)
             self.failures.pop(self.route, None)
             routes.remember_route(self._settings.home, self.routes, self.route)
 
     def not_welcomed(self, error: NetError) -> None:
         if route := self.route:
             self.route, self.failures[route] = None, error
-            if error.kind != Kind.REJECTED:  # a rejection is the edge's own answer: the route works
-                self._let_down = [*(other for other in self._let_down if other != route), route]
+            self._reputation.not_welcomed(route, error)
+
+    def lost(self, error: NetError, now: float) -> None:
+        if route := self.route:
+            self.route, self.failures[route] = None, error
+            self._reputation.lost(route, error, now)
 
     async def _attempt(self, route: Route) -> Answered:
         try:

@@ -13,6 +13,7 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.link.driver import Driver
 from herdr_mcp.link.session import Timers
 from herdr_mcp.link.status import last_status_path, status_socket
+from herdr_mcp.net.addresses import parse_url
 from herdr_mcp.net.proxies import UnusableProxy, link_proxy
 from herdr_mcp.net.routes import relay_address
 from herdr_mcp.net.trust import tls_context
@@ -65,6 +66,8 @@ def check_settings(settings: Settings) -> None:
     """A mistake in the Link's own settings is refused, where a fallback route would hide it."""
     if isinstance(proxy := link_proxy(settings), UnusableProxy):
         raise proxy.error()
+    if settings.edge_url:
+        parse_url(settings.edge_url)
     for relay in settings.link_relays:
         relay_address(relay)
     if settings.link_ca_file:

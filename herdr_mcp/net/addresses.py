@@ -1,17 +1,12 @@
-"""Hosts and URLs: reading them, resolving them, and telling loopback and public ones from the rest."""
+"""Hosts and URLs: reading them, and telling loopback and public ones from the rest."""
 
-import asyncio
 import ipaddress
 import re
-import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from herdr_mcp.net.failures import Kind, NetError
 
-Resolver = Callable[[str], Awaitable[list[str]]]
 IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 _HOST_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
@@ -110,28 +105,3 @@ def is_public(host: str) -> bool:
         and not address.is_multicast
         and (address.version == 4 or address in _GLOBAL_UNICAST)
     )
-
-
-async def resolve(host: str) -> list[str]:
-    """The IP addresses of `host`. Special names never reach DNS (RFC 6761 §6.3 and §6.4, RFC 7686)."""
-    if ip_address(host):
-        return [host]
-    if is_loopback(host):
-        return ["127.0.0.1", "::1"]
-    unknown = f"This computer can't resolve the name {host}"
-    if host.rpartition(".")[2] in ("invalid", "onion"):
-        raise NetError(Kind.DNS, f"{unknown}.")
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    except OSError as error:
-        raise NetError(Kind.DNS, f"{unknown}: {error.strerror}.") from None
-    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
-
-
-@asynccontextmanager
-async def time_limit(address: Address, seconds: float) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(seconds):
-            yield
-    except TimeoutError:
-        raise NetError(Kind.TIMEOUT, f"{address.authority} did not answer in {seconds:g} s.") from None

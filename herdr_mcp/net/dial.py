@@ -4,8 +4,8 @@ import asyncio
 import os
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,12 +13,13 @@ from urllib.parse import quote
 
 from herdr_mcp import __version__
 from herdr_mcp.net import trust
-from herdr_mcp.net.addresses import Address, Resolver, parse_url, resolve
+from herdr_mcp.net.addresses import Address, parse_url
 from herdr_mcp.net.bridge import CHUNK_BYTES, as_socket, stream_end, websocket_end
 from herdr_mcp.net.failures import Kind, NetError, retry_after_seconds
 from herdr_mcp.net.proxies import Proxy, ProxySetting, UnusableProxy
 from herdr_mcp.net.proxy_handshakes import http_connect, proxy_failure, socks_connect
 from herdr_mcp.net.race import race
+from herdr_mcp.net.resolver import Resolver, resolve
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
@@ -45,7 +46,7 @@ DIRECT = Way()
 
 
 class Dialler:
-    """Each method raises NetError, and waits as long as its caller lets it."""
+    """Each method raises NetError, and waits as long as its caller lets it: see `time_limit`."""
 
     def __init__(self, ca_file: str | None, resolver: Resolver = resolve) -> None:
         self._ca_file = ca_file
@@ -152,6 +153,15 @@ class Dialler:
             problem = problems.get(error.status or 0, f"answered HTTP {error.status}")
             raise NetError(Kind.RELAY, f"The relay {at.authority} {problem}.", status=error.status) from None
         return as_socket(websocket_end(tunnel))
+
+
+@asynccontextmanager
+async def time_limit(address: Address, seconds: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise NetError(Kind.TIMEOUT, f"{address.authority} did not answer in {seconds:g} s.") from None
 
 
 async def _connect_tcp(ip: str, address: Address) -> socket.socket:

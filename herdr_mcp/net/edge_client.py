@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from herdr_mcp.contract import frames, signing
 from herdr_mcp.contract.results import Json, compact_json
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.net.addresses import time_limit
-from herdr_mcp.net.dial import Dialler
+from herdr_mcp.net.dial import Dialler, time_limit
 from herdr_mcp.net.failures import Kind, NetError, retry_after_seconds
 from herdr_mcp.net.http import MAX_BYTES, HttpResponse, exchange
 from herdr_mcp.net.identity import DeviceKey, Enrolment, require_enrolment

@@ -10,20 +10,11 @@ from typing import Any
 import h11
 
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.net.addresses import (
-    Address,
-    Resolver,
-    is_loopback,
-    is_on_lan,
-    is_public,
-    parse_host_port,
-    parse_url,
-    resolve,
-    time_limit,
-)
-from herdr_mcp.net.dial import DIRECT, USER_AGENT, Dialler, Stream, Way
+from herdr_mcp.net.addresses import Address, is_loopback, is_on_lan, is_public, parse_host_port, parse_url
+from herdr_mcp.net.dial import DIRECT, USER_AGENT, Dialler, Stream, Way, time_limit
 from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.net.proxies import UnusableProxy, find_proxy
+from herdr_mcp.net.resolver import Resolver, resolve
 
 MAX_BYTES = 1024 * 1024
 TIMEOUT_S = 30.0

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 
 import psutil
 import pytest
@@ -10,6 +11,7 @@ from herdr_mcp.link.status import read_link_status
 from tests.support.home import free_port, until
 from tests.support.link_peers import RUNTIME, ScriptedEdge, ScriptedRuntime, wait_for_link
 from tests.support.proxies import Forwarder
+from tests.support.tls import Authority, TlsFront
 
 
 @pytest.fixture
@@ -81,6 +83,39 @@ def test_a_half_open_socket_and_an_edge_that_handles_no_frames_are_redialled(hom
     link.wait_for("no longer handles frames")
     edge.handles_frames = True
     wait_for_link(home)
+
+
+def test_a_route_that_keeps_freezing_is_left_for_another(home, edge, cable):
+    edge.enrol(home, cable.origin, edge.origin)
+    home.start("link", "run", env={"HERDR_LINK_HEARTBEAT": "0.2"})
+
+    def moved():
+        status = read_link_status(home.config)
+        if status["state"] == "online":
+            cable.black_hole(new=False)
+        return status["state"] == "online" and status["origin"] == edge.origin
+
+    until(moved, "the other route")
+
+
+def test_a_route_that_gives_a_challenge_but_no_welcome_goes_last(home, edge):
+    with ScriptedEdge() as impostor:
+        impostor.key, impostor.secret = edge.key, "hmcp_something_else"
+        edge.enrol(home, impostor.origin, edge.origin)
+        home.start("link", "run")
+        assert wait_for_link(home)["origin"] == edge.origin
+
+
+@pytest.mark.parametrize("system_trusts_it", [True, False])
+def test_the_systems_trust_and_the_ca_file_both_count(home, edge, system_trusts_it):
+    authority, unrelated = Authority(home.base), Authority(home.base, "Unrelated")
+    if system_trusts_it and sys.platform == "darwin":
+        pytest.skip("the system's trust is in the Keychain")
+    system, extra = (authority.file, unrelated.file) if system_trusts_it else ("/nowhere", authority.file)
+    with TlsFront(authority, edge.port) as front:
+        edge.enrol(home, front.origin)
+        home.start("link", "run", env={"SSL_CERT_FILE": str(system), "HERDR_LINK_CA_FILE": str(extra)})
+        assert wait_for_link(home)["origin"] == front.origin
 
 
 def test_a_runtime_that_comes_and_goes_is_announced_and_told_what_it_missed(home, edge):

@@ -19,6 +19,7 @@ class _Server:
     def __init__(self, *, tls=None):
         self.carried = []
         self.asked = []  # those that it refused too
+        self.blocked = set()  # host names to refuse
         self.accepted = 0
         self.bytes_per_second = None  # of each direction of each connection
         self.record = None  # set to a bytearray to collect all that passes
@@ -123,6 +124,8 @@ class _Server:
 
     async def _connect(self, host, port):
         self.asked.append((host, port))
+        if host in self.blocked:
+            return None
         with suppress(ValueError):
             if not ipaddress.ip_address(host).is_loopback:
                 return None
