@@ -40,6 +40,7 @@ _CONFIG = (
     "core.quotePath=false",
     "core.bigFileThreshold=32m",
     "diff.autoRefreshIndex=false",  # it would lock the index in spite of GIT_OPTIONAL_LOCKS
+    "diff.orderFile=/dev/null",
     "status.submoduleSummary=false",
     "submodule.recurse=false",
     "safe.bareRepository=explicit",
@@ -89,14 +90,13 @@ class Repository:
         self,
         subcommand: str,
         *args: str,
-        cwd: str | None = None,
         stdin: bytes = b"",
         ok: Sequence[int] = (0,),
         timeout: float = TIMEOUT_S,
     ) -> bytes:
-        """All that Git prints. Put "--" before paths; they are literal, and relative to `cwd` or the top."""
+        """All that Git prints. Put "--" before paths; they are literal, and relative to the top."""
         output = bytearray()
-        chunks = self.stream(subcommand, *args, cwd=cwd, stdin=stdin, ok=ok, timeout=timeout)
+        chunks = self.stream(subcommand, *args, stdin=stdin, ok=ok, timeout=timeout)
         async with aclosing(chunks):
             async for chunk in chunks:
                 output += chunk
@@ -109,14 +109,13 @@ class Repository:
         self,
         subcommand: str,
         *args: str,
-        cwd: str | None = None,
         stdin: bytes = b"",
         ok: Sequence[int] = (0,),
         timeout: float = TIMEOUT_S,
     ) -> AsyncGenerator[bytes, None]:
         """As `run`, in pieces. Use it under `aclosing`, which ends Git if you stop early."""
         deadline = asyncio.get_running_loop().time() + timeout
-        process = await self._spawn([subcommand, *_GUARDS[subcommand], *args], cwd or self.top)
+        process = await self._spawn([subcommand, *_GUARDS[subcommand], *args])
         assert process.stdin and process.stdout and process.stderr
         complaint = asyncio.create_task(_last_words(process.stderr))
         try:
@@ -142,14 +141,15 @@ class Repository:
                     await process.stdout.read()
                     await process.wait()
 
-    async def _spawn(self, args: list[str], cwd: str) -> asyncio.subprocess.Process:
+    async def _spawn(self, args: list[str]) -> asyncio.subprocess.Process:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _ENVIRONMENT
+        # Always from the top: below it, Git could take files that anyone wrote for a repository.
         environment["GIT_CEILING_DIRECTORIES"] = os.path.dirname(self.top)
         config = [flag for setting in _CONFIG for flag in ("-c", setting)]
         pipe = asyncio.subprocess.PIPE
         try:
             return await asyncio.create_subprocess_exec(
-                *("git", "--no-pager", "-C", cwd, *config, *self._no_filters, *args),
+                *("git", "--no-pager", "-C", self.top, *config, *self._no_filters, *args),
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,

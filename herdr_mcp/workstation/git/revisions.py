@@ -1,0 +1,62 @@
+"""Turning a caller's `ref` into commit ids. Only those ids reach Git's command line.
+
+A bare blob or tree is refused: with no name to judge it by, it could be any secret.
+"""
+
+import os
+import re
+
+from herdr_mcp.contract.results import ToolError
+from herdr_mcp.workstation.git.scope import Scope
+
+_MAX_REF_CHARS = 4096
+_RANGE = re.compile(r"(.*?)(\.\.\.?)(.*)")
+# A colon within braces, as in main@{2024-01-01 10:00}, doesn't begin a path.
+_FILE = re.compile(r"(:[0-3](?=:)|(?:[^:{]|\{[^}]*\})*):(.*)", re.S)
+
+
+def check(ref: str) -> None:
+    try:
+        usable = len(ref) <= _MAX_REF_CHARS and not re.search(rb"[\0\r\n]", os.fsencode(ref))
+    except UnicodeEncodeError:
+        usable = False
+    if not usable or ref.startswith("-"):
+        raise ToolError(
+            "invalid_params", "ref must name a commit; it can't be an option or hold a line break."
+        )
+
+
+def split_file(ref: str) -> tuple[str, str] | None:
+    """The two halves of `COMMIT:path`. For the index, the first is empty or a stage such as `:2`."""
+    found = _FILE.fullmatch(ref)
+    return (found[1], found[2]) if found else None
+
+
+async def find(scope: Scope, name: str) -> tuple[str, str] | None:
+    """An object's id and type."""
+    line = await scope.run("cat-file", "--batch-check", stdin=os.fsencode(name) + b"\n")
+    found = re.fullmatch(rb"([0-9a-f]+) (\w+) \d+\n", line)
+    return (found[1].decode(), found[2].decode()) if found else None
+
+
+async def commit(scope: Scope, name: str) -> str:
+    found = await find(scope, f"{name}^{{commit}}")
+    if found is None or found[1] != "commit":
+        hint = "Give a branch, tag or commit id. To read a file as it was, use show with ref COMMIT:path."
+        raise ToolError("unknown_ref", f"{name[:200]} is not a commit in this repository.", hint=hint)
+    return found[0]
+
+
+async def commits(scope: Scope, ref: str) -> str:
+    """One commit, or a range `A..B` or `A...B`, spelt in ids."""
+    if not (found := _RANGE.fullmatch(ref)):
+        return await commit(scope, ref)
+    return await commit(scope, found[1] or "HEAD") + found[2] + await commit(scope, found[3] or "HEAD")
+
+
+async def is_unborn(scope: Scope, ref: str) -> bool:
+    return ref == "HEAD" and await find(scope, "HEAD") is None
+
+
+async def empty_tree(scope: Scope) -> str:
+    return (await scope.run("hash-object", "-t", "tree", "--stdin")).decode().strip()

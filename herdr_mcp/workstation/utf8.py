@@ -1,0 +1,32 @@
+"""Cutting bytes that are probably UTF-8 without splitting a character."""
+
+
+def _continues(byte: int) -> bool:
+    return byte & 0xC0 == 0x80
+
+
+def whole_length(data: bytes) -> int:
+    """The length of `data` without a last character that is only partly there."""
+    for back in range(1, min(3, len(data)) + 1):
+        byte = data[-back]
+        if not _continues(byte):
+            needs = (
+                4 if 0xF0 <= byte <= 0xF4 else 3 if 0xE0 <= byte <= 0xEF else 2 if 0xC2 <= byte <= 0xDF else 1
+            )
+            return len(data) - back if needs > back else len(data)
+    return len(data)
+
+
+def next_start(data: bytes, position: int = 0) -> int:
+    """The first place from `position` on where a character can begin."""
+    limit = min(position + 3, len(data))
+    while position < limit and _continues(data[position]):
+        position += 1
+    return position
+
+
+def cut(data: bytes, limit: int) -> bytes:
+    """At most `limit` bytes, but always one character, so that paging advances. Pass 3 bytes to spare."""
+    if len(data) <= limit:
+        return data
+    return data[: whole_length(data[:limit]) or next_start(data, 1)]
