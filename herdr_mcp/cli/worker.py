@@ -1,13 +1,221 @@
 """`herdr-mcp worker`: the edge on Cloudflare, and joining an edge."""
 
+import os
+import sys
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from herdr_mcp.cli.output import json_option, print_json
+from herdr_mcp.cli.worker_pairing import connect, pair
+from herdr_mcp.contract.results import Json
+from herdr_mcp.core.redaction import printable
+
+if TYPE_CHECKING:
+    from herdr_mcp.ops.cloudflare.account import Choice
+    from herdr_mcp.ops.cloudflare.target import Target
+
+_TOKEN_HELP = """\
+This needs a Cloudflare API token, which is used once and not stored.
+Make one at https://dash.cloudflare.com/profile/api-tokens, with the permissions
+  Account > Workers Scripts > Edit
+  Account > Account Settings > Read
+  Account > Workers R2 Storage > Edit   only for --artifacts
+  Zone > Workers Routes > Edit          only for --domain"""
+
+_NEXT_STEPS = """
+Your MCP URL is {mcp_url}
+
+1. Keep this computer connected: herdr-mcp install --root YOUR_PROJECT
+   (or `herdr-mcp up` in the foreground; restart either if it is running already).
+2. In ChatGPT, turn on Developer mode, open https://chatgpt.com/plugins, and add a custom
+   MCP server with that URL and OAuth.
+3. Its sign-in page shows six digits. Run `herdr-mcp connector approve` and type them."""
+
+account_option = click.option(
+    "--account",
+    envvar="CLOUDFLARE_ACCOUNT_ID",
+    show_envvar=True,
+    help="The account's id or name, if you have several.",
+)
+name_option = click.option("--name", help="The Worker's name; the last one used, at first herdr-mcp.")
+domain_option = click.option("--domain", help="Serve on this name too, from a zone of the account.")
+artifacts_option = click.option(
+    "--artifacts/--no-artifacts", default=None, help="Turn the artifact relay (an R2 bucket) on or off."
+)
+wait_option = click.option(
+    "--wait",
+    "wait_s",
+    type=click.FloatRange(0),
+    default=180,
+    help="Seconds to wait for the Worker to answer.",
+)
+replace_option = click.option(
+    "--replace", is_flag=True, help="Give up this computer's place at another edge."
+)
 
 
 @click.group(epilog="Example: herdr-mcp worker bootstrap")
 def command() -> None:
-    """Deploy the edge to Cloudflare, or join one."""
+    """Deploy the edge to Cloudflare, or join an edge.
+
+    The API token comes from CLOUDFLARE_API_TOKEN, or is asked for. It is never stored.
+    """
+
+
+command.add_command(pair)
+command.add_command(connect)
+
+
+def _token() -> str:
+    if token := os.environ.get("CLOUDFLARE_API_TOKEN", "").strip():
+        return token
+    click.echo(_TOKEN_HELP, err=True)
+    if not sys.stdin.isatty():
+        return sys.stdin.readline()
+    return str(click.prompt("API token (hidden)", hide_input=True, err=True))
+
+
+def _ask_account(choices: Sequence["Choice"]) -> "Choice":
+    for number, choice in enumerate(choices, start=1):
+        click.echo(printable(f"  {number}. {choice.name} ({choice.id})"), err=True)
+    return choices[int(click.prompt("Which account", type=click.IntRange(1, len(choices)), err=True)) - 1]
+
+
+def _run(work: Callable[[], Awaitable[Json]], as_json: bool, text: Callable[[Json], str]) -> None:
+    import asyncio
+
+    from herdr_mcp.ops.cloudflare.failures import DeployError
+
+    async def run() -> Json:
+        return await work()
+
+    try:
+        result = asyncio.run(run())
+    except DeployError as error:
+        if as_json:
+            print_json({"ok": False, "failure": error.failure, "message": str(error)})
+        raise
+    if as_json:
+        print_json({"ok": True, **result})
+    else:
+        click.echo(text(result))
+
+
+def _on_target(
+    act: Callable[["Target"], Awaitable[Json]], account: str | None, name: str | None
+) -> Callable[[], Awaitable[Json]]:
+    from herdr_mcp.core.settings import load_settings
+    from herdr_mcp.ops.cloudflare.api import CloudflareApi
+    from herdr_mcp.ops.cloudflare.target import find_target
+
+    settings, token = load_settings(), _token()
+
+    async def work() -> Json:
+        api = CloudflareApi(settings, token, lambda step: click.echo(f"{printable(step)}...", err=True))
+        return await act(await find_target(api, account, name, _ask_account if sys.stdin.isatty() else None))
+
+    return work
+
+
+@command.command(epilog="Example: herdr-mcp worker bootstrap --domain mcp.example.com")
+@account_option
+@name_option
+@domain_option
+@artifacts_option
+@click.option("--subdomain", help="The workers.dev subdomain to register, if the account has none.")
+@click.option("--take-over", is_flag=True, help="Enrol as an admin of your Worker whose key is lost.")
+@replace_option
+@wait_option
+@json_option
+def bootstrap(
+    account: str | None, name: str | None, domain: str | None, as_json: bool, **options: Any
+) -> None:
+    """Deploy the edge to Cloudflare and enrol this computer. Safe to run again."""
+    from herdr_mcp.ops.cloudflare import deploy
+
+    wishes = deploy.Wishes(domain=domain and deploy.domain_name(domain), **options)
+    work = _on_target(lambda target: deploy.bootstrap(target, wishes), account, name)
+    _run(work, as_json, _NEXT_STEPS.format_map)
+
+
+@command.command(epilog="Example: herdr-mcp worker update")
+@account_option
+@name_option
+@domain_option
+@artifacts_option
+@replace_option
+@wait_option
+@json_option
+def update(account: str | None, name: str | None, domain: str | None, as_json: bool, **options: Any) -> None:
+    """Upload this release's Worker. Connectors and devices are kept."""
+    from herdr_mcp.ops.cloudflare import deploy
+
+    wishes = deploy.Wishes(domain=domain and deploy.domain_name(domain), **options)
+    work = _on_target(lambda target: deploy.update(target, wishes), account, name)
+    _run(work, as_json, "{mcp_url} now runs herdr-mcp {version} (build {build}).".format_map)
+
+
+@command.command(epilog="Example: herdr-mcp worker destroy")
+@account_option
+@name_option
+@click.option("--yes", is_flag=True, help="Don't ask first.")
+@json_option
+def destroy(account: str | None, name: str | None, yes: bool, as_json: bool) -> None:
+    """Delete the Worker, with every connector and device that it knows."""
+    from herdr_mcp.ops.cloudflare.destroy import destroy
+
+    def confirm(question: str) -> None:
+        if not yes:
+            click.confirm(printable(question), abort=True, err=True)
+
+    work = _on_target(lambda target: destroy(target, confirm), account, name)
+    _run(work, as_json, lambda done: "\n".join([f"Deleted the Worker {done['worker']}.", *done["remaining"]]))
+
+
+@command.command(epilog="Example: herdr-mcp worker bundle --out /tmp/upload")
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="A new or empty folder.")
+@click.option("--artifacts", is_flag=True, help="As with the artifact relay on.")
+@json_option
+def bundle(out: Path, artifacts: bool, as_json: bool) -> None:
+    """Write what would be uploaded: each file, and metadata.json."""
+    from herdr_mcp.core.settings import load_settings
+    from herdr_mcp.ops.cloudflare.bundle import load_bundle, write_bundle
+    from herdr_mcp.ops.cloudflare.deploy import planned_metadata
+
+    loaded = load_bundle()
+    write_bundle(loaded, planned_metadata(load_settings(), loaded, artifacts=artifacts), out)
+    if as_json:
+        parts = [
+            {"name": each.name, "type": each.content_type, "size": len(each.data)} for each in loaded.parts
+        ]
+        print_json({"ok": True, "out": str(out), "build": loaded.build, "parts": parts})
+    else:
+        click.echo(f"Wrote {len(loaded.parts)} files and metadata.json to {out} (build {loaded.build}).")
+
+
+@command.command(epilog='Example: wrangler deploy --var "HERDR_OWNER_KEY:$(herdr-mcp worker key)"')
+def key() -> None:
+    """Print the public key for a Worker that you deploy with wrangler."""
+    from herdr_mcp.contract.signing import b64url
+    from herdr_mcp.core.paths import config_dir
+    from herdr_mcp.ops.cloudflare.saved import owner_key
+
+    click.echo(b64url(owner_key(config_dir()).public_key))
+
+
+@command.command(epilog="Example: herdr-mcp worker claim https://herdr-mcp.example.workers.dev")
+@click.argument("address")
+@replace_option
+@json_option
+def claim(address: str, replace: bool, as_json: bool) -> None:
+    """Enrol with a Worker that was deployed with the key from `worker key`."""
+    from herdr_mcp.core.settings import load_settings
+    from herdr_mcp.ops.cloudflare import owner
+
+    _run(lambda: owner.claim(load_settings(), address, replace=replace), as_json, _NEXT_STEPS.format_map)
 
 
 @command.command(epilog="Example: herdr-mcp worker vendor edge-worker")

@@ -19,6 +19,7 @@ import tempfile
 import urllib.request
 import zipfile
 from pathlib import Path
+from typing import ClassVar
 
 from herdr_mcp.ops.cloudflare.bundle import load_bundle
 from tests.support.home import CHECKOUT, PATIENCE, free_port, missing, until
@@ -73,9 +74,14 @@ def _binding(binding):
 
 class Workerd:
     """`variables` are the Worker's; `artifacts` binds a bucket. Outbound requests reach only loopback,
-    trusting the certificates in `ca_file`. `files` (name to content) replace or add to the upload."""
+    trusting the certificates in `ca_file`. `files` (name to content) replace or add to the upload.
+    With `certificate`, a PEM file of a key and its certificate, it also serves https on `tls_port`."""
 
-    def __init__(self, variables=None, *, artifacts=False, ca_file=None, port=None, files=None):
+    modules = MODULES
+
+    def __init__(
+        self, variables=None, *, artifacts=False, ca_file=None, port=None, files=None, certificate=None
+    ):
         self.binary = workerd_binary()
         self.port = port or free_port()
         self.origin = f"http://127.0.0.1:{self.port}"
@@ -83,6 +89,8 @@ class Workerd:
         (self.folder / "storage").mkdir()
         (self.folder / "log").touch()
         self.ca_file = ca_file
+        self.certificate = certificate
+        self.tls_port = certificate and free_port()
         self.popen = None
         bundle = load_bundle()
         self.files = {part.name: part.data for part in bundle.parts} | (files or {})
@@ -108,7 +116,7 @@ class Workerd:
         logged = len(self.log)
         command = [self.binary, "serve", "config.capnp", "--experimental", "--verbose", "-dstorage=storage"]
         with (self.folder / "log").open("ab") as log:
-            self.popen = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+            self.popen = subprocess.Popen(command, cwd=self.folder, env={}, stdout=log, stderr=log)
 
         def booted():
             if self.popen.poll() is not None:
@@ -148,6 +156,14 @@ class Workerd:
         with direct.open(f"{self.origin}/__host/counters", timeout=PATIENCE) as response:
             return json.load(response)
 
+    def _sockets(self):
+        yield f'(name = "http", address = "127.0.0.1:{self.port}", http = (), service = "main")'
+        if self.certificate:
+            key, mark, rest = Path(self.certificate).read_text().partition("-----BEGIN CERTIFICATE")
+            pair = f"(privateKey = {_quoted(key)}, certificateChain = {_quoted(mark + rest)})"
+            https = f"https = (tlsOptions = (keypair = {pair}))"
+            yield f'(name = "https", address = "127.0.0.1:{self.tls_port}", {https}, service = "main")'
+
     def _write_config(self):
         with zipfile.ZipFile(self.folder / "upload.zip", "w") as archive:
             for name, data in self.files.items():
@@ -156,7 +172,7 @@ class Workerd:
         def module(kind, path):
             return f'(name = "{path.name}", {kind} = embed {_quoted(os.path.relpath(path, self.folder))})'
 
-        modules = [module(kind, path) for kind, paths in MODULES.items() for path in paths]
+        modules = [module(kind, path) for kind, paths in self.modules.items() for path in paths]
         modules.append(module("data", self.folder / "upload.zip"))
         bucket = module("esModule", HOST / "bucket.js")
         main = {"type": "plain_text", "name": "MAIN_MODULE", "text": self.metadata["main_module"]}
@@ -180,6 +196,12 @@ const config :Workerd.Config = (
     (name = "storage", disk = (writable = true)),
     (name = "internet", network = (allow = ["127.0.0.0/8"], tlsOptions = ({trusted}))),
   ],
-  sockets = [(name = "http", address = "127.0.0.1:{self.port}", http = (), service = "main")],
+  sockets = [{", ".join(self._sockets())}],
 );
 """)
+
+
+class FloorWorkerd(Workerd):
+    """A minimal JavaScript relay on the same workerd, for the benchmark. Its Link must not split frames."""
+
+    modules: ClassVar = {"esModule": [HOST / "floor.js"]}

@@ -4,6 +4,7 @@ import asyncio
 import json
 import secrets
 
+from herdr_mcp.contract import limits
 from herdr_mcp.edge.ports import FetchError, Response, json_response
 
 
@@ -39,6 +40,12 @@ class Edge:
 
     async def admit_link(self, request):
         return Response(429, "later") if request.query == "refuse" else None
+
+    def body_limit(self, path):
+        return limits.MAX_BODY_BYTES
+
+    def refuse_unread(self, request):
+        return Response(401, "who?") if request.query == "stranger" else None
 
     async def handle(self, request):
         if request.path.startswith("/echo"):

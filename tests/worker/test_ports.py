@@ -87,10 +87,11 @@ def test_randomness_is_real_once_the_worker_runs(worker):
 
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_body_is_taken_up_to_the_limit_and_no_further(worker, chunked):
-    def post(size):
-        return send(worker, "/echo", iter([b"x" * size]) if chunked else b"x" * size).getresponse()
+    def post(size, path="/echo"):
+        return send(worker, path, iter([b"x" * size]) if chunked else b"x" * size).getresponse()
 
     assert post(limits.MAX_BODY_BYTES + 1).status == 413
+    assert post(1_000_000, "/echo?stranger").status == 401
     assert json.load(post(limits.MAX_BODY_BYTES))["length"] == limits.MAX_BODY_BYTES
 
 

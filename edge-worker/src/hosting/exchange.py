@@ -9,31 +9,36 @@ from js import Object, ReadableStream, WritableStream
 from js import Response as JsResponse
 from pyodide.ffi import create_proxy, to_js
 
-from herdr_mcp.contract import limits
 from herdr_mcp.edge.ports import Request, Response
 from hosting.convert import headers_from_js, plain_to_js, read_bounded
 
 
-async def read_request(incoming: Any) -> Request | None:
-    """None if the body is too long."""
+def read_head(incoming: Any) -> Request:
+    """The request without its body."""
     headers = headers_from_js(incoming.headers)
-    declared = headers.get("content-length", "")
-    body: bytes | None
-    if not declared.isdecimal() or "transfer-encoding" in headers:
-        body = await read_bounded(incoming.body, limits.MAX_BODY_BYTES)
-    elif int(declared) <= limits.MAX_BODY_BYTES:
-        body = (await incoming.arrayBuffer()).to_bytes()
-    else:
-        body = None
-    if body is None:
-        # Discard the rest, or the client would see a broken connection instead of the refusal.
-        await incoming.body.pipeTo(WritableStream.new())
-        return None
     scheme, _, rest = incoming.url.partition("://")
     host, _, target = rest.partition("/")
     path, _, query = target.partition("?")
     address = headers.get("cf-connecting-ip", "unknown")  # Cloudflare overwrites what a client sends
-    return Request(incoming.method, f"{scheme}://{host}".lower(), f"/{path}", query, headers, body, address)
+    return Request(incoming.method, f"{scheme}://{host}".lower(), f"/{path}", query, headers, b"", address)
+
+
+def declared_length(request: Request) -> int | None:
+    declared = request.headers.get("content-length", "")
+    return int(declared) if declared.isdecimal() and "transfer-encoding" not in request.headers else None
+
+
+async def read_body(incoming: Any, length: int | None, limit: int) -> bytes | None:
+    """None if it is too long."""
+    if length is None:
+        return await read_bounded(incoming.body, limit)
+    return (await incoming.arrayBuffer()).to_bytes() if length <= limit else None
+
+
+async def discard_body(incoming: Any) -> None:
+    """Otherwise a client that is still sending would see a broken connection instead of its refusal."""
+    if incoming.body:
+        await incoming.body.pipeTo(WritableStream.new())
 
 
 def _respond(body: Any, response: Response) -> Any:

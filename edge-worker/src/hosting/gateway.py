@@ -4,21 +4,42 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from herdr_mcp.edge.app import Edge
 from herdr_mcp_build import BUILD, BUILD_HEADER  # type: ignore[import-not-found]  # made by the bundler
 from js import Response as JsResponse
 from pyodide.ffi import JsException, create_proxy
 
-from herdr_mcp.contract import frames, limits
+from herdr_mcp.contract import frames
 from herdr_mcp.contract.migrations import SchemaTooNew
-from herdr_mcp.edge.ports import Request, json_response
+from herdr_mcp.edge.app import Edge
+from herdr_mcp.edge.ports import Request, Response, json_response
 from hosting import variables
-from hosting.exchange import read_request, streamed_response, whole_response
+from hosting.exchange import (
+    declared_length,
+    discard_body,
+    read_body,
+    read_head,
+    streamed_response,
+    whole_response,
+)
 from hosting.host import WorkerHost
 
+_SMALL_BODY_BYTES = 64 * 1024
 
-def _refusal(status: int, error: str, description: str) -> Any:
-    return whole_response(json_response(status, {"error": error, "error_description": description}))
+
+def _refusal(status: int, error: str, description: str) -> Response:
+    return json_response(status, {"error": error, "error_description": description})
+
+
+async def _take_body(edge: Edge, incoming: Any, request: Request) -> Response | None:
+    """Fill in the request's body, or say why not. A stranger's large one is never held in memory."""
+    length, limit = declared_length(request), edge.body_limit(request.path)
+    large = length is None or length > _SMALL_BODY_BYTES
+    if large and request.method == "POST" and (refusal := edge.refuse_unread(request)):
+        return refusal
+    if (body := await read_body(incoming, length, limit)) is None:
+        return _refusal(413, "request_too_large", f"The body is over {limit} bytes.")
+    request.body = body
+    return None
 
 
 def _cancel_on_abort(signal: Any, task: "asyncio.Task[Any]") -> Callable[..., None]:
@@ -46,24 +67,30 @@ class Gateway:
             self._problem = f"This edge can't open its storage: {error}. Run `herdr-mcp worker update`."
 
     async def fetch(self, incoming: Any) -> Any:
+        request = read_head(incoming)
         try:
-            request = await read_request(incoming)
+            if self._edge is None:
+                refusal: Response | None = _refusal(503, "edge_misconfigured", self._problem)
+            else:
+                refusal = await _take_body(self._edge, incoming, request)
+            if refusal is not None:
+                await discard_body(incoming)
+                return whole_response(refusal)
         except JsException:
-            return _refusal(400, "invalid_request", "The body was cut short.")
-        if request is None:
-            return _refusal(413, "request_too_large", f"The body is over {limits.MAX_BODY_BYTES} bytes.")
-        if self._edge is None:
-            return _refusal(503, "edge_misconfigured", self._problem)
+            return whole_response(_refusal(400, "invalid_request", "The body was cut short."))
+        assert self._edge is not None
         if request.path == frames.LINK_PATH and request.headers.get("upgrade", "").lower() == "websocket":
             return await self._upgrade(self._edge, request)
+        return await self._answer(self._edge, request, incoming.signal)
 
-        signal, task = incoming.signal, asyncio.current_task()
+    async def _answer(self, edge: Edge, request: Request, signal: Any) -> Any:
+        task = asyncio.current_task()
         assert task is not None
         stop_listening = _cancel_on_abort(signal, task)
         try:
-            response = await self._edge.handle(request)
+            response = await edge.handle(request)
         except asyncio.CancelledError:
-            return _refusal(499, "client_left", "The client closed the connection.")
+            return whole_response(_refusal(499, "client_left", "The client closed the connection."))
         finally:
             stop_listening()
 

@@ -1,6 +1,7 @@
 """The Worker's variables, read into the edge's settings."""
 
 import math
+import re
 from typing import Any
 
 from herdr_mcp.contract import limits
@@ -33,6 +34,13 @@ def _public_url(env: Any) -> str | None:
     return origin or None
 
 
+def _owner_key(env: Any) -> str | None:
+    key = text(env, "HERDR_OWNER_KEY")
+    if key and not re.fullmatch(r"[A-Za-z0-9_-]{43}", key):
+        raise BadVariable("the Worker's variable HERDR_OWNER_KEY must be what `herdr-mcp worker key` prints")
+    return key
+
+
 def outbound_allow(env: Any) -> frozenset[str]:
     return frozenset((text(env, "HERDR_MCP_OUTBOUND_ALLOW") or "").lower().replace(",", " ").split())
 
@@ -40,7 +48,7 @@ def outbound_allow(env: Any) -> frozenset[str]:
 def edge_config(env: Any) -> EdgeConfig:
     return EdgeConfig(
         public_url=_public_url(env),
-        owner_key=text(env, "HERDR_OWNER_KEY"),
+        owner_key=_owner_key(env),
         owner_name=text(env, "HERDR_OWNER_NAME") or "workstation",
         host_kind="worker",
         call_timeout_s=_seconds(env, "HERDR_MCP_CALL_TIMEOUT", limits.CALL_TIMEOUT_S),
