@@ -70,6 +70,18 @@ def find_socket(settings: Settings) -> str:
     return os.path.join(folder, "herdr.sock")
 
 
+def request_line(method: str, params: Json) -> bytes:
+    try:
+        line = compact_json({"id": "herdr-mcp", "method": method, "params": params}).encode() + b"\n"
+    except (ValueError, RecursionError):
+        raise HerdrError(
+            "invalid_params", "The parameters hold NaN or infinity, or nest too deeply."
+        ) from None
+    if len(line) > MAX_REQUEST_BYTES:
+        raise HerdrError("invalid_params", f"Herdr takes requests up to 1 MiB; this is {len(line)} bytes.")
+    return line
+
+
 def parse_line(line: bytes) -> Json:
     """One line from Herdr as an object; an error line is raised. Its id is not reliable, so it is ignored."""
     try:
@@ -122,11 +134,7 @@ class HerdrClient:
         self, method: str, params: Json | None = None, *, timeout: float = DEFAULT_TIMEOUT_S
     ) -> AsyncIterator[tuple[Json, Connection]]:
         """The first result, within `timeout`, and the connection on which a subscription's events follow."""
-        line = compact_json({"id": "herdr-mcp", "method": method, "params": params or {}}).encode() + b"\n"
-        if len(line) > MAX_REQUEST_BYTES:
-            raise HerdrError(
-                "invalid_params", f"Herdr takes requests up to 1 MiB; this is {len(line)} bytes."
-            )
+        line = request_line(method, params or {})
         channel = socket.socket(socket.AF_UNIX)
         writer = None
         sent = False

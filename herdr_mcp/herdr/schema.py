@@ -1,13 +1,33 @@
-"""Herdr's methods as `herdr api schema --json` gives them: describing one, and checking a call to it."""
+"""Herdr's methods as `herdr api schema --json` gives them: describing one, and checking a call to it.
+
+A general JSON Schema validator won't do: it accepts unknown names, as Herdr does, and its time doubles
+with each level of Herdr's recursive filters. Ranges and formats are left for Herdr to judge.
+"""
 
 import difflib
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
+from herdr_mcp.contract.limits import MAX_JSON_DEPTH
 from herdr_mcp.contract.results import Json
 
-_DESCRIBED_DEPTH = 3
+MAX_FINDINGS = 8
+
+_TYPES = {
+    str: {"string"},
+    bool: {"boolean"},
+    int: {"integer", "number"},
+    float: {"number"},
+    list: {"array"},
+    dict: {"object"},
+}
+
+
+class Finding(NamedTuple):
+    sentence: str
+    ignorable: bool = False  # an unknown name, which Herdr passes over in silence
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
@@ -26,41 +46,47 @@ class Parameters:
     def described(self) -> Json:
         """`params` maps each name to a short account of its type."""
         shapes = self._shapes(self._schema)
-        params = {
-            name: self._type(value, _DESCRIBED_DEPTH)
-            for shape in shapes
-            for name, value in shape.get("properties", {}).items()
-        }
+        params = {name: self._type(part) for name, part in _properties(shapes).items()}
         required = shapes[0].get("required") if len(shapes) == 1 else None
         return {"params": params} | ({"required": required} if required else {})
 
-    def unknown(self, params: Json) -> list[str]:
-        """A sentence for each parameter, at any depth, that Herdr would silently ignore."""
-        return list(self._unknown(params, self._schema, ""))
+    def check(self, params: Json) -> list[Finding]:
+        """The first few parameters, at any depth, that are unknown, missing or of the wrong type."""
+        return list(islice(self._check(params, self._shapes(self._schema), ()), MAX_FINDINGS))
 
-    def fault(self, params: Json) -> str | None:
-        """What is missing or has the wrong type, if anything."""
-        from jsonschema import Draft202012Validator, exceptions  # slow to import
+    def _check(self, value: object, shapes: list[Json], path: tuple[str, ...]) -> Iterator[Finding]:
+        if value is None or not shapes:
+            return
+        fitting = [shape for shape in shapes if _fits(shape, value)]
+        if len(path) > MAX_JSON_DEPTH:
+            yield Finding(f"{path[0]} is nested too deeply.")
+        elif not fitting:
+            yield Finding(f"{'.'.join(path)}: expected {self._type({'anyOf': shapes})}.")
+        elif isinstance(value, list):
+            items = [found for shape in fitting for found in self._shapes(shape.get("items"))]
+            for index, item in enumerate(value):
+                yield from self._check(item, items, (*path, str(index)))
+        elif isinstance(value, dict):
+            yield from self._check_object(value, fitting, path)
 
-        validator = Draft202012Validator({"schemas": self._document["schemas"], "allOf": [self._schema]})
-        error = exceptions.best_match(validator.iter_errors(params))
-        if error is None:
-            return None
-        if error.validator == "required":
-            problem = error.message
-        else:  # the library's own message would repeat the whole value
-            problem = f"expected {self._type(error.schema, _DESCRIBED_DEPTH)}"
-        where = ".".join(map(str, error.absolute_path))
-        return f"{where[:100]}: {problem}." if where else f"{problem}."
-
-    def _resolved(self, schema: Any) -> Json:
-        while isinstance(schema, dict) and "$ref" in schema:
-            schema = _follow(schema["$ref"], self._document)
-        return schema if isinstance(schema, dict) else {}
+    def _check_object(self, value: Json, shapes: list[Json], path: tuple[str, ...]) -> Iterator[Finding]:
+        known, prefix = _properties(shapes), "".join(f"{step}." for step in path)
+        free_form = any("type" not in shape or shape.get("additionalProperties") for shape in shapes)
+        for name, part in value.items():
+            if name in known:
+                yield from self._check(part, self._shapes(known[name]), (*path, name))
+            elif not free_form:
+                yield Finding(f"Unknown parameter {prefix}{name[:100]}.{suggest(name[:100], known)}", True)
+        lacking = ([name for name in shape.get("required", ()) if name not in value] for shape in shapes)
+        for name in min(lacking, key=len):
+            yield Finding(f"{prefix}{name} is required.")
 
     def _shapes(self, schema: Any) -> list[Json]:
         """Each form that a value may take, other than null."""
-        schema = self._resolved(schema)
+        if not isinstance(schema, dict):
+            return [{}]
+        if "$ref" in schema:
+            return self._shapes(_follow(schema["$ref"], self._document))
         options = schema.get("oneOf") or schema.get("anyOf")
         if not options:
             return [] if schema.get("type") == "null" else [schema]
@@ -71,49 +97,51 @@ class Parameters:
             for shape in self._shapes(option)
         ]
 
-    def _unknown(self, value: object, schema: Any, path: str) -> Iterator[str]:
+    def _type(self, schema: Any, enclosing: tuple[Json, ...] = ()) -> str:
         shapes = self._shapes(schema)
-        if isinstance(value, list):
-            items = {"anyOf": [shape["items"] for shape in shapes if "items" in shape]}
-            for index, item in enumerate(value):
-                yield from self._unknown(item, items, f"{path}{index}.")
-        if not isinstance(value, dict):
-            return
-        shapes = [shape for shape in shapes if shape.get("type") == "object" and _tag_fits(shape, value)]
-        if not shapes or any(shape.get("additionalProperties") not in (None, False) for shape in shapes):
-            return  # free-form, such as `env`; or a wrong type, which `fault` reports
-        known = {name: part for shape in shapes for name, part in shape.get("properties", {}).items()}
-        for name, part in value.items():
-            if name in known:
-                yield from self._unknown(part, known[name], f"{path}{name}.")
-            else:
-                yield f"Unknown parameter {path}{name[:100]}.{suggest(name[:100], known)}"
+        if any(shape in enclosing for shape in shapes):
+            return "(the same again)"
+        inner = (*enclosing, *(shape for shape in shapes if "properties" in shape))
+        return " | ".join(dict.fromkeys(self._form(shape, inner) for shape in shapes)) or "null"
 
-    def _type(self, schema: Any, depth: int) -> str:
-        forms = dict.fromkeys(self._form(shape, depth) for shape in self._shapes(schema))
-        return " | ".join(forms) or "null"
-
-    def _form(self, shape: Json, depth: int) -> str:
-        if "const" in shape or "enum" in shape:
-            return " | ".join(f"'{choice}'" for choice in shape.get("enum") or [shape.get("const")])
-        if depth and shape.get("properties"):
+    def _form(self, shape: Json, enclosing: tuple[Json, ...]) -> str:
+        if choices := _choices(shape):
+            return " | ".join(f"'{choice}'" for choice in choices)
+        if shape.get("properties"):
             required = shape.get("required", ())
             fields = (
-                f"{name}{'' if name in required else '?'}: {self._type(part, depth - 1)}"
+                f"{name}{'' if name in required else '?'}: {self._type(part, enclosing)}"
                 for name, part in shape["properties"].items()
             )
             return f"{{{', '.join(fields)}}}"
-        if depth and "items" in shape:
-            return f"[{self._type(shape['items'], depth - 1)}]"
-        kinds = shape.get("type", "any")
-        kind = kinds if isinstance(kinds, str) else " | ".join(kind for kind in kinds if kind != "null")
-        return f"{kind} >= {shape['minimum']}" if shape.get("minimum") else kind
+        if "items" in shape:
+            return f"[{self._type(shape['items'], enclosing)}]"
+        return " | ".join(kind for kind in _kinds(shape) if kind != "null") or "any"
 
 
-def _tag_fits(shape: Json, value: Json) -> bool:
-    parts = shape.get("properties", {}).items()
-    return all(
-        value.get(name) == part["const"] for name, part in parts if part is not True and "const" in part
+def _properties(shapes: list[Json]) -> Json:
+    return {name: part for shape in shapes for name, part in shape.get("properties", {}).items()}
+
+
+def _kinds(shape: Json) -> list[str]:
+    kinds = shape.get("type", [])
+    return [kinds] if isinstance(kinds, str) else list(kinds)
+
+
+def _choices(shape: Json) -> list[object]:
+    return [shape["const"]] if "const" in shape else list(shape.get("enum", ()))
+
+
+def _fits(shape: Json, value: object) -> bool:
+    """By its type and, for an object, by the tag that tells the variants apart."""
+    if choices := _choices(shape):
+        return value in choices
+    if (kinds := _kinds(shape)) and _TYPES.get(type(value), set()).isdisjoint(kinds):
+        return False
+    return not isinstance(value, dict) or all(
+        value.get(name) == part["const"]
+        for name, part in shape.get("properties", {}).items()
+        if isinstance(part, dict) and "const" in part
     )
 
 

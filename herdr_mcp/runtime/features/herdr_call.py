@@ -5,7 +5,7 @@ import os
 from herdr_mcp.contract.effects import method_effect
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
-from herdr_mcp.herdr.client import HerdrError
+from herdr_mcp.herdr.client import HerdrError, request_line
 from herdr_mcp.herdr.program import Printout, ProgramUnavailable
 from herdr_mcp.herdr.schema import ApiSchema, suggest
 from herdr_mcp.herdr.snapshots import read_snapshot
@@ -32,6 +32,7 @@ async def call_native(
     if changes and runtime.settings.readonly:
         runtime.policy.require_writable(None)
     guarded = changes and bool(runtime.settings.write_roots)
+    request_line(method, params)  # refuses what is too big to send, before any work is spent on it
     warnings = await _check(runtime, schema, method, params, changes=changes)
     params = _with_real_folder(params)
     if limited or guarded:
@@ -73,11 +74,11 @@ async def _check(
     if method not in schema.methods:
         close = suggest(method, [*schema.methods, *runtime.registry.methods])
         raise ToolError("unknown_method", f"Herdr has no method {method}.{close}", hint="See herdr_methods.")
-    unknown, fault = schema.methods[method].unknown(params)[:8], schema.methods[method].fault(params)
-    if fault or (unknown and changes):
-        message = " ".join([f"{method} wasn't sent.", *unknown, *([fault] if fault else [])])
+    findings = schema.methods[method].check(params)
+    if any(changes or not finding.ignorable for finding in findings):
+        message = " ".join([f"{method} wasn't sent.", *(finding.sentence for finding in findings)])
         raise ToolError("invalid_params", message, **schema.descriptions[method])
-    warnings = [f"{sentence} Herdr ignored it." for sentence in unknown]
+    warnings = [f"{finding.sentence} Herdr ignored it." for finding in findings]
     if runtime.view.protocol not in (None, schema.protocol):
         warnings.append("The running Herdr isn't the installed version, so it may ignore newer parameters.")
     return warnings
