@@ -67,6 +67,7 @@ def test_a_limited_connector_gets_no_native_change_and_no_read_we_cannot_narrow(
     client, mine, _, other = split
     assert call(client, "pane.close", pane_id=mine["pane_id"])["code"] == "insufficient_scope"
     assert call(client, "worktree.list", cwd=other["cwd"])["code"] == "insufficient_scope"
+    assert call(client, "pane.selection.read", tab_id=mine["tab_id"])["message"] == "pane_id is required."
     assert site.herdr.pane(mine["pane_id"])
 
 

@@ -28,7 +28,7 @@ async def call_native(
     if method in _STREAMS:
         raise ToolError("invalid_params", f"{method} opens a stream.", hint="Follow events with herdr_since.")
     if limited:
-        require_narrowable(method)
+        require_narrowable(method, params)
     if changes and runtime.settings.readonly:
         runtime.policy.require_writable(None)
     guarded = changes and bool(runtime.settings.write_roots)

@@ -9,10 +9,17 @@ from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.runtime.context import Runtime
 
 # The reads whose answers we know how to narrow. Any other could tell of things outside the roots.
-_NARROWABLE = frozenset(
-    {"ping", "session.snapshot", "pane.read", "agent.read", "pane.selection.read", "pane.wait_for_output"}
+_LISTINGS = frozenset(
+    {"ping", "session.snapshot"}
     | {f"{subject}.{verb}" for subject in ("workspace", "tab", "pane", "agent") for verb in ("list", "get")}
 )
+# A screen can't be narrowed, so the parameter that picks it must be given.
+_SCREENS = {
+    "pane.read": "pane_id",
+    "pane.selection.read": "pane_id",
+    "pane.wait_for_output": "pane_id",
+    "agent.read": "target",
+}
 # What each parameter that aims a method can name.
 _SUBJECTS = {
     "workspace_id": "workspace",
@@ -59,8 +66,11 @@ def folders_changed(view: LiveView, method: str, params: Json) -> list[str | Non
     return folders or [None]
 
 
-def require_narrowable(method: str) -> None:
-    if method not in _NARROWABLE:
+def require_narrowable(method: str, params: Json) -> None:
+    if method in _SCREENS:
+        if params.get(_SCREENS[method]) is None:
+            raise ToolError("invalid_params", f"{_SCREENS[method]} is required.")
+    elif method not in _LISTINGS:
         raise ToolError(
             "insufficient_scope",
             f"This connector is limited to certain roots, and {method} reaches beyond them.",
