@@ -1,0 +1,190 @@
+"""Every change to a file passes here: the gates, then a plan, then the undo history, which applies it."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.core.call import Call
+from herdr_mcp.policy.gates import Place, Policy
+from herdr_mcp.policy.roots import within
+from herdr_mcp.workstation.files import patching
+from herdr_mcp.workstation.files.diffs import unified_diff
+from herdr_mcp.workstation.files.dirty import require_committed
+from herdr_mcp.workstation.files.document import Document, in_kind, require_unicode
+from herdr_mcp.workstation.files.names import parse_name, show_name
+from herdr_mcp.workstation.files.patch_text import parse_patch
+from herdr_mcp.workstation.files.replacing import replace
+from herdr_mcp.workstation.os_errors import os_errors
+from herdr_mcp.workstation.undo.history import History
+from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take
+from herdr_mcp.workstation.undo.steps import Step, require_permission
+from herdr_mcp.workstation.undo.store import Origin
+
+Plan = Callable[[], tuple[list[Step], Json]]  # blocks; the steps, and the result if they are taken
+
+
+class Consent(NamedTuple):
+    confirm_dirty: bool = False
+    confirm_busy: bool = False
+    expected_sha256: str | None = None
+
+
+class FileChanges:
+    def __init__(self, policy: Policy, history: History) -> None:
+        self._policy = policy
+        self._history = history
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def writable_place(
+        self, call: Call, path: str, consent: Consent, *, base: str | None = None, follow: bool = True
+    ) -> Place:
+        """The gates that need only the path."""
+        call.target = call.target or path
+        place = self._policy.resolve(call.caller, parse_name(path), base=base, follow=follow)
+        if base is None:
+            call.target = show_name(place.path)
+        if path.endswith("/"):
+            raise ToolError("is_a_directory", f"{path} names a folder; give a file's name.")
+        self._policy.require_writable(place.path if follow else os.path.dirname(place.path))
+        self._policy.require_no_agent_working(place.root, confirm_busy=consent.confirm_busy)
+        return place
+
+    async def write_bytes(
+        self, call: Call, path: str, data: bytes, *, overwrite: bool, consent: Consent
+    ) -> Json:
+        """Exactly these bytes, through every gate, and undoable."""
+        return await self._write(call, path, lambda _path, _old: (data, None), overwrite, consent)
+
+    async def write_text(
+        self, call: Call, path: str, text: str, *, overwrite: bool, consent: Consent
+    ) -> Json:
+        require_unicode(text, "content")
+        return await self._write(call, path, partial(in_kind, content=text), overwrite, consent)
+
+    async def edit(
+        self, call: Call, path: str, old: str, new: str, *, everywhere: bool, consent: Consent
+    ) -> Json:
+        require_unicode(old, "old_string")
+        require_unicode(new, "new_string")
+        place = self.writable_place(call, path, consent)
+
+        def plan() -> tuple[list[Step], Json]:
+            if (before := _expected(place.path, consent)) is None:
+                raise ToolError("not_found", f"{path} does not exist.", hint="herdr_fs_write creates a file.")
+            document = Document.decode(place.path, before.content)
+            text, count = replace(document, old, new, everywhere=everywhere)
+            after = Snapshot.of(document.encode(text), like=before)
+            diff, cut = unified_diff(show_name(place.relative), document, text)
+            result = {"path": document.name, "replacements": count, "diff": diff, "sha256": after.sha256}
+            if cut:
+                result |= {"truncated": True, "hint": "Only the diff is cut; herdr_fs_read shows the file."}
+            return [Step(place.path, before, after)], result
+
+        return await self._carry_out(call, place, plan, consent)
+
+    async def patch(self, call: Call, root: str, patch: str, *, dry_run: bool, consent: Consent) -> Json:
+        call.target = root
+        require_unicode(patch, "patch")
+        base = self._policy.folder(call.caller, parse_name(root))
+        call.target = show_name(base.path)
+
+        def locate(path: str, follow: bool) -> str:
+            place = self.writable_place(call, path, consent, base=base.path, follow=follow)
+            if not within(place.path, base.root.path):
+                message = f"{path} is not in the root that this patch is for."
+                raise ToolError("outside_managed_roots", message, roots=[base.root.path])
+            return place.path
+
+        located = patching.locate_all(await asyncio.to_thread(parse_patch, patch), locate)
+
+        def plan() -> tuple[list[Step], Json]:
+            if consent.expected_sha256:
+                _expected(patching.only_source(located), consent)
+            steps, affected = patching.plan(located, base.path)
+            return steps, {"root": show_name(base.path), "affected_files": affected, "dry_run": dry_run}
+
+        return await self._carry_out(call, base, plan, consent, dry_run=dry_run)
+
+    async def _write(
+        self,
+        call: Call,
+        path: str,
+        content: Callable[[str, bytes | None], tuple[bytes, str | None]],
+        overwrite: bool,
+        consent: Consent,
+    ) -> Json:
+        place = self.writable_place(call, path, consent)
+
+        def plan() -> tuple[list[Step], Json]:
+            before = _expected(place.path, consent)
+            if before and not overwrite:
+                hint = "Pass overwrite: true to replace it, or change part of it with herdr_fs_edit."
+                raise ToolError("file_exists", f"{path} already exists.", hint=hint)
+            data, warning = content(place.path, before.content if before else None)
+            after = Snapshot.of(data, like=before)
+            result = {
+                "path": show_name(place.path),
+                "created": not before,
+                "size": len(data),
+                "sha256": after.sha256,
+            }
+            return [Step(place.path, before, after)], result | ({"warnings": [warning]} if warning else {})
+
+        return await self._carry_out(call, place, plan, consent)
+
+    async def _carry_out(
+        self, call: Call, place: Place, plan: Plan, consent: Consent, *, dry_run: bool = False
+    ) -> Json:
+        origin = Origin(place.root.path, _tool_name(call), call.caller.name)
+
+        def finish(steps: list[Step]) -> Json:
+            return {"change_id": None if dry_run else self._history.apply(origin, steps, call.acting)}
+
+        def attempt() -> tuple[list[Step], Json, list[str]]:
+            steps, result = plan()
+            _require_feasible(steps)
+            vouched = consent.confirm_dirty or consent.expected_sha256
+            foreign = [
+                s.path
+                for s in steps
+                if not vouched and s.before and not self._history.wrote(s.path, s.before)
+            ]
+            return steps, result if foreign else result | finish(steps), foreign
+
+        # Changes in one root queue up, so that each is planned on what the last one left.
+        async with self._turns.setdefault(place.root.path, asyncio.Lock()):
+            steps, result, foreign = await asyncio.to_thread(attempt)
+            if foreign:
+                await require_committed(foreign, call.seconds_left())
+                result |= await asyncio.to_thread(finish, steps)
+        return result
+
+
+def _tool_name(call: Call) -> str:
+    return str(call.arguments["method"]) if call.tool == "herdr_call" else call.tool
+
+
+def _expected(path: str, consent: Consent) -> Snapshot | None:
+    with os_errors(show_name(path)):
+        found = take(path)
+    if found and found.is_symlink:
+        raise ToolError("symlink_escape", f"{show_name(path)} is now a symlink.")
+    if consent.expected_sha256 and consent.expected_sha256.strip().lower() != (found and found.sha256):
+        message = f"{show_name(path)} is not as it was when you read it."
+        raise ToolError("file_changed", message, hint="Read it again.", sha256=found and found.sha256)
+    return found
+
+
+def _require_feasible(steps: list[Step]) -> None:
+    for step in steps:
+        with os_errors(show_name(step.path)):
+            require_permission(step)
+        if step.after and len(step.after.content) > MAX_FILE_BYTES:
+            message = (
+                f"{show_name(step.path)} would be larger than the {MAX_FILE_BYTES} bytes that can be undone."
+            )
+            raise ToolError("file_too_large", message, limit=MAX_FILE_BYTES)

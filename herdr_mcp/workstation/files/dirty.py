@@ -1,0 +1,44 @@
+"""The gate that protects uncommitted work which isn't ours."""
+
+import os
+from collections import defaultdict
+
+from herdr_mcp.contract.results import ToolError
+from herdr_mcp.policy.roots import checkout_of
+from herdr_mcp.workstation.files.names import show_name
+from herdr_mcp.workstation.git.runner import GitError, Repository
+
+_PATHS_PER_RUN = 200
+_CODE = "file_dirty_confirmation_required"
+_HINT = "If you mean to change it, pass the sha256 of your read as expected_sha256, or confirm_dirty: true."
+
+
+async def require_committed(paths: list[str], seconds: float) -> None:
+    """Modified, staged and untracked files are refused. Ignored ones, and those in no checkout, pass."""
+    by_checkout = defaultdict(list)
+    for path in paths:
+        if top := checkout_of(os.path.dirname(path)):
+            by_checkout[top].append(os.path.relpath(path, top))
+    dirty: list[str] = []
+    for top, names in by_checkout.items():
+        try:
+            dirty += (show_name(os.path.join(top, name)) for name in await _dirty_in(top, names, seconds))
+        except GitError as error:
+            message = f"Git can't say whether {show_name(names[0])} has uncommitted work. {error.message}"
+            files = [show_name(os.path.join(top, name)) for name in names]
+            raise ToolError(_CODE, message, hint=_HINT, files=files) from error
+    if dirty:
+        message = f"{dirty[0]} has uncommitted content that these tools didn't write."
+        raise ToolError(_CODE, message, hint=_HINT, files=dirty)
+
+
+async def _dirty_in(top: str, names: list[str], seconds: float) -> list[str]:
+    if (repository := await Repository.open(top)) is None:
+        return []
+    dirty: list[str] = []
+    for start in range(0, len(names), _PATHS_PER_RUN):
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        batch = names[start : start + _PATHS_PER_RUN]
+        output = await repository.run("status", *options, "--", *batch, timeout=min(seconds, 20))
+        dirty += (os.fsdecode(record[3:]) for record in output.split(b"\0") if record)
+    return list(dict.fromkeys(dirty))

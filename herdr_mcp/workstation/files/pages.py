@@ -1,0 +1,134 @@
+"""One page of a text file of any size, in bounded memory."""
+
+import hashlib
+import os
+import threading
+import time
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from herdr_mcp.contract.results import Json
+from herdr_mcp.workstation.files.encoding import HEAD_BYTES, Encoding, line_break, shown
+from herdr_mcp.workstation.opening import chunks
+
+CHUNK_BYTES = 256 * 1024
+
+
+class Span(NamedTuple):
+    start_line: int
+    end_line: int | None
+    line_offset: int  # characters of the first line to skip
+    max_bytes: int
+
+
+class _Mark(NamedTuple):
+    """A place where decoding can start."""
+
+    line: int
+    column: int
+    offset: int
+    decoder_state: tuple[bytes, int]
+
+
+class Survey:
+    """A file's checksum, its number of lines, and where they are. It can stop and go on later."""
+
+    def __init__(self, descriptor: int, encoding: Encoding) -> None:
+        self.encoding = encoding
+        self.sha256: str | None = None
+        self._lock = threading.Lock()
+        self._hash = hashlib.sha256(encoding.bom)
+        self._decoder = encoding.decoder()
+        self._marks = [_Mark(1, 0, len(encoding.bom), self._decoder.getstate())]
+        self._break = line_break(
+            encoding.decoder().decode(os.pread(descriptor, HEAD_BYTES, len(encoding.bom)))
+        )
+
+    def advance(self, descriptor: int, deadline: float) -> None:
+        with self._lock:
+            if self.sha256:
+                return
+            line, column, offset, _ = self._marks[-1]
+            for chunk in chunks(descriptor, CHUNK_BYTES, offset):
+                self._hash.update(chunk)
+                text = self._decoder.decode(chunk)
+                last = text.rfind(self._break)
+                line += text.count(self._break) if last >= 0 else 0
+                column = len(text) - last - 1 if last >= 0 else column + len(text)
+                offset += len(chunk)
+                self._marks.append(_Mark(line, column, offset, self._decoder.getstate()))
+                if time.monotonic() > deadline and len(chunk) == CHUNK_BYTES:
+                    return
+            self.sha256 = self._hash.hexdigest()
+
+    def reaches(self, span: Span) -> bool:
+        return bool(self.sha256) or self._marks[-1][:2] >= (span.start_line, span.line_offset)
+
+    def page(self, descriptor: int, span: Span) -> Json:
+        last_line = span.end_line or span.start_line + 199
+        ahead = self._text_from(descriptor, span)
+        text, line_ended = _fitting(ahead, self._break, last_line - span.start_line + 1, span.max_bytes)
+        breaks = text.count(self._break)
+        more = len(text) < len(ahead)
+        end = span.start_line + breaks - (text.endswith(self._break) or not text)
+        final = self._marks[-1]
+        total = final.line - (final.column == 0 and not final.decoder_state[0]) if self.sha256 else None
+        page: Json = {
+            "content": text,
+            "lines": {"start": span.start_line, "end": end, "total": total},
+            "next_start_line": span.start_line + breaks if more else None,
+            "truncated": more and (not line_ended or end != span.end_line),
+            "sha256": self.sha256,
+        }
+        if more and not line_ended:
+            page["next_line_offset"] = span.line_offset + len(text)
+        if "\r" in text and (endings := _endings(text, self._break)):
+            page["line_endings"] = endings
+        return page | self.encoding.describe()
+
+    def _text_from(self, descriptor: int, span: Span) -> str:
+        """More than a page can hold, unless the file ends first."""
+        index = bisect_left(self._marks, (span.start_line, span.line_offset), key=lambda mark: mark[:2])
+        mark = self._marks[max(index - 1, 0)]
+        lines = span.start_line - mark.line
+        columns = span.line_offset - (0 if lines else mark.column)
+        text = ""
+        for piece in self._decoded(descriptor, mark):
+            if lines:
+                parts = piece.split(self._break, min(lines, len(piece) + 1))
+                lines -= len(parts) - 1
+                piece = "" if lines else parts[-1]
+            if columns:
+                line_end = piece.find(self._break)
+                skipped = min(columns, len(piece) if line_end < 0 else line_end)
+                columns = columns - skipped if line_end < 0 else 0
+                piece = piece[skipped:]
+            text += piece
+            if len(text) > span.max_bytes:
+                break
+        return shown(text[: span.max_bytes + 1])
+
+    def _decoded(self, descriptor: int, mark: _Mark) -> Iterator[str]:
+        decoder = self.encoding.decoder()
+        decoder.setstate(mark.decoder_state)
+        yield from map(decoder.decode, chunks(descriptor, CHUNK_BYTES, mark.offset))
+        yield decoder.decode(b"", True)
+
+
+def _fitting(text: str, line_break: str, lines: int, max_bytes: int) -> tuple[str, bool]:
+    """Whole lines if one fits. Otherwise part of the first, and at least a character, so paging advances."""
+    fits = text.encode()[:max_bytes].decode(errors="ignore") or text[:1]
+    parts = fits.split(line_break, min(lines, len(fits) + 1))
+    if len(parts) <= lines and len(fits) == len(text):
+        return text, True
+    if len(parts) == 1:
+        return fits, False
+    return fits[: len(fits) - len(parts[-1])], True
+
+
+def _endings(text: str, line_break: str) -> str | None:
+    if line_break == "\r":
+        return "cr"
+    crlf = text.count("\r\n")
+    return None if not crlf else "crlf" if crlf == text.count("\n") else "mixed"

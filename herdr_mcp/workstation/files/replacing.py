@@ -1,0 +1,125 @@
+"""Replacing exact text in a document. The caller's LF stands for whichever ending the file has there."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import islice
+
+from herdr_mcp.contract.results import ToolError
+from herdr_mcp.workstation.files.closest import closest_place
+from herdr_mcp.workstation.files.diffs import aligned
+from herdr_mcp.workstation.files.document import Document, ending_of
+from herdr_mcp.workstation.files.encoding import shown
+from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES
+
+_LINES_LISTED = 50
+_MAX_REPLACEMENTS = 100_000
+
+
+def replace(document: Document, old: str, new: str, *, everywhere: bool) -> tuple[str, int]:
+    """The new text, and how many places changed."""
+    if document.encoding.bom and old.startswith("\ufeff"):
+        old, new = old[1:], new.removeprefix("\ufeff")
+    if old == new:
+        raise ToolError("invalid_params", "old_string and new_string are the same.")
+    text = document.text
+    if not old:
+        if text:
+            raise ToolError("invalid_params", "old_string is empty; give the text to replace.")
+        return new, 1
+    spans = _find(document, old, everywhere)
+    if len(text) + len(spans) * (len(new) - len(old)) > MAX_FILE_BYTES:
+        raise ToolError("file_too_large", f"The edit would make the file larger than {MAX_FILE_BYTES} bytes.")
+    # A caller who spells out the CRs that the file really has also means those of the new text.
+    plain = "\r" not in old + text and "\ufffd" not in old
+    usual = document.usual_ending
+    pieces, done = [], 0
+    for start, end in spans:
+        found = text[start:end]
+        if plain or (found == old and "\r" in old and ("\r" in new or new == old.replace("\r\n", "\n"))):
+            pieces += [text[done:start], new]
+        else:
+            line_end = text.find("\n", start, end + 1000)
+            ending = usual if line_end < 0 else ending_of(text[max(line_end - 1, 0) : line_end + 1])
+            pieces += [text[done:start], _in_style_of(document, found, new, ending)]
+        done = end
+    return "".join([*pieces, text[done:]]), len(spans)
+
+
+def _find(document: Document, old: str, everywhere: bool) -> list[tuple[int, int]]:
+    exact = shown(document.text) if "\ufffd" in old else document.text
+    text, wanted, position = _with_plain_breaks(exact, old, document.line_break)
+    if wanted not in text:
+        text, wanted, position = exact, old, int
+    starts: list[int] = []
+    start = text.find(wanted)
+    while start >= 0 and len(starts) <= _MAX_REPLACEMENTS:
+        starts.append(start)
+        start = text.find(wanted, start + (len(wanted) if everywhere else 1))
+        if not everywhere and len(starts) == _LINES_LISTED:
+            break
+    if not starts:
+        closest = closest_place(document.lines(document.text), old.splitlines())
+        hint = "Copy the text exactly as the file has it." if closest else "Read the file again."
+        raise ToolError("no_match", f"old_string is not in {document.name}.", hint=hint, closest=closest)
+    if len(starts) > _MAX_REPLACEMENTS:
+        raise ToolError("invalid_params", f"old_string occurs more than {_MAX_REPLACEMENTS} times.")
+    if len(starts) > 1 and not everywhere:
+        count = max(len(starts), text.count(wanted))
+        raise ToolError(
+            "ambiguous_match",
+            f"old_string occurs {count} times in {document.name}.",
+            hint="Add the text around the one you mean, or pass replace_all: true.",
+            lines=_line_numbers(exact, document.line_break, [position(start) for start in starts]),
+            count=count,
+        )
+    return [(position(start), position(start + len(wanted))) for start in starts]
+
+
+def _with_plain_breaks(text: str, old: str, line_break: str) -> tuple[str, str, Callable[[int], int]]:
+    """Both with LF for every line ending, and the way back from a position in that text."""
+    old = old.replace("\r\n", "\n")
+    if line_break == "\r":
+        return text.replace("\r", "\n"), old.replace("\r", "\n"), int
+    if "\r" not in text or "\n" not in old:
+        return text, old, int
+    removed = [found.start() - index for index, found in enumerate(re.finditer("\r\n", text))]
+    return text.replace("\r\n", "\n"), old, lambda position: position + bisect_left(removed, position)
+
+
+def _line_numbers(text: str, line_break: str, positions: list[int]) -> list[int]:
+    numbers, line, counted = [], 1, 0
+    for position in islice(positions, _LINES_LISTED):
+        line += text.count(line_break, counted, position)
+        numbers.append(line)
+        counted = position
+    return numbers
+
+
+def _in_style_of(document: Document, found: str, new: str, ending: str) -> str:
+    """Lines that stay keep their bytes. A changed line keeps its ending; a new one takes its neighbour's."""
+    before = document.lines(found)
+    after = document.lines(new.replace("\r\n", "\n").replace("\n", document.line_break))
+    keys = [shown(line).replace("\r\n", "\n") for line in before]
+    result: list[str] = []
+    for same, old_start, old_end, new_start, new_end in aligned(keys, after):
+        if same:
+            result += before[old_start:old_end]
+            ending = ending_of(before[old_end - 1]) or ending
+            continue
+        for index, line in enumerate(after[new_start:new_end], old_start):
+            body = line.removesuffix(document.line_break)
+            has_ending = body != line
+            if index < old_end:
+                ending = ending_of(before[index]) or ending
+                body = _keeping_undecoded(before[index], body)
+            result.append(body + ending if has_ending else body)
+    return "".join(result)
+
+
+def _keeping_undecoded(old: str, new: str) -> str:
+    """The caller saw U+FFFD for each damaged byte. Those it sent back become the bytes again."""
+    damaged = [char for char, seen in zip(old, shown(old), strict=True) if seen == "\ufffd"]
+    if not damaged or len(damaged) != new.count("\ufffd"):
+        return new
+    return re.sub("\ufffd", lambda _: damaged.pop(0), new)

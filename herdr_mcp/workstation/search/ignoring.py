@@ -1,0 +1,80 @@
+"""Which ignore rules hold in a folder. They are read as data; Git is not run."""
+
+import os
+import re
+from collections.abc import Container
+from contextlib import suppress
+from functools import lru_cache
+
+from herdr_mcp.contract.results import ToolError
+from herdr_mcp.policy.roots import checkout_of
+from herdr_mcp.workstation.files.encoding import UTF8, from_head
+from herdr_mcp.workstation.opening import read_whole, reading
+from herdr_mcp.workstation.search.globs import Patterns
+
+# Each with the length of its folder's path. The first that has a verdict decides.
+Rules = tuple[tuple[int, Patterns], ...]
+
+IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
+_MAX_BYTES = 1024 * 1024
+_TRAILING_SPACE = re.compile(r"(?<![\\ ]) +\Z")
+_EXCLUDES_FILE = re.compile(r'(?im)^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"#;\r\n]*)')
+
+
+def ignores(rules: Rules, path: str, is_dir: bool) -> bool:
+    for length, patterns in rules:
+        if (verdict := patterns.verdict(path[length:], is_dir)) is not None:
+            return verdict
+    return False
+
+
+def rules_above(folder: str, root: str) -> Rules:
+    """From the top of the checkout, or else of the root, down to the folder's parent."""
+    top = checkout_of(folder) or root
+    parents = []
+    while len(folder) > len(top):
+        parents.append(folder := os.path.dirname(folder))
+    rules: Rules = ()
+    for parent in reversed(parents):
+        present = [name for name in (".git", *IGNORE_FILES) if os.path.lexists(os.path.join(parent, name))]
+        rules = rules_in(parent, present, rules)
+    return rules
+
+
+def rules_in(folder: str, names: Container[str], inherited: Rules) -> Rules:
+    paths = [os.path.join(folder, name) for name in IGNORE_FILES if name in names]
+    if ".git" in names:  # a checkout starts afresh
+        paths, inherited = [*_checkout_wide(folder), *paths], ()
+    length = len(folder.rstrip("/")) + 1
+    return tuple((length, _parse(text)) for path in reversed(paths) if (text := _text(path))) + inherited
+
+
+def _checkout_wide(top: str) -> list[str]:
+    git = os.path.join(top, ".git")
+    if not os.path.isdir(git):  # a submodule or a linked worktree
+        git = os.path.join(top, _text(git).removeprefix("gitdir:").strip())
+        git = os.path.join(git, _text(_real(os.path.join(git, "commondir"))).strip())
+    settings = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+    personal = f"{settings}/git/ignore"
+    for config in (f"{settings}/git/config", "~/.gitconfig"):
+        if found := _EXCLUDES_FILE.findall(_text(_real(config))):
+            personal = found[-1].strip()
+    return [_real(personal), _real(os.path.join(git, "info/exclude"))]
+
+
+def _real(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))
+
+
+def _text(path: str) -> str:
+    with suppress(OSError, ToolError), reading(path) as (descriptor, status):
+        data = read_whole(descriptor, status, path, _MAX_BYTES)
+        encoding = from_head(data) or UTF8
+        return encoding.decoder().decode(data[len(encoding.bom) :], True).replace("\0", "")
+    return ""
+
+
+@lru_cache(maxsize=1024)
+def _parse(text: str) -> Patterns:
+    lines = (line for line in text.replace("\r\n", "\n").split("\n") if not line.startswith("#"))
+    return Patterns(_TRAILING_SPACE.sub("", line) for line in lines)

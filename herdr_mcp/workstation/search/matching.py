@@ -1,0 +1,161 @@
+"""Searching a file or a tree, line by line, in bounded memory."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import compress, count
+from typing import NamedTuple
+
+from herdr_mcp.contract.results import Json, ToolError, compact_json
+from herdr_mcp.workstation.files.encoding import Encoding, detect, line_break, shown
+from herdr_mcp.workstation.files.names import show_name
+from herdr_mcp.workstation.opening import chunks, reading
+from herdr_mcp.workstation.search.deadline import OutOfTime
+from herdr_mcp.workstation.search.globs import glob_filter
+from herdr_mcp.workstation.search.pattern import Pattern, compile_pattern
+from herdr_mcp.workstation.search.sieve import Sieve
+from herdr_mcp.workstation.search.tree import Tree
+
+_CHUNK_BYTES = 256 * 1024
+_MAX_LINE_CHARS = 8 * 1024 * 1024
+_SHOWN_CHARS = 400
+
+
+class Search(NamedTuple):
+    path: str
+    root: str
+    pattern: str
+    regex: bool
+    case_insensitive: bool
+    glob: str | None
+    context: int
+    max_matches: int
+    max_bytes: int
+    offset: int
+
+
+def search(request: Search, tree: Tree, sieve: Sieve) -> Json:
+    pattern = compile_pattern(request.pattern, regex=request.regex, case_insensitive=request.case_insensitive)
+    counts: Counter[str] = Counter()
+    if os.path.isdir(request.path):
+        folder, paths = request.path, _files(request, tree, counts)
+    else:
+        with reading(request.path):
+            folder, paths = os.path.dirname(request.path), iter([request.path])
+    matches: list[Json] = []
+    result: Json = {"root": show_name(folder), "matches": matches, "truncated": False}
+    room, seen = request.max_bytes, 0
+    try:
+        for path in sieve.candidates(folder, paths, pattern, counts):
+            name = show_name(path[len(folder) :].lstrip("/"))
+            for match in _matches_in(path, pattern, request.context, counts):
+                if (seen := seen + 1) <= request.offset:
+                    continue
+                match = {"file": name, **match}
+                room -= len(compact_json(match).encode())
+                if matches and (room < 0 or len(matches) == request.max_matches):
+                    result["truncated"] = True
+                    break
+                matches.append(match)
+            if result["truncated"]:
+                break
+    except OutOfTime:
+        hint = (
+            "The search ran out of time, so there may be more. Narrow root or glob, or simplify the pattern."
+        )
+        result |= {"truncated": True, "timed_out": True, "hint": hint}
+    if result["truncated"]:
+        result["next_offset"] = request.offset + len(matches)
+    return result | {"files_searched": counts.pop("searched", 0), "skipped": dict(sorted(counts.items()))}
+
+
+def _files(request: Search, tree: Tree, counts: Counter[str]) -> Iterator[str]:
+    wanted = glob_filter(request.glob) if request.glob else None
+    start = len(request.path.rstrip("/")) + 1
+    for path, kind in tree.walk(request.path, request.root, counts):
+        if kind == "dir" or (wanted and not wanted(path[start:], False)):
+            continue
+        if kind == "file":
+            yield path
+        else:
+            counts["symlink" if kind == "symlink" else "special"] += 1
+
+
+def _matches_in(path: str, pattern: Pattern, context: int, counts: Counter[str]) -> Iterator[Json]:
+    reason = "binary"
+    try:
+        with reading(path) as (descriptor, _):
+            if encoding := detect(partial(os.pread, descriptor)):
+                yield from _matches(_blocks(descriptor, encoding, counts), pattern, context)
+                return
+    except (OSError, ToolError):
+        reason = "unreadable"
+    counts.update({reason: 1, "searched": -1})
+
+
+def _blocks(descriptor: int, encoding: Encoding, counts: Counter[str]) -> Iterator[str]:
+    """Whole lines, with LF between them and none after the last."""
+    decoder, rest, mark, overlong = encoding.decoder(), "", "", False
+    for chunk in chunks(descriptor, _CHUNK_BYTES, len(encoding.bom)):
+        text = decoder.decode(chunk)
+        mark = mark or line_break(text)
+        if mark == "\r":
+            text = text.replace("\n", " ").replace("\r", "\n")
+        if "\n" in text:
+            block, _, rest = (rest + text[text.find("\n") if overlong else 0 :]).rpartition("\n")
+            overlong = False
+            yield block.replace("\r\n", "\n").removesuffix("\r") if "\r" in block else block
+        elif len(rest) < _MAX_LINE_CHARS:
+            rest += text
+        elif not overlong:
+            overlong = True
+            counts["ends_of_long_lines"] += 1
+    if rest := rest + decoder.decode(b"", True):
+        yield rest
+
+
+def _matches(blocks: Iterator[str], pattern: Pattern, context: int) -> Iterator[Json]:
+    first = 1  # the number of the block's first line
+    earlier: list[str] = []
+    waiting: list[Json] = []  # for the lines after them, which may be in the next block
+    for block in blocks:
+        lines = block.split("\n") if context else []
+        for match in waiting:
+            match["after"] += map(_cut, lines[: context - len(match["after"])])
+        for index, line in _matching_lines(block, pattern):
+            match = {"line": first + index, **_excerpt(line, pattern)}
+            if context:
+                before = (earlier + lines[max(index - context, 0) : index])[-context:]
+                after = lines[index + 1 : index + 1 + context]
+                match |= {"before": list(map(_cut, before)), "after": list(map(_cut, after))}
+            waiting.append(match)
+            while waiting and len(waiting[0].get("after", ())) == context:
+                yield waiting.pop(0)
+        first += block.count("\n") + 1
+        earlier = (earlier + lines[-context:])[-context:]
+    yield from waiting
+
+
+def _matching_lines(block: str, pattern: Pattern) -> Iterator[tuple[int, str]]:
+    if not pattern.is_literal:
+        lines = block.split("\n")
+        yield from ((index, lines[index]) for index in compress(count(), map(pattern.regex.search, lines)))
+        return
+    index = counted = end = 0
+    while found := pattern.regex.search(block, end):
+        index += block.count("\n", counted, found.start())
+        counted, end = found.start(), block.find("\n", found.end())
+        end = len(block) if end < 0 else end
+        yield index, block[block.rfind("\n", 0, counted) + 1 : end]
+
+
+def _excerpt(line: str, pattern: Pattern) -> Json:
+    if len(line) <= _SHOWN_CHARS or not (found := pattern.regex.search(line)):
+        return {"content": shown(line)}
+    start = max(found.start() - _SHOWN_CHARS // 4, 0)
+    return {"content": shown(line[start : start + _SHOWN_CHARS]), "truncated": True, "line_offset": start}
+
+
+def _cut(line: str) -> str:
+    return shown(line if len(line) <= _SHOWN_CHARS else line[:_SHOWN_CHARS] + "…")

@@ -1,0 +1,107 @@
+"""The entries that tools may show, in a fixed order. Listing and search both walk through here."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from herdr_mcp.policy.secrets import Secrets
+from herdr_mcp.workstation.opening import scanning, type_of
+from herdr_mcp.workstation.search.ignoring import Rules, ignores, rules_above, rules_in
+
+_MAX_ENTRIES_KEPT = 200_000
+_SETTLED_NS = 2_000_000_000  # time stamps are coarse, so a newer one could hide a further change
+
+
+class Entry(NamedTuple):
+    path: str
+    type: str
+
+
+@dataclass(slots=True)
+class _Folder:
+    version: tuple[int, ...] | None
+    types: dict[str, str]
+    judged_by: tuple[str, Rules] | None = None
+    visible: list[Entry] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)  # a reason for each
+
+
+def version_of(status: os.stat_result) -> tuple[int, ...] | None:
+    """Differs after any change. None if it is too soon to rely on that."""
+    if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+        return None
+    return status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
+
+
+def type_of_entry(entry: os.DirEntry[str]) -> str:
+    if entry.is_file(follow_symlinks=False):
+        return "file"
+    return (
+        "dir" if entry.is_dir(follow_symlinks=False) else type_of(entry.stat(follow_symlinks=False).st_mode)
+    )
+
+
+class Tree:
+    """Remembers each folder until it changes, so that a further walk costs one stat per folder."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._folders: dict[str, _Folder] = {}
+        self._entries_kept = 0
+
+    def walk(self, folder: str, root: str, skipped: Counter[str]) -> Iterator[Entry]:
+        """Depth first, by name. Symlinks aren't followed. Raises OSError only for `folder` itself."""
+        stack = [self._enter(folder, root, rules_above(folder, root), skipped)]
+        while stack:
+            entries, rules = stack[-1]
+            for entry in entries:
+                yield entry
+                if entry.type == "dir":
+                    try:
+                        stack.append(self._enter(entry.path, root, rules, skipped))
+                        break
+                    except OSError:
+                        skipped["unreadable"] += 1
+            else:
+                stack.pop()
+
+    def _enter(
+        self, path: str, root: str, inherited: Rules, skipped: Counter[str]
+    ) -> tuple[Iterator[Entry], Rules]:
+        folder = self._scan(path)
+        rules = rules_in(path, folder.types, inherited)
+        if folder.judged_by != (root, rules):
+            folder.judged_by, folder.visible, folder.hidden = None, [], []
+            for name, kind in sorted(folder.types.items()):
+                entry = Entry(f"{path.rstrip('/')}/{name}", kind)
+                if name == ".git":
+                    continue
+                if self._secrets.hides(entry.path, root, is_dir=kind == "dir"):
+                    folder.hidden.append("secret")
+                elif ignores(rules, entry.path, kind == "dir"):
+                    folder.hidden.append("ignored")
+                else:
+                    folder.visible.append(entry)
+            folder.judged_by = root, rules
+        for reason in folder.hidden:
+            skipped[reason] += 1
+        return iter(folder.visible), rules
+
+    def _scan(self, path: str) -> _Folder:
+        version = version_of(os.lstat(path))
+        if version and (known := self._folders.get(path)) and known.version == version:
+            return known
+        folder = _Folder(version, {})
+        with scanning(path) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    folder.types[entry.name] = type_of_entry(entry)
+        self._entries_kept += len(folder.types) + 1
+        if self._entries_kept > _MAX_ENTRIES_KEPT:
+            self._folders, self._entries_kept = {}, 0
+        self._folders[path] = folder
+        return folder

@@ -1,0 +1,1 @@
+"""Applying a change to files all or not at all, and keeping what it replaced."""
