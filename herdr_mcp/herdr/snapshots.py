@@ -1,38 +1,60 @@
 """Reading everything that Herdr holds: in one snapshot if it can, else list by list."""
 
 import asyncio
+import time
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.herdr.client import HerdrClient, HerdrError, HerdrNoAnswer, HerdrUnavailable
 
 READ_TIMEOUT_S = 5.0
+SHUN_AFTER_TIMEOUT_S = 30.0  # while the lists answer, a snapshot that hangs isn't waited for each time
 
 _LISTS = {"workspaces": "workspace.list", "tabs": "tab.list", "panes": "pane.list", "agents": "agent.list"}
 
 
-async def read_snapshot(client: HerdrClient, last: Json) -> tuple[Json, tuple[str, ...]]:
-    """Herdr's snapshot, with warnings if it was pieced together. Raises if the panes can't be read."""
-    try:
-        snapshot = (await client.call("session.snapshot", timeout=READ_TIMEOUT_S)).get("snapshot")
-        if isinstance(snapshot, dict) and isinstance(snapshot.get("panes"), list):
-            return snapshot, ()
-        failure = "it lists no panes"
-    except HerdrUnavailable:
-        raise
-    except HerdrError as error:
-        failure = f"{error.code}: {error.message[:200]}"
-    snapshot = {key: last[key] for key in ("version", "protocol") if key in last}
-    warnings = [f"Herdr's session.snapshot failed ({failure}), so this comes from its list methods."]
-    lists = await asyncio.gather(*(_read_list(client, key) for key in _LISTS))
-    for key, found in zip(_LISTS, lists, strict=True):
-        if not isinstance(found, HerdrError):
-            snapshot[key] = found
-        elif key == "panes" or isinstance(found, HerdrUnavailable):
-            raise found
-        else:
-            snapshot[key] = _still_true(key, last.get(key), snapshot)
-            warnings.append(f"{_LISTS[key]} failed too ({found.code}); the {key} may be out of date.")
-    return snapshot, tuple(warnings)
+class SnapshotReader:
+    def __init__(self, client: HerdrClient) -> None:
+        self._client = client
+        self._last: Json = {}
+        self._failure = ""
+        self._lists_until = 0.0
+
+    async def read(self) -> tuple[Json, tuple[str, ...]]:
+        """Herdr's snapshot, with warnings if it was pieced together. Raises if the panes can't be read."""
+        lists_until, self._lists_until = self._lists_until, 0.0
+        if time.monotonic() >= lists_until:
+            try:
+                self._last = await self._whole()
+                return self._last, ()
+            except HerdrUnavailable:
+                raise
+            except HerdrError as error:
+                self._failure = f"{error.code}: {error.message[:200]}"
+                if error.code == "herdr_timeout":
+                    lists_until = time.monotonic() + SHUN_AFTER_TIMEOUT_S
+        self._last, warnings = await self._from_lists()
+        self._lists_until = lists_until
+        return self._last, warnings
+
+    async def _whole(self) -> Json:
+        snapshot = (await self._client.call("session.snapshot", timeout=READ_TIMEOUT_S)).get("snapshot")
+        if not isinstance(snapshot, dict) or not isinstance(snapshot.get("panes"), list):
+            raise HerdrNoAnswer("herdr_bad_reply", "It lists no panes.")
+        return snapshot
+
+    async def _from_lists(self) -> tuple[Json, tuple[str, ...]]:
+        snapshot = {key: self._last[key] for key in ("version", "protocol") if key in self._last}
+        warnings = [f"Herdr's session.snapshot failed ({self._failure}), so this is from its list methods."]
+        lists = await asyncio.gather(*(_read_list(self._client, key) for key in _LISTS))
+        for key, found in zip(_LISTS, lists, strict=True):
+            if not isinstance(found, HerdrError):
+                snapshot[key] = found
+            elif key == "panes" or isinstance(found, HerdrUnavailable):
+                raise found
+            else:
+                snapshot[key] = _still_true(key, self._last.get(key), snapshot)
+                warnings.append(f"{_LISTS[key]} failed too ({found.code}); the {key} may be out of date.")
+        return snapshot, tuple(warnings)
 
 
 async def _read_list(client: HerdrClient, key: str) -> list[Json] | HerdrError:

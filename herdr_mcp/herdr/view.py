@@ -15,7 +15,7 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.herdr.client import HerdrClient, HerdrError, HerdrUnavailable, find_socket
 from herdr_mcp.herdr.events import Event, EventLog, differences
 from herdr_mcp.herdr.records import Pane, Snapshot, Tab, Workspace, parse_snapshot
-from herdr_mcp.herdr.snapshots import read_snapshot
+from herdr_mcp.herdr.snapshots import SnapshotReader
 from herdr_mcp.herdr.streams import LAYOUT_SUBSCRIPTIONS, Stream, status_subscriptions
 
 FIRST_SNAPSHOT_WAIT_S = 3.0
@@ -50,6 +50,7 @@ class LiveView:
         self.panes: Mapping[str, Pane] = {}
         self.agents: Mapping[str, Pane] = {}  # the panes that hold one
         self.events = EventLog()
+        self._reader = SnapshotReader(self.client)
         self._raw: Json = {}
         self._last_seen: Snapshot | None = None
         self._listeners: list[Listener] = []
@@ -112,7 +113,7 @@ class LiveView:
             await asyncio.wait([self._reading])
         self._reading, self._next_reading = self._next_reading, None
         try:
-            raw, warnings = await read_snapshot(self.client, self._raw)
+            raw, warnings = await self._reader.read()
         except HerdrUnavailable as error:
             self._lose(error.message, keep=False)
         except HerdrError as error:

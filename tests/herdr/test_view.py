@@ -197,6 +197,20 @@ async def test_a_herdr_that_hangs_keeps_its_panes_but_is_not_available(stand_in,
         assert history(view) == ["herdr_unavailable", "herdr_available"]
 
 
+async def test_a_snapshot_that_hangs_is_not_waited_for_again_and_again(home, live_view, monkeypatch):
+    monkeypatch.setattr(snapshots, "READ_TIMEOUT_S", 2)
+    monkeypatch.setattr(snapshots, "SHUN_AFTER_TIMEOUT_S", 3600)
+    with StandInHerdr(home) as herdr:
+        herdr.fail("session.snapshot", "hang")
+        async with live_view() as view:
+            await reaches(view, lambda: view.available)
+            asked = len(herdr.requests("session.snapshot"))
+            pane_id = herdr.open_pane("/usr", shell=False)["pane_id"]
+            await reaches(view, lambda: pane_id in view.panes)
+            assert len(herdr.requests("session.snapshot")) == asked
+            assert "herdr_timeout" in view.warnings[0]
+
+
 async def test_faults_and_replayed_history_never_make_it_spin(stand_in, live_view):
     """An upper bound on requests over the time that passed, so a slow machine can't fail it."""
     workspace_id = stand_in.open_pane("/usr", shell=False)["workspace_id"]

@@ -9,6 +9,7 @@ with herdr_for(home) as herdr:  # before starting the runtime, which takes HERDR
 import json
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,6 +20,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.herdr_standin import INERT
+from tests.support.herdr_standin.detection import KINDS
 from tests.support.home import CHECKOUT, PATIENCE, REAL_HERDR, until
 
 _CONFIG = """\
@@ -82,6 +84,9 @@ class Herdr:
             "PATH": f"{self.bin}:/usr/bin:/bin",  # not the developer's, which may hold a real agent
             **env,
         }
+        for kind in KINDS:
+            if shutil.which(kind, path="/usr/bin:/bin") and not (self.bin / kind).exists():
+                self.install(kind, "#!/bin/sh\nexit 127\n")  # nor one installed for every user
         home.env["HERDR_BIN"] = self.program
 
     def __enter__(self):

@@ -8,7 +8,7 @@ from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.client import HerdrError, request_line
 from herdr_mcp.herdr.program import Printout, ProgramUnavailable
 from herdr_mcp.herdr.schema import ApiSchema, suggest
-from herdr_mcp.herdr.snapshots import read_snapshot
+from herdr_mcp.herdr.snapshots import SnapshotReader
 from herdr_mcp.runtime.catalog.herdr import HerdrCall
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.herdr_limits import Sight, folders_changed, require_narrowable, targets
@@ -44,7 +44,7 @@ async def call_native(
             runtime.policy.require_writable(folder)
 
     if method == "session.snapshot":
-        snapshot, pieced_together = await read_snapshot(view.client, {})
+        snapshot, pieced_together = await SnapshotReader(view.client).read()
         result = {"type": "session_snapshot", "snapshot": snapshot}
         warnings += pieced_together
     else:
