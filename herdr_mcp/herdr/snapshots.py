@@ -43,7 +43,7 @@ class SnapshotReader:
         return snapshot
 
     async def _from_lists(self) -> tuple[Json, tuple[str, ...]]:
-        snapshot = {key: self._last[key] for key in ("version", "protocol") if key in self._last}
+        snapshot: Json = {key: self._last[key] for key in ("version", "protocol") if key in self._last}
         warnings = [f"Herdr's session.snapshot failed ({self._failure}), so this is from its list methods."]
         lists = await asyncio.gather(*(_read_list(self._client, key) for key in _LISTS))
         for key, found in zip(_LISTS, lists, strict=True):
