@@ -1,5 +1,6 @@
 """A scripted Link that sends only what it is told to, so that an edge's costs can be counted exactly."""
 
+import math
 import threading
 from contextlib import suppress
 from queue import Queue
@@ -27,6 +28,7 @@ class ScriptedLink:
         self._key = key
         self._split = split
         self.answer = answer
+        self.longest_text = math.inf  # a longer message goes as bytes
         self.received = Queue()
 
     def __enter__(self):
@@ -48,7 +50,7 @@ class ScriptedLink:
 
     def send(self, text):
         for message in frames.split(text, "key") if self._split else [text]:
-            self.socket.send(message)
+            self.socket.send(message.encode() if len(message) > self.longest_text else message)
 
     def expect(self, kind):
         frame = self.received.get(timeout=PATIENCE)

@@ -192,7 +192,7 @@ def test_a_socket_handles_messages_in_order_and_reports_its_close(worker):
     assert ask(worker, "report")["sockets"] == 0
 
 
-@pytest.mark.parametrize(("message", "code"), [("close", 4001), (b"bytes", 1003)])
+@pytest.mark.parametrize(("message", "code"), [("close", 4001), (b"close", 4001), (b"\xff", 1007)])
 def test_the_edge_can_close_a_socket(worker, message, code):
     with link(worker) as socket:
         socket.recv(PATIENCE)

@@ -44,11 +44,10 @@ async def _take_body(edge: Edge, incoming: Any, request: Request) -> Response | 
 
 def _cancel_on_abort(signal: Any, task: "asyncio.Task[Any]") -> Callable[..., None]:
     """Returns the function that stops listening."""
-    listener = create_proxy(lambda _event: task.cancel())
-    signal.addEventListener("abort", listener)
+    listener = signal.onabort = create_proxy(lambda _event: task.cancel())
 
     def stop(*_: object) -> None:
-        signal.removeEventListener("abort", listener)
+        signal.onabort = None
         listener.destroy()
 
     return stop
@@ -112,15 +111,19 @@ class Gateway:
         edge.links.opened(socket)
         return JsResponse.new(None, status=101, webSocket=theirs)
 
-    async def received(self, websocket: Any, message: object) -> None:
+    async def received(self, websocket: Any, message: Any) -> None:
         socket = self._host.link_sockets.find(websocket)
         if self._edge is None:
             socket.close(1011, "the edge can't start")
-        elif not isinstance(message, str):
-            socket.close(1003, "frames are text")
-        else:
-            async with socket.turn:
-                await self._edge.links.received(socket, message)
+            return
+        try:
+            # Long frames are best sent as bytes: text takes 13 ms a megabyte to enter Python.
+            text = message if isinstance(message, str) else message.to_bytes().decode()
+        except UnicodeDecodeError:
+            socket.close(1007, "frames are UTF-8")
+            return
+        async with socket.turn:
+            await self._edge.links.received(socket, text)
 
     async def closed(self, websocket: Any) -> None:
         socket = self._host.link_sockets.find(websocket)
