@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pyodide.ffi import to_js
+from pyodide.ffi import jsnull, to_js
 
 from hosting.convert import plain_from_js
 
@@ -51,7 +51,8 @@ class BucketBlobs:
 
     async def get(self, key: str) -> bytes | None:
         found = await self._bucket.get(key)
-        return (await found.arrayBuffer()).to_bytes() if found else None
+        # Not `if found`: Pyodide takes anything whose `size` is 0 for false.
+        return None if found is jsnull else (await found.arrayBuffer()).to_bytes()
 
     async def delete(self, key: str) -> None:
         await self._bucket.delete(key)
