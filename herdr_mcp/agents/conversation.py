@@ -1,0 +1,227 @@
+"""The nine conversational tools. Every result has a `text` to be read aloud."""
+
+import os
+import time
+from dataclasses import replace
+
+from herdr_mcp.agents import matching, sessions, speech
+from herdr_mcp.agents.launching import Launch
+from herdr_mcp.agents.matching import Profile
+from herdr_mcp.agents.roster import ambiguous
+from herdr_mcp.agents.screens import last_words
+from herdr_mcp.agents.service import Agents
+from herdr_mcp.agents.sessions import SESSION_ID, Session
+from herdr_mcp.agents.tasks.evidence import question_on
+from herdr_mcp.agents.tasks.machine import AT_REST
+from herdr_mcp.agents.tasks.task import Task, now_ms
+from herdr_mcp.agents.text import MAX_MESSAGE_CHARS, inert, shorten, typeable
+from herdr_mcp.agents.transcripts import FORMATS
+from herdr_mcp.agents.transcripts.turns import latest_turn
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.core.call import Call
+from herdr_mcp.herdr.records import Pane
+
+RECENT_MS = 6 * 3_600_000
+MAX_LISTED = 100
+MAX_LISTED_CLOSED = 10
+_PROGRESS_EVERY_S = 15.0
+
+
+class Conversation:
+    def __init__(self, agents: Agents) -> None:
+        self._agents = agents
+        self._roster = agents.roster
+
+    async def overview(self, call: Call, query: str | None) -> Json:
+        live = await self._roster.live(call.caller)
+        query = (query or "").strip()
+        closed = await self._roster.closed(call.caller, live, on_disk=bool(query))
+        if query:
+            live, closed = matching.search(live, query), matching.search(closed, query)
+        else:
+            since = now_ms() - RECENT_MS
+            live = [p for p in live if p.state in ("working", "blocked", "starting") or p.active_ms >= since]
+            closed = [profile for profile in closed if profile.active_ms >= since]
+        nothing = (
+            f"No agent matches {shorten(query, 100)}."
+            if query
+            else "No agent is busy, waiting or recently active."
+        )
+        spoken = live + closed if query else live
+        cut = len(live) > MAX_LISTED or len(closed) > MAX_LISTED_CLOSED
+        return {
+            "text": speech.overview(spoken) if spoken else nothing,
+            "agents": list(map(speech.card, live[:MAX_LISTED])),
+            "closed": list(map(speech.card, closed[:MAX_LISTED_CLOSED])),
+        } | ({"truncated": True, "hint": "Narrow it with query."} if cut else {})
+
+    async def get(self, call: Call, agent: str) -> Json:
+        return await self._standing(*await self._resolve(call, agent))
+
+    async def watch(self, call: Call, agent: str) -> Json:
+        until = self._begin(call, "Watching the agent.")
+        profile, pane = await self._resolve(call, agent)
+        still = self._agents.tracker.presence.mark(pane.terminal_id).still_s >= self._agents.settings.settle
+        if profile.state in AT_REST and still and not self._agents.dispatcher.under_way(pane.terminal_id):
+            return await self._standing(profile, pane)
+        task = await self._agents.dispatcher.adopt(call, pane, title=profile.title)
+        return await self._outcome(call, task, until)
+
+    async def prompt(self, call: Call, agent: str, text: str) -> Json:
+        until = self._begin(call, "Passing that on.")
+        profile, pane = await self._resolve(call, agent)
+        if pane.agent_status == "blocked" or await self._agents.keyboard.dialog(pane):
+            task = await self._agents.control.answer(call, pane, text, profile.title)
+        else:
+            task = await self._agents.dispatcher.submit(
+                call, pane, text, title=profile.title if profile.titled else None
+            )
+        return await self._outcome(call, task, until)
+
+    async def answer(self, call: Call, agent: str, *, allow: bool) -> Json:
+        until = self._begin(call, "Allowing it." if allow else "Refusing it.")
+        profile, pane = await self._resolve(call, agent)
+        result = await self._outcome(
+            call, await self._agents.control.answer(call, pane, allow, profile.title), until
+        )
+        return result | {"text": f"{'Allowed' if allow else 'Refused'}. {result['text']}"}
+
+    async def start(
+        self, call: Call, prompt: str, kind: str, folder: str | None, workspace: str | None
+    ) -> Json:
+        until = self._begin(call, "Starting an agent.")
+        return await self._outcome(
+            call, await self._agents.start(call, prompt, kind, folder, workspace), until
+        )
+
+    async def stop(self, call: Call, agent: str) -> Json:
+        profile, pane = await self._resolve(call, agent)
+        stopped = await self._agents.control.stop(call, pane)
+        said = {
+            True: "was interrupted, and is still open",
+            False: "was told to stop, but still seems busy",
+            None: "wasn't in a turn, so nothing was sent",
+        }
+        card = speech.card(replace(profile, state="idle") if stopped else profile)
+        return {"text": f"{speech.name(profile)} {said[stopped]}.", **card, "stopped": bool(stopped)}
+
+    async def close(self, call: Call, agent: str) -> Json:
+        _, pane = await self._resolve(call, agent)
+        profile = await self._agents.closer.close(call, pane)
+        resumable = profile.session_id and profile.kind in FORMATS
+        later = "It can be resumed." if resumable else "Its session isn't known, so I can't resume it."
+        return {
+            "text": f"Closed {speech.name(profile)}. {later}",
+            **speech.card(replace(profile, state="closed")),
+        }
+
+    async def resume(self, call: Call, session: str, prompt: str | None) -> Json:
+        until = self._begin(call, "Resuming the agent.")
+        prompt = typeable(prompt, "prompt") if prompt and prompt.strip() else None
+        session = session.strip()
+        live = await self._roster.live(call.caller)
+        if already := next((profile for profile in live if profile.session_id == session), None):
+            if prompt:
+                return await self.prompt(call, session, prompt)
+            return {"text": f"It is open already. {speech.standing(already)}", **speech.card(already)}
+        past = await self._past(call, session, live)
+        task = await self._agents.launcher.launch(call, self._resumption(past, prompt))
+        result = await self._outcome(call, task, until)
+        if prompt is None and result["state"] == "done":
+            return result | {"text": f"{speech.name(past)} is back, and ready.", "state": "idle"}
+        return result
+
+    async def _past(self, call: Call, session: str, live: list[Profile]) -> Profile:
+        if found := await self._roster.past(call.caller, session):
+            return found
+        fitting = matching.resolve(await self._roster.closed(call.caller, live, on_disk=True), session)
+        if len(fitting) > 1:
+            raise ambiguous(fitting)
+        if not fitting:
+            hint = "list_herdr_agents with a query finds closed sessions."
+            raise ToolError(
+                "session_not_found", f"There is no closed session {shorten(session, 100)}.", hint=hint
+            )
+        return fitting[0]
+
+    def _resumption(self, past: Profile, prompt: str | None) -> Launch:
+        if past.kind not in FORMATS or not past.session_id or not SESSION_ID.fullmatch(past.session_id):
+            raise ToolError("unsupported_provider", f"I can't resume a {past.kind} session.")
+        if not past.cwd or not os.path.isabs(past.cwd) or not os.path.isdir(past.cwd):
+            raise ToolError(
+                "folder_not_found", f"The folder that it ran in, {past.cwd or 'unknown'}, is gone."
+            )
+        self._agents.policy.require_writable(past.cwd)
+        arguments = FORMATS[past.kind].resume_arguments(past.session_id, past.transcript)
+        return Launch(
+            past.kind, past.cwd, prompt, arguments=arguments, session_id=past.session_id, title=past.title
+        )
+
+    def _begin(self, call: Call, progress: str) -> float:
+        """When the watch window ends."""
+        call.progress(progress)
+        self._agents.callbacks.check(call)
+        return time.monotonic() + self._agents.settings.watch_window
+
+    async def _resolve(self, call: Call, agent: str) -> tuple[Profile, Pane]:
+        profile, pane = await self._roster.resolve(call.caller, agent)
+        call.target = pane.pane_id
+        return profile, pane
+
+    async def _standing(self, profile: Profile, pane: Pane) -> Json:
+        screen = await self._agents.keyboard.screen(pane)
+        if question := question_on(screen, pane.agent_status):
+            asked = {
+                "question": question.text,
+                "question_kind": question.kind,
+                "options": list(question.options),
+            }
+            card = speech.card(replace(profile, state="blocked"))
+            return {"text": speech.asking(speech.name(profile), question), **card, **asked}
+        turn = await sessions.read(Session(profile.kind, profile.session_id, profile.transcript), latest_turn)
+        message = turn.message if turn else last_words(screen)
+        # A prompt that has just been typed isn't in the transcript yet; what is there is the turn before.
+        unanswered = any(task.state == "submitted" and not task.turns_ahead for task in self._tasks(pane))
+        if not message or unanswered or (profile.state == "working" and turn and turn.ending):
+            return {"text": speech.standing(profile), **speech.card(profile), "last_message": None}
+        message = shorten(inert(message), MAX_MESSAGE_CHARS)
+        text = f"{speech.standing(profile)} It last said: {speech.spoken(message)}"
+        return {"text": text, **speech.card(profile), "last_message": message}
+
+    def _tasks(self, pane: Pane) -> list[Task]:
+        return self._agents.dispatcher.under_way(pane.terminal_id)
+
+    async def _outcome(self, call: Call, task: Task, until: float) -> Json:
+        """Wait for the task to settle. If it doesn't in time, the webhook gets what this would have said."""
+        store = self._agents.store
+
+        def current() -> Task:
+            return store.get(task.task_id) or task
+
+        with self._agents.callbacks.promised(call, task) as promise:
+            while (left := min(until - time.monotonic(), call.seconds_left())) > 0:
+                if await store.wait(lambda: current().settled, min(left, _PROGRESS_EVERY_S)):
+                    break
+                if left > _PROGRESS_EVERY_S:
+                    call.progress("Still working.")
+            result = self._report(current(), promised=call.callback is not None)
+            promise.kept = result["state"] not in ("working", "starting")
+        return result
+
+    def _report(self, task: Task, *, promised: bool) -> Json:
+        known = Profile(title=task.title, kind=task.agent, state="", cwd=task.cwd, session_id=task.session_id)
+        card = speech.card(replace(known, pane_id=task.pane_id)) | {"task_id": task.task_id}
+        if workspace := self._agents.view.workspaces.get(task.workspace_id):
+            card["workspace"] = workspace.label
+        if not task.settled:
+            later = "I'll report back when it settles." if promised else "Ask again in a while."
+            state = "starting" if task.launching else "working"
+            return {"text": f"{speech.name(known)} is still working. {later}", **card, "state": state}
+        shown = ("last_message", "question", "question_kind", "options", "reason", "truncated")
+        details = {key: value for key, value in task.to_json().items() if key in shown and value}
+        return {
+            "text": speech.outcome(task, task.title),
+            **card,
+            "state": speech.settled_state(task),
+            **details,
+        }

@@ -1,0 +1,1 @@
+"""Results that outlive the call: webhooks and MCP Events, through one durable outbox."""

@@ -1,0 +1,146 @@
+"""Deliveries that are owed. Each is tried until it is taken, refused for good, or out of time."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from herdr_mcp.agents.notify.posting import Destination, signed_headers
+from herdr_mcp.agents.tasks.task import now_ms
+from herdr_mcp.core.logs import get_logger
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.net.failures import Kind, NetError, retry_after_seconds
+
+log = get_logger("agents")
+
+# Ten attempts in all, which span about three hours.
+RETRY_DELAYS_S = (1, 3, 9, 27, 81, 243, 729, 2187, 6561)
+MAX_PENDING_PER_CALLER = 1000
+_MAX_AT_ONCE = 8
+_MAX_RETRY_AFTER_S = 3600
+_LONGEST_SLEEP_S = 60.0  # the event loop's clock stops while the computer sleeps
+_FINAL_STATUSES = (410, 413)
+
+
+class Delivery(NamedTuple):
+    id: str
+    caller_id: str
+    remote: bool
+    url: str
+    body: str
+    expires_ms: int
+    token: str | None = None  # a webhook's bearer
+    subscription_id: str | None = None  # an event's, whose secret signs it
+
+
+class Outbox:
+    def __init__(
+        self, settings: Settings, database: sqlite3.Connection, clock: Callable[[], int] = now_ms
+    ) -> None:
+        self.clock = clock
+        self._settings = settings
+        self._database = database
+        self._woken = asyncio.Event()
+        self._sending: dict[str, asyncio.Task[None]] = {}
+        self._edge_heard = False
+
+    def add(self, delivery: Delivery) -> None:
+        self._database.execute(
+            f"INSERT OR IGNORE INTO outbox ({', '.join(Delivery._fields)}, attempts, due_ms) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
+            (*delivery, self.clock()),
+        )
+        self._database.execute(
+            "DELETE FROM outbox WHERE rowid IN "
+            "(SELECT rowid FROM outbox WHERE caller_id = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+            (delivery.caller_id, MAX_PENDING_PER_CALLER),
+        )
+        self._woken.set()
+
+    def edge_contact(self, in_touch: bool) -> None:
+        """Out of touch with the edge, we can't know that a connector still stands, so its deliveries wait."""
+        self._edge_heard = in_touch
+        self._woken.set()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                self._woken.clear()
+                try:
+                    pause = self.send_due()
+                except sqlite3.Error as error:
+                    log.warning("the outbox can't be used", cause=error)
+                    pause = _LONGEST_SLEEP_S
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(pause):
+                        await self._woken.wait()
+        finally:
+            for sending in self._sending.values():
+                sending.cancel()
+            await self.sent()
+
+    def send_due(self) -> float | None:
+        """Begin what is due, and say how many seconds it is until more will be."""
+        now = self.clock()
+        self._database.execute("DELETE FROM outbox WHERE expires_ms <= ?", (now,))
+        query = "SELECT id, due_ms FROM outbox WHERE NOT remote OR ? ORDER BY due_ms, rowid LIMIT ?"
+        for row in self._database.execute(query, (self._edge_heard, 2 * _MAX_AT_ONCE)).fetchall():
+            if row["due_ms"] > now:
+                return min(float(row["due_ms"] - now) / 1000, _LONGEST_SLEEP_S)
+            if row["id"] not in self._sending and len(self._sending) < _MAX_AT_ONCE:
+                self._sending[row["id"]] = asyncio.create_task(self._attempt(row["id"]))
+        return None
+
+    async def sent(self) -> None:
+        """Wait for the attempts that are under way."""
+        await asyncio.gather(*self._sending.values(), return_exceptions=True)
+
+    async def _attempt(self, delivery_id: str) -> None:
+        try:
+            row = self._database.execute("SELECT * FROM outbox WHERE id = ?", (delivery_id,)).fetchone()
+            if row is None:
+                return
+            retry_after = await self._post(row)
+            if retry_after is None or row["attempts"] >= len(RETRY_DELAYS_S):
+                self._database.execute("DELETE FROM outbox WHERE id = ?", (delivery_id,))
+            else:
+                delay = max(RETRY_DELAYS_S[row["attempts"]], min(retry_after, _MAX_RETRY_AFTER_S))
+                query = "UPDATE outbox SET attempts = attempts + 1, due_ms = ? WHERE id = ?"
+                self._database.execute(query, (self.clock() + int(delay * 1000), delivery_id))
+        except Exception:
+            log.exception("a delivery could not be recorded", delivery_id=delivery_id)
+            await asyncio.sleep(_LONGEST_SLEEP_S)  # or it would be sent again at once, and again
+        finally:
+            del self._sending[delivery_id]
+            self._woken.set()
+
+    async def _post(self, row: sqlite3.Row) -> float | None:
+        """The seconds that the receiver asked us to wait, or 0; None if there is to be no next attempt."""
+        if (headers := self._headers(row)) is None:
+            return None
+        about = {"delivery_id": row["id"], "attempt": row["attempts"] + 1}
+        try:
+            response = await Destination(row["url"], row["remote"]).post(self._settings, headers, row["body"])
+        except NetError as error:
+            if error.kind == Kind.TOO_LARGE and 200 <= (error.status or 0) < 300:
+                return None
+            log.warning("a result was not delivered", cause=error.message, **about)
+            return None if error.kind == Kind.ADDRESS else 0
+        if 200 <= response.status < 300:
+            return None
+        log.warning("a result was refused", status=response.status, **about)
+        if response.status in _FINAL_STATUSES:
+            return None
+        return retry_after_seconds(response.headers.get("retry-after")) or 0
+
+    def _headers(self, row: sqlite3.Row) -> dict[str, str] | None:
+        if row["subscription_id"] is None:
+            bearer = {"authorization": f"Bearer {row['token']}"} if row["token"] else {}
+            return {"webhook-id": row["id"], "x-delivery-id": row["id"], **bearer}
+        now = self.clock()
+        query = "SELECT * FROM subscriptions WHERE id = ? AND expires_ms > ?"
+        if (found := self._database.execute(query, (row["subscription_id"], now)).fetchone()) is None:
+            return None
+        secrets = [found["secret"], *([found["old_secret"]] if now < found["old_secret_until_ms"] else [])]
+        return signed_headers(found["id"], secrets, row["id"], row["body"], now)

@@ -1,0 +1,78 @@
+"""What we remember of tabs that we opened and sessions that we closed."""
+
+import sqlite3
+from typing import NamedTuple
+
+from herdr_mcp.agents.database import storable
+from herdr_mcp.agents.matching import Profile
+from herdr_mcp.herdr.records import Pane
+
+KEPT_CLOSED_MS = 90 * 86_400_000
+MAX_CLOSED = 500
+
+
+class OwnTab(NamedTuple):
+    terminal_id: str  # a restarted Herdr reuses tab and pane ids, but never this
+    tab_id: str
+    kind: str
+    session_id: str | None
+    seq: int | None = None  # Herdr's state_change_seq when it came to rest
+    resting_since_ms: int | None = None
+
+
+class OwnTabs:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        rows = database.execute(f"SELECT {', '.join(OwnTab._fields)} FROM own_tabs")
+        self.all = {row["terminal_id"]: OwnTab(*row) for row in rows}
+
+    def save(self, tab: OwnTab) -> None:
+        if self.all.get(tab.terminal_id) != tab:
+            query = f"INSERT OR REPLACE INTO own_tabs ({', '.join(OwnTab._fields)}) VALUES (?, ?, ?, ?, ?, ?)"
+            self._database.execute(query, tab)
+            self.all[tab.terminal_id] = tab
+
+    def forget(self, terminal_id: str) -> None:
+        self._database.execute("DELETE FROM own_tabs WHERE terminal_id = ?", (terminal_id,))
+        self.all.pop(terminal_id, None)
+
+    def launched_as(self, pane: Pane) -> str | None:
+        tab = self.all.get(pane.terminal_id)
+        return tab.session_id if tab and pane.agent in (tab.kind, None) else None
+
+
+class ClosedSessions:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def add(self, profile: Profile, now: int) -> None:
+        if profile.session_id:
+            texts = map(
+                storable, (profile.session_id, profile.kind, profile.cwd, profile.title, profile.transcript)
+            )
+            self._database.execute(
+                "INSERT OR REPLACE INTO closed_sessions "
+                "(session_id, kind, cwd, title, transcript, closed_ms) VALUES (?, ?, ?, ?, ?, ?)",
+                (*texts, now),
+            )
+
+    def all(self) -> list[Profile]:
+        return [
+            Profile(
+                title=row["title"],
+                kind=row["kind"],
+                state="closed",
+                cwd=row["cwd"],
+                session_id=row["session_id"],
+                transcript=row["transcript"],
+                active_ms=row["closed_ms"],
+            )
+            for row in self._database.execute("SELECT * FROM closed_sessions ORDER BY closed_ms DESC")
+        ]
+
+    def prune(self, now: int) -> None:
+        self._database.execute(
+            """DELETE FROM closed_sessions WHERE closed_ms < ?
+               OR rowid IN (SELECT rowid FROM closed_sessions ORDER BY closed_ms DESC LIMIT -1 OFFSET ?)""",
+            (now - KEPT_CLOSED_MS, MAX_CLOSED),
+        )

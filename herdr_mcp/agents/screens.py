@@ -1,0 +1,35 @@
+"""An agent's last words as its screen shows them, for when there is no transcript to read."""
+
+import re
+
+from herdr_mcp.agents.dialogs import screen_lines
+
+_KEPT_LINES = 40
+_INPUT_BOX_LINES = 8
+_INPUT_ROW = re.compile(r" *[❯›>]( |$)")
+_DECORATION = re.compile(r"[\s─━╌═╭╮╰╯│]*")
+
+
+def last_words(screen: str) -> str | None:
+    """What stands between the last prompt and the input box."""
+    lines = screen_lines(screen)
+    prompts = [at for at, line in enumerate(lines) if _INPUT_ROW.match(line)]
+    if prompts and _is_input_box(lines, prompts[-1]):
+        lines = lines[: prompts.pop()]
+    start = prompts[-1] + 1 if prompts else 0
+    return _joined(lines[start:])
+
+
+def bottom_of(screen: str, count: int = 15) -> str | None:
+    return _joined([line for line in screen_lines(screen) if line][-count:])
+
+
+def _is_input_box(lines: list[str], at: int) -> bool:
+    """An echoed prompt looks the same, but has text and no border above it."""
+    framed = at > 0 and bool(lines[at - 1]) and bool(_DECORATION.fullmatch(lines[at - 1]))
+    return len(lines) - at <= _INPUT_BOX_LINES and (framed or len(lines[at].strip()) == 1 or "›" in lines[at])
+
+
+def _joined(lines: list[str]) -> str | None:
+    kept = [line.strip().removeprefix("⏺ ").removeprefix("● ") for line in lines]
+    return "\n".join([line for line in kept if not _DECORATION.fullmatch(line)][-_KEPT_LINES:]) or None

@@ -1,0 +1,170 @@
+"""Everything about agents, put together. Other features get this object from the runtime."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+
+from herdr_mcp.agents.closing import Closer
+from herdr_mcp.agents.control import Control
+from herdr_mcp.agents.database import open_agents_database, storable
+from herdr_mcp.agents.folders import Folders
+from herdr_mcp.agents.keyboard import Keyboard
+from herdr_mcp.agents.launching import Launch, Launcher
+from herdr_mcp.agents.notify.callbacks import Callbacks
+from herdr_mcp.agents.notify.outbox import Outbox
+from herdr_mcp.agents.notify.subscriptions import Subscriptions
+from herdr_mcp.agents.records import ClosedSessions, OwnTabs
+from herdr_mcp.agents.roster import Roster
+from herdr_mcp.agents.sessions import Sessions
+from herdr_mcp.agents.tasks import machine
+from herdr_mcp.agents.tasks.advisory import Advisor
+from herdr_mcp.agents.tasks.dispatch import Dispatcher
+from herdr_mcp.agents.tasks.inbox import Inbox
+from herdr_mcp.agents.tasks.store import TaskStore
+from herdr_mcp.agents.tasks.task import Task, now_ms
+from herdr_mcp.agents.tasks.tracker import Tracker
+from herdr_mcp.agents.text import typeable
+from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.core.call import Call
+from herdr_mcp.core.database import transaction
+from herdr_mcp.core.logs import get_logger
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.herdr.view import LiveView
+from herdr_mcp.policy.gates import Policy
+
+log = get_logger("agents")
+
+MAX_UNACKNOWLEDGED = 200
+_TIDY_EVERY_S = 30.0
+_PRUNE_EVERY_MS = 3_600_000
+_OWED_TO_CALLERS = ("callbacks", "subscriptions", "outbox")
+
+
+class Agents:
+    def __init__(
+        self, settings: Settings, view: LiveView, policy: Policy, database: sqlite3.Connection
+    ) -> None:
+        # Given a workspace id, the browser conversation that a task dispatched now belongs to.
+        self.default_session_ref: Callable[[str], str | None] | None = None
+        self.settings = settings
+        self.view = view
+        self.policy = policy
+        self._database = database
+        self.store = store = TaskStore(database)
+        self.keyboard = keyboard = Keyboard(view)
+        own_tabs, self._closed = OwnTabs(database), ClosedSessions(database)
+        sessions = Sessions(view.client, own_tabs.launched_as)
+        self.tracker = tracker = Tracker(view, store, keyboard, sessions, settings.settle)
+        self.dispatcher = Dispatcher(policy, store, tracker, keyboard, sessions)
+        self.dispatcher.session_ref_for = self._session_ref_for
+        self.control = Control(policy, store, tracker, self.dispatcher, keyboard)
+        self.launcher = Launcher(settings, view, store, tracker, self.dispatcher, own_tabs)
+        self.roster = Roster(view, policy, store, tracker, sessions, self._closed)
+        self.closer = Closer(
+            settings, view, policy, store, tracker, keyboard, self.roster, own_tabs, self._closed
+        )
+        self.inbox = Inbox(policy, store)
+        self.advisor = Advisor(settings)
+        self.outbox = Outbox(settings, database)
+        self.callbacks = Callbacks(settings, database, store, self.outbox)
+        self.subscriptions = Subscriptions(settings, policy, database, self.outbox)
+        store.on_settled += [self.callbacks.settled, self.subscriptions.settled]
+
+    def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
+        """Call `listener` after any change to a task. Returns the way to stop."""
+        return self.store.subscribe(listener)
+
+    def unacknowledged(self) -> list[Json]:
+        """Those under way too, oldest first."""
+        return [task.to_json() for task in self.store.unacknowledged(MAX_UNACKNOWLEDGED)]
+
+    def acknowledge(
+        self, caller: Caller, task_ids: list[str], revisions: dict[str, int] | None = None
+    ) -> Json:
+        return self.inbox.acknowledge(caller, task_ids, revisions or {})
+
+    async def steer(self, call: Call, pane_id: str, text: str, terminal_id: str | None = None) -> Json:
+        """Add to a running turn; with none, nothing is sent."""
+        pane = await self.roster.target(call.caller, pane_id)
+        if terminal_id not in (None, pane.terminal_id):
+            raise ToolError("stale_target", "That pane id now belongs to another terminal.")
+        call.target = pane.pane_id
+        await self.dispatcher.steer(call, pane, text)
+        return {"steered": True, "pane_id": pane.pane_id}
+
+    async def start(
+        self,
+        call: Call,
+        prompt: str,
+        kind: str,
+        folder: str | None,
+        workspace: str | None,
+        ref: str | None = None,
+    ) -> Task:
+        prompt = typeable(prompt, "prompt")
+        await self.view.require()
+        cwd = await asyncio.to_thread(Folders(self.policy, call.caller, self.settings.code_dir).find, folder)
+        self.policy.require_writable(cwd)
+        return await self.launcher.launch(
+            call, Launch(kind, cwd, prompt, workspace, session_ref=ref).as_new_session()
+        )
+
+    def revoked(self, caller_ids: list[str]) -> None:
+        """Nothing more is sent to them, or typed for them."""
+        ended = set(caller_ids) - self.subscriptions.ended_callers
+        if not ended:
+            return
+        with transaction(self._database):
+            for table in _OWED_TO_CALLERS:
+                query = f"DELETE FROM {table} WHERE caller_id = ?"
+                self._database.executemany(query, [(storable(caller_id),) for caller_id in ended])
+        self.subscriptions.ended_callers |= ended
+        for task in list(self.store.followed.values()):
+            if task.launching and task.caller_id in ended:
+                self.store.save(machine.ended(task, "failed", "not_sent"))
+
+    async def keep_tidy(self) -> None:
+        pause = min(_TIDY_EVERY_S, max(self.settings.close_after_hours * 3600 / 4, 0.1))
+        pruned_ms = 0
+        while True:
+            now = now_ms()
+            try:
+                if now - pruned_ms > _PRUNE_EVERY_MS:
+                    pruned_ms = now
+                    self._prune(now)
+                await self.closer.close_finished(now)
+            except sqlite3.Error as error:
+                log.warning("finished agents could not be tidied away", cause=error)
+            await asyncio.sleep(pause if self.settings.close_after_hours else _TIDY_EVERY_S)
+
+    def _prune(self, now: int) -> None:
+        self.store.prune(now)
+        self._closed.prune(now)
+        for table in _OWED_TO_CALLERS:
+            self._database.execute(f"DELETE FROM {table} WHERE expires_ms <= ?", (now,))
+
+    def _session_ref_for(self, call: Call, workspace_id: str) -> str | None:
+        from_the_panel = (call.caller.via, call.caller.id) == ("browser", "extension")
+        return (
+            self.default_session_ref(workspace_id)
+            if self.default_session_ref and not from_the_panel
+            else None
+        )
+
+
+@asynccontextmanager
+async def run_agents(settings: Settings, view: LiveView, policy: Policy) -> AsyncIterator[Agents]:
+    with closing(open_agents_database(settings.home)) as database:
+        agents = Agents(settings, view, policy, database)
+        agents.callbacks.catch_up()
+        agents.tracker.start(agents.dispatcher.deliver)
+        background = [asyncio.create_task(agents.outbox.run()), asyncio.create_task(agents.keep_tidy())]
+        try:
+            yield agents
+        finally:
+            agents.advisor.close()
+            for job in background:
+                job.cancel()
+            await asyncio.gather(agents.tracker.stop(), *background, return_exceptions=True)

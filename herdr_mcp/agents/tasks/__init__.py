@@ -1,0 +1,1 @@
+"""Following a prompt from the keyboard to the inbox."""

@@ -1,0 +1,187 @@
+"""Turning a prompt into a task. It is written down first and typed once, never again."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from herdr_mcp.agents.keyboard import Keyboard
+from herdr_mcp.agents.matching import untitled
+from herdr_mcp.agents.sessions import Session, Sessions
+from herdr_mcp.agents.tasks import machine
+from herdr_mcp.agents.tasks.evidence import question_on
+from herdr_mcp.agents.tasks.store import TaskStore
+from herdr_mcp.agents.tasks.task import Task, new_task_id, now_ms
+from herdr_mcp.agents.tasks.tracker import Tracker
+from herdr_mcp.agents.text import headline, typeable
+from herdr_mcp.contract.results import ToolError
+from herdr_mcp.core.call import Call
+from herdr_mcp.herdr.client import HerdrError
+from herdr_mcp.herdr.records import Pane
+from herdr_mcp.policy.gates import Policy
+
+MAX_TASKS_PER_PANE = 20
+MAX_REF_CHARS = 256
+_TAKE_INPUT_MID_TURN = ("claude", "codex", "pi")
+
+
+class Dispatcher:
+    def __init__(
+        self, policy: Policy, store: TaskStore, tracker: Tracker, keyboard: Keyboard, sessions: Sessions
+    ) -> None:
+        self.session_ref_for: Callable[[Call, str], str | None] = lambda _call, _workspace_id: None
+        self._policy = policy
+        self._store = store
+        self._tracker = tracker
+        self._keyboard = keyboard
+        self._sessions = sessions
+
+    def draft(self, call: Call, pane: Pane, prompt: str | None, session_ref: str | None = None) -> Task:
+        if len(session_ref or "") > MAX_REF_CHARS:
+            raise ToolError("invalid_params", f"browser_session_ref is over {MAX_REF_CHARS} characters.")
+        return Task(
+            task_id=new_task_id(),
+            caller_id=call.caller.id,
+            pane_id=pane.pane_id,
+            terminal_id=pane.terminal_id,
+            workspace_id=pane.workspace_id,
+            agent=pane.agent or "",
+            cwd=pane.cwd,
+            title=headline(prompt or pane.title or untitled(pane.agent or "")),
+            prompt=prompt,
+            idempotency_key=call.idempotency_key,
+            browser_session_ref=session_ref or self.session_ref_for(call, pane.workspace_id),
+            created_ms=now_ms(),
+            seq=pane.state_change_seq,
+        )
+
+    def under_way(self, terminal_id: str) -> list[Task]:
+        return [task for task in self._store.on_terminal(terminal_id) if task.under_way]
+
+    async def submit(
+        self, call: Call, target: Pane, text: str, session_ref: str | None = None, *, title: str | None = None
+    ) -> Task:
+        prompt = typeable(text)
+        self._policy.require_writable(target.cwd)
+        async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
+            if pane.agent_status in machine.AT_REST:
+                # The next turn would hide the end of the last, so that one needn't settle first.
+                await self._tracker.look(pane.terminal_id, settle_s=0)
+            earlier = self.under_way(pane.terminal_id)
+            session = await self._sessions.of_pane(pane)
+            await self._require_input_box(pane)
+            if len(earlier) >= MAX_TASKS_PER_PANE or any(task.launching for task in earlier):
+                message = "The agent has yet to take the prompts it was given. Nothing was sent."
+                raise ToolError("agent_not_ready", message, retryable=True)
+            task = _about_to_send(self.draft(call, pane, prompt, session_ref), pane, session, earlier)
+            task = self._store.save(replace(task, title=title or task.title))
+            call.acting()
+            try:
+                await self._keyboard.prompt(pane, prompt)
+            except HerdrError as error:
+                if error.may_have_run:
+                    raise _unconfirmed(task, error) from None
+                self._store.withdraw(task)
+                call.acted = False
+                raise
+            finally:
+                self._tracker.typed_into(pane.terminal_id)
+        return self._store.get(task.task_id) or task
+
+    async def deliver(self, task: Task) -> None:
+        """Give a newly started agent its first prompt."""
+        pane = await self._keyboard.agent(task.terminal_id)
+        session = await self._sessions.of_pane(pane)
+        if pane.launch_pending or self._store.get(task.task_id) != task:
+            return
+        if task.prompt is None:
+            self._store.save(machine.ended(task, "completed"))
+            return
+        try:
+            self._policy.require_writable(task.cwd)  # the runtime may have restarted with new limits
+        except ToolError as refusal:
+            self._store.save(machine.ended(task, "failed", "not_sent", refusal.message))
+            return
+        sent = self._store.save(_about_to_send(replace(task, launching=False), pane, session, []))
+        try:
+            await self._keyboard.prompt(pane, task.prompt)
+        except HerdrError as error:
+            if not error.may_have_run:
+                self._store.save(replace(self._store.get(task.task_id) or sent, launching=True))
+                raise
+        self._tracker.typed_into(task.terminal_id)
+
+    async def adopt(self, call: Call, pane: Pane, *, title: str | None) -> Task:
+        """The pane's latest task; or a new one for a turn that someone else began."""
+        session = await self._sessions.of_pane(pane)
+        if tasks := self.under_way(pane.terminal_id):
+            return next((task for task in tasks if task.state == "blocked"), tasks[-1])
+        task = replace(self.draft(call, pane, None), state="running", begun=True, listed=False)
+        task = self._store.save(
+            replace(task, title=title or task.title, session_id=session.id, transcript=session.path)
+        )
+        self._tracker.wake(pane.terminal_id)
+        return task
+
+    async def steer(self, call: Call, target: Pane, text: str) -> None:
+        """Add to the turn that is under way. It makes no task."""
+        prompt = typeable(text)
+        self._policy.require_writable(target.cwd)
+        async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
+            if pane.agent not in _TAKE_INPUT_MID_TURN:
+                raise ToolError("unsupported_provider", f"A {pane.agent} agent takes no input in mid-turn.")
+            session = await self._sessions.of_pane(pane)
+            await self._require_input_box(pane)
+            if (await self._keyboard.agent(pane.terminal_id)).agent_status != "working":
+                raise ToolError("no_active_turn", "The agent isn't in a turn, so nothing was sent.")
+            if session.id is None:
+                hint = f"The owner can run `herdr integration install {pane.agent}`."
+                raise ToolError("session_not_resolved", "The agent's session isn't known.", hint=hint)
+            call.acting()
+            await self._keyboard.prompt(pane, prompt)
+
+    async def _require_input_box(self, pane: Pane) -> None:
+        """Herdr's state lags behind the screen, and a prompt's Enter would accept a dialog's default."""
+        if pane.agent is None or (pane.launch_pending and pane.agent_status != "blocked"):
+            raise ToolError(
+                "agent_not_ready", "The agent is still starting. Nothing was sent.", retryable=True
+            )
+        status = "blocked" if pane.agent_status == "blocked" else "idle"
+        if question := question_on(await self._keyboard.screen(pane), status):
+            raise ToolError(
+                "agent_blocked",
+                "The agent is waiting for an answer, so the prompt was not sent.",
+                hint="Answer it first, with herdr_call herdr_mcp.agent.answer.",
+                question=question.text,
+                options=list(question.options),
+            )
+
+
+def _about_to_send(task: Task, pane: Pane, session: Session, earlier: list[Task]) -> Task:
+    offset, twins = None, 0
+    if session.path:
+        with suppress(OSError):
+            offset = os.path.getsize(session.path)
+    if twin := next((other for other in reversed(earlier) if other.prompt == task.prompt), None):
+        offset, twins = twin.offset, twin.twins + 1
+    turns_ahead = earlier[-1].turns_ahead + 1 if earlier else int(pane.agent_status == "working")
+    return replace(
+        task,
+        sent_ms=now_ms(),
+        seq=pane.state_change_seq,
+        turns_ahead=turns_ahead,
+        session_id=session.id or task.session_id,
+        transcript=session.path,
+        offset=offset,
+        twins=twins,
+    )
+
+
+def _unconfirmed(task: Task, error: HerdrError) -> ToolError:
+    return ToolError(
+        "prompt_uncertain",
+        f"The prompt may have been delivered: {error.message}",
+        hint="Don't send it again. The task is being followed: ask herdr_mcp.agent.task.status.",
+        delivery_state="delivery_unknown",
+        **task.ids,
+    )

@@ -1,0 +1,155 @@
+"""Feeding the task machine: one follower for each pane that has tasks, woken by the live view."""
+
+import asyncio
+import sqlite3
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from herdr_mcp.agents.keyboard import Keyboard
+from herdr_mcp.agents.sessions import Session, Sessions
+from herdr_mcp.agents.tasks import machine
+from herdr_mcp.agents.tasks.evidence import find_turn, sight_of
+from herdr_mcp.agents.tasks.presence import Mark, Presence
+from herdr_mcp.agents.tasks.store import TaskStore
+from herdr_mcp.agents.tasks.task import Task, now_ms
+from herdr_mcp.contract.results import ToolError
+from herdr_mcp.core.logs import get_logger
+from herdr_mcp.herdr.events import Event
+from herdr_mcp.herdr.records import Pane
+from herdr_mcp.herdr.view import LiveView
+
+log = get_logger("agents")
+
+# A transcript or a question can change with no word from Herdr.
+_LAUNCH_LOOK_S = 0.25
+_EAGER_LOOK_S = 0.5
+_PATIENT_LOOK_S = 3.0
+_WORKING_LOOK_S = 30.0
+
+
+class Tracker:
+    def __init__(
+        self, view: LiveView, store: TaskStore, keyboard: Keyboard, sessions: Sessions, settle_s: float
+    ) -> None:
+        self.presence = Presence(view)
+        self._view = view
+        self._store = store
+        self._keyboard = keyboard
+        self._sessions = sessions
+        self._settle_s = settle_s
+        self._followers: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
+        self._on_ready: Callable[[Task], Awaitable[None]] | None = None
+
+    def start(self, on_ready: Callable[[Task], Awaitable[None]]) -> None:
+        """`on_ready` gets a launching task whose agent can take its prompt, with the pane's lock held."""
+        self._on_ready = on_ready
+        self._stop_listening = self._view.listen(self._view_changed)
+        self._view_changed(())
+
+    async def stop(self) -> None:
+        self._stop_listening()
+        followers = [follower for follower, _ in self._followers.values()]
+        for follower in followers:
+            follower.cancel()
+        await asyncio.gather(*followers, return_exceptions=True)
+
+    def wake(self, terminal_id: str) -> None:
+        if terminal_id not in self._followers:
+            woken = asyncio.Event()
+            self._followers[terminal_id] = asyncio.create_task(self._follow(terminal_id, woken)), woken
+        self._followers[terminal_id][1].set()
+
+    def typed_into(self, terminal_id: str) -> None:
+        self.presence.touch(terminal_id)
+        self.wake(terminal_id)
+
+    async def look(self, terminal_id: str, *, settle_s: float | None = None) -> None:
+        """Bring the pane's tasks up to date. The caller holds the pane's lock."""
+        settle_s = self._settle_s if settle_s is None else settle_s
+        mark, pane = self.presence.mark(terminal_id), self.presence.pane(terminal_id)
+        tasks = self._store.on_terminal(terminal_id)
+        screen, session = await self._around(pane, mark, tasks)
+        behind_another = False
+        for task in tasks:
+            located, turn = await find_turn(task, session)
+            sight = replace(sight_of(task, mark, screen, turn), behind_another=behind_another)
+            after = machine.conclude(located, sight, settle_s)
+            if (
+                after.state == "uncertain" == task.state
+                and now_ms() - task.updated_ms > machine.DOUBT_S * 1000
+            ):
+                after = replace(after, followed=False)
+            if after.settled and after.revision != task.revision:
+                await self._view.refresh()  # an event may be on its way, or lost
+            if self.presence.mark(terminal_id) is not mark or self._store.get(task.task_id) != task:
+                return self.wake(terminal_id)
+            after = self._store.save(after)
+            behind_another = behind_another or (after.under_way and after.listed)
+            ready = mark.status in machine.AT_REST or (
+                mark.status == "unknown" and pane and pane.interactive_ready
+            )
+            if after.launching and after.followed and ready and not sight.question and self._on_ready:
+                await self._on_ready(after)
+        return None
+
+    async def _around(self, pane: Pane | None, mark: Mark, tasks: list[Task]) -> tuple[str, Session]:
+        if not tasks:
+            return "", Session("")
+        if pane is None or mark.status == "unreachable":
+            return "", await self._sessions.find(tasks[0].agent, tasks[0].session_id)
+        screen = "" if mark.status == "working" else await self._keyboard.screen(pane)
+        session = await self._sessions.of_pane(pane)
+        return screen, session if session.id else await self._sessions.find(
+            tasks[0].agent, tasks[0].session_id
+        )
+
+    def _view_changed(self, _: Sequence[Event]) -> None:
+        changed = self.presence.sync({task.terminal_id for task in self._store.followed.values()})
+        for terminal_id in changed:
+            self.wake(terminal_id)
+        for task in [task for task in self._store.followed.values() if task.terminal_id in changed]:
+            self._store.save(self._observed(task))
+
+    def _observed(self, task: Task) -> Task:
+        mark, pane = self.presence.mark(task.terminal_id), self.presence.pane(task.terminal_id)
+        if pane is None or mark.status == "unreachable":
+            return task
+        if pane.agent and pane.agent != task.agent and not task.launching:
+            return machine.ended(task, "uncertain", "agent_exited")
+        seen = task.agent_seen or pane.agent is not None
+        task = replace(task, pane_id=pane.pane_id, workspace_id=pane.workspace_id, agent_seen=seen)
+        return machine.observe(task, mark.status, mark.seq)
+
+    async def _follow(self, terminal_id: str, woken: asyncio.Event) -> None:
+        try:
+            while tasks := self._store.on_terminal(terminal_id):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._pause(terminal_id, tasks)):
+                        await woken.wait()
+                if any(task.launching and task.state != "blocked" for task in tasks):
+                    await self._view.refresh()  # no event says that an agent has become ready
+                woken.clear()
+                try:
+                    async with self._keyboard.lock(terminal_id):
+                        await self.look(terminal_id)
+                except (ToolError, sqlite3.Error) as error:
+                    log.debug("a task could not be looked at", cause=error)
+                    await self._view.refresh()
+                except Exception:
+                    log.exception("following a task failed")
+                    await asyncio.sleep(_PATIENT_LOOK_S)
+        finally:
+            del self._followers[terminal_id]
+
+    def _pause(self, terminal_id: str, tasks: list[Task]) -> float:
+        mark = self.presence.mark(terminal_id)
+        if mark.status == "working":
+            return _WORKING_LOOK_S if len(tasks) == 1 and tasks[0].begun else _PATIENT_LOOK_S
+        if any(task.launching and not task.settled for task in tasks):
+            return _LAUNCH_LOOK_S
+        if (unsettled := self._settle_s - mark.still_s) > 0:
+            return unsettled
+        if all(task.state == "uncertain" for task in tasks):
+            return min(max(mark.still_s / 10, _PATIENT_LOOK_S), _WORKING_LOOK_S)
+        return _PATIENT_LOOK_S if any(task.state == "blocked" for task in tasks) else _EAGER_LOOK_S

@@ -1,0 +1,19 @@
+"""Coding agents: starts the task tracker and registers its tools."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from herdr_mcp.agents.service import run_agents
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features import agents_conversation, agents_events, agents_tasks
+
+
+@asynccontextmanager
+async def start(runtime: Runtime) -> AsyncIterator[None]:
+    async with run_agents(runtime.settings, runtime.view, runtime.policy) as agents:
+        runtime.provide(agents)
+        runtime.registry.on_revoked.append(agents.revoked)
+        agents.outbox.edge_contact(True)
+        for module in (agents_tasks, agents_conversation, agents_events):
+            module.register(runtime.registry, agents)
+        yield
