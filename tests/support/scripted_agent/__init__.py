@@ -1,0 +1,1 @@
+"""A program that passes for Claude Code, Codex or pi, and does what its prompt spells out."""
