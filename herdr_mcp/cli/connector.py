@@ -36,7 +36,7 @@ def approve(
     typed = ask_for_code("Code on the approval page:")
     request = asyncio.run(approvals.look_up(client, typed))
     click.echo("\n".join(connectors.describe_request(request, choice)), err=as_json)
-    answer = "yes" if yes else (ask("Approve it? Only if you started this yourself. [y/n]") or "").lower()
+    answer = "yes" if yes else (ask("Approve it? [y/n]") or "").lower()
     if answer in ("n", "no"):
         asyncio.run(approvals.deny(client, request["request_id"]))
         raise UserError("Denied.")

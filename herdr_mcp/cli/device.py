@@ -75,5 +75,5 @@ def revoke(device: str, with_connectors: bool, as_json: bool) -> None:
     if kept := revoked["kept_connectors"]:
         lines.append(f"The connectors that it approved still work: {', '.join(kept)}.")
     if not revoked["admins_left"]:
-        lines.append("No admin device is left. For a new one, restart the edge or run `worker bootstrap`.")
+        lines.append("No admin is left. Restart the edge, or run `worker bootstrap --take-over`.")
     click.echo("\n".join(map(printable, lines)))

@@ -52,6 +52,7 @@ def connect(address: str, name: str | None, as_json: bool) -> None:
     role = "an admin device" if joined["admin"] else "a device"
     lines = [f"Enrolled with {origin} as {role} called {joined['name']} ({joined['device_id']})."]
     if earlier := joined["replaced"]:
-        lines.append(f"This replaces {earlier['device_id']} at {earlier['origin']}; revoke that one there.")
+        lines.append(f"It was {earlier['device_id']} at {earlier['origin']}, which `device revoke` can end.")
+        lines.append(f"That key is kept in {earlier['kept_in']}.")
     lines.append("Next: `herdr-mcp up`, or `herdr-mcp service restart` if the services are installed.")
     click.echo("\n".join(map(printable, lines)))

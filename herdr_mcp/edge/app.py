@@ -15,7 +15,7 @@ from herdr_mcp.edge.oauth.server import OAuthServer
 from herdr_mcp.edge.pairing import PAIR_PATH, Pairing
 from herdr_mcp.edge.ports import EdgeConfig, Host, Request, Response, json_response
 from herdr_mcp.edge.rate_limit import RateLimit, network_of
-from herdr_mcp.edge.records import Device
+from herdr_mcp.edge.records import Device, Grant
 from herdr_mcp.edge.signatures import Signatures
 
 
@@ -65,11 +65,8 @@ class Edge:
 
     def refuse_unread(self, request: Request) -> Response | None:
         """Lets a host turn a stranger away from an MCP endpoint before reading a large body."""
-        if name := catalog_at(request.path):
-            try:
-                self._oauth.authenticate(request, name)
-            except Refusal as refusal:
-                return refusal.oauth_response()
+        if (name := catalog_at(request.path)) and isinstance(answer := self._admit(request, name), Response):
+            return answer
         return None
 
     async def _route(self, request: Request) -> Response:
@@ -97,20 +94,20 @@ class Edge:
         raise Refusal(404, "not_found", f"There is nothing here. The MCP URL is {issuer}/mcp.")
 
     async def _serve_mcp(self, request: Request, name: str) -> Response:
-        origin = request.headers.get("origin")
-        if origin is not None and not cors.may_call_mcp(origin, issuer_of(request, self._config), request):
+        if isinstance(admitted := self._admit(request, name), Response):
+            return admitted
+        return cors.share_with_caller(request, await self._mcp.handle(request, admitted, name))
+
+    def _admit(self, request: Request, name: str) -> Grant | Response:
+        if not cors.may_call_mcp(request, issuer_of(request, self._config)):
             error = {"code": -32600, "message": "Pages of that origin may not call this server."}
             return json_response(403, {"jsonrpc": "2.0", "id": None, "error": error})
         if request.method == "OPTIONS":
-            response = cors.preflight(request)
-        else:
-            try:
-                grant = self._oauth.authenticate(request, name)
-            except Refusal as refusal:
-                response = refusal.oauth_response()
-            else:
-                response = await self._mcp.handle(request, grant, name)
-        return response if origin is None else cors.share(response, origin)
+            return cors.share_with_caller(request, cors.preflight(request))
+        try:
+            return self._oauth.authenticate(request, name)
+        except Refusal as refusal:
+            return cors.share_with_caller(request, refusal.oauth_response())
 
     async def _uploader(self, request: Request) -> str:
         if signing.DEVICE_HEADER in request.headers:

@@ -3,11 +3,12 @@
 from herdr_mcp.edge.oauth.redirects import is_loopback
 from herdr_mcp.edge.ports import Request, Response
 
-CHAT_ORIGINS = frozenset({"https://chatgpt.com", "https://claude.ai", "https://claude.com"})
+CHAT_ORIGINS = ("https://chatgpt.com", "https://claude.ai", "https://claude.com")
 
 
-def may_call_mcp(origin: str, issuer: str, request: Request) -> bool:
-    return origin in CHAT_ORIGINS or origin in (issuer, request.origin) or is_loopback(origin)
+def may_call_mcp(request: Request, issuer: str) -> bool:
+    origin = request.headers.get("origin")
+    return origin is None or origin in (*CHAT_ORIGINS, issuer, request.origin) or is_loopback(origin)
 
 
 def preflight(request: Request) -> Response:
@@ -22,6 +23,11 @@ def preflight(request: Request) -> Response:
 def share(response: Response, origin: str = "*") -> Response:
     response.headers["access-control-allow-origin"] = origin
     response.headers["access-control-expose-headers"] = "www-authenticate, retry-after, mcp-protocol-version"
-    if origin != "*":
-        response.headers["vary"] = "origin"
     return response
+
+
+def share_with_caller(request: Request, response: Response) -> Response:
+    if (origin := request.headers.get("origin")) is None:
+        return response
+    response.headers["vary"] = "origin"
+    return share(response, origin)

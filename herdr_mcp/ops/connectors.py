@@ -54,6 +54,8 @@ def describe_request(request: Json, choice: Choice) -> list[str]:
     ]
     if choice.roots and {"exec", "agents"} & set(scopes):
         lines.append("Commands and agents start in those roots, but can reach whatever you can.")
+    # Anyone can ask in any client's name and collect the result by polling.
+    lines.append("This goes to whoever is looking at that code. Never approve one that someone sent you.")
     return [printable(line) for line in lines]
 
 

@@ -7,6 +7,7 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.contract.signing import b64url
 from herdr_mcp.core import setting_values
 from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.paths import write_private
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.approvals import read_code
 from herdr_mcp.net.device_name import default_name
@@ -14,6 +15,7 @@ from herdr_mcp.net.edge_client import EdgeClient
 from herdr_mcp.net.identity import (
     DeviceKey,
     Enrolment,
+    enrolment_path,
     read_enrolment,
     require_enrolment,
     save_enrolment,
@@ -60,6 +62,7 @@ async def join(settings: Settings, address: str, typed: str, *, name: str | None
         name, secret = setting_values.text(answer["name"]), setting_values.text(answer["edge_secret"])
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{origin} answers, but not as a herdr-mcp edge does.") from None
+    replaced = earlier and _set_aside(settings, earlier)
     save_enrolment(
         settings, Enrolment(origin=origin, other_origins=others, key=key, name=name, edge_secret=secret)
     )
@@ -69,5 +72,16 @@ async def join(settings: Settings, address: str, typed: str, *, name: str | None
         "admin": answer.get("admin") is True,
         "origin": origin,
         "mcp_url": f"{origin}/mcp",
-        "replaced": earlier and {"origin": earlier.origin, "device_id": earlier.device_id},
+        "replaced": replaced,
     }
+
+
+def _set_aside(settings: Settings, earlier: Enrolment) -> Json:
+    """It may hold the only admin key of another edge."""
+    path = enrolment_path(settings.home, embedded=False)
+    copy = path.with_stem(f"{path.stem}-{earlier.device_id}")
+    try:
+        write_private(copy, path.read_bytes())
+    except OSError as error:
+        raise UserError(f"Can't write {copy}: {error.strerror}.") from None
+    return {"origin": earlier.origin, "device_id": earlier.device_id, "kept_in": str(copy)}

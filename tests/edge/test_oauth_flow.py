@@ -255,3 +255,15 @@ def test_only_known_pages_may_call_the_mcp_endpoint_but_any_may_read_discovery(e
             "authorization, mcp-name",
         )
     assert "www-authenticate" in edge.request("POST", "/mcp", asking).headers["access-control-expose-headers"]
+
+
+def test_a_flood_of_requests_is_turned_away_before_a_row_is_written(edge):
+    client = edge.client()
+    owners = client.authorize()
+    assert {client.ask().status for _ in range(19)} == {200}
+    before = edge.stored()
+    refused = client.ask()
+    assert refused.refusal == (429, "temporarily_unavailable") and int(refused.headers["retry-after"]) > 0
+    assert edge.stored() == before
+    edge.approve(owners.user_code)
+    assert client.works(client.finish(owners))

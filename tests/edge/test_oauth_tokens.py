@@ -1,6 +1,9 @@
 """Using, refreshing and revoking tokens, on both hosts."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.home import until
 
 
 def test_a_bad_token_gets_invalid_token_and_a_token_is_read_only_from_the_header(edge):
@@ -111,3 +114,19 @@ def test_grants_requests_and_used_signatures_all_survive_the_edge_being_killed(e
     edge.approve(waiting.user_code)
     assert client.works(client.finish(waiting))
     assert by_document.ask().status == 200
+
+
+def test_a_woken_worker_checks_tokens_without_writing_and_still_refuses_a_replay(shared_edge):
+    edge = shared_edge("worker")
+    client, tokens = edge.connect()
+    signed = edge.signed("GET", "/admin/self")
+    edge.request(*signed).expect()
+    before = edge.workerd.counters()
+
+    def woke():
+        time.sleep(12)  # workerd evicts an object after ten idle seconds, and can't be made to sooner
+        return client.works(tokens) and edge.workerd.counters()["wakes"] > before["wakes"]
+
+    until(woke, "the object to hibernate and wake")
+    assert edge.request(*signed).refusal == (401, "replayed_request")
+    assert edge.workerd.counters()["rows_written"] == before["rows_written"]

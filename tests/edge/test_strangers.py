@@ -1,5 +1,6 @@
 """What someone whom the owner never approves can and can't make the edge do."""
 
+import asyncio
 import json
 from itertools import combinations
 from urllib.parse import urlencode
@@ -7,6 +8,7 @@ from urllib.parse import urlencode
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from herdr_mcp.edge.ports import Request
 from tests.support.memory_edge import MINUTE, MemoryEdge
 from tests.support.oauth_client import REDIRECT, query_of
 
@@ -148,3 +150,20 @@ def test_arbitrary_oauth_input_gets_a_result_or_a_clean_refusal():
         forms()
         registrations()
         signed_bodies()
+
+
+def test_slow_documents_tie_up_only_a_few_fetches(memory):
+    async def never_answer(url, **_):
+        memory.host.fetched.append(url)
+        await asyncio.Event().wait()
+
+    async def crowd():
+        query = memory.client(client_id="https://slow.example/client.json").authorize_url().partition("?")[2]
+        request = Request("GET", memory.origin, "/authorize", query, {}, b"", memory.address)
+        asking = [asyncio.ensure_future(memory.edge.handle(request)) for _ in range(9)]
+        assert (await asking[-1]).status == 429
+
+    memory.host.fetch_public = never_answer
+    for _ in range(2):  # the first crowd's leaving frees its places
+        asyncio.run(crowd())
+    assert len(memory.host.fetched) == 16

@@ -50,7 +50,7 @@ class AuthorizeEndpoint:
         issuer = issuer_of(request, self._config)
         # Until the redirect URI is known to be the client's, an error stays here (RFC 6749 §4.1.2.1).
         client_id, redirect_uri = required(form, "client_id"), required(form, "redirect_uri")
-        client = await self._client(client_id, redirect_uri)
+        client = await self._client(client_id, redirect_uri, network)
         if not client.may_use(redirect_uri):
             raise invalid_request("The client did not register this redirect_uri.")
         state = form.get("state")
@@ -77,9 +77,9 @@ class AuthorizeEndpoint:
         handles = {"request_id": approval.request_id, "user_code": approval.user_code}
         return json_response(200, handles | {"poll_url": f"{issuer}{POLL_PATH}?key={poll_key}"}, NO_STORE)
 
-    async def _client(self, client_id: str, redirect_uri: str) -> Client:
+    async def _client(self, client_id: str, redirect_uri: str, network: str) -> Client:
         if is_document_url(client_id):
-            return await self._documents.find(client_id, redirect_uri)
+            return await self._documents.find(client_id, redirect_uri, network)
         if client := self._registrations.find(client_id):
             return client
         message = "This edge does not know the client. Remove the server from the client and add it again."

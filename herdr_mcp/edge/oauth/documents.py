@@ -3,16 +3,18 @@
 import re
 from urllib.parse import unquote, urlsplit
 
-from herdr_mcp.contract.results import Json
 from herdr_mcp.edge.messages import Refusal, parse_object
 from herdr_mcp.edge.oauth import redirects
 from herdr_mcp.edge.oauth.clients import Client, fingerprints, read_metadata
 from herdr_mcp.edge.ports import FetchError, Host
+from herdr_mcp.edge.rate_limit import too_many
 
 MAX_BYTES = 32 * 1024
 TIMEOUT_MS = 5000
 FRESH_MS = 300_000
 MAX_CACHED = 16
+MAX_FETCHING = 64
+MAX_FETCHING_PER_NETWORK = 8
 
 
 def is_document_url(client_id: str) -> bool:
@@ -32,7 +34,12 @@ def _check_url(url: str) -> None:
         raise _unusable("Its address needs a path, without dot segments.")
 
 
-def _client(url: str, document: Json) -> Client:
+def _client(url: str, body: bytes) -> Client:
+    try:
+        document = parse_object(body)
+        name, uris = read_metadata(document)
+    except Refusal as refusal:
+        raise _unusable(refusal.message) from None
     if document.get("client_id") != url:
         raise _unusable("Its client_id is not its own address.")
     if not document.get("client_name"):
@@ -42,7 +49,6 @@ def _client(url: str, document: Json) -> Client:
     shared_secret = str(document.get("token_endpoint_auth_method")).startswith("client_secret")
     if not isinstance(methods, list) or "none" not in methods or shared_secret:
         raise _unusable("It does not allow the token endpoint authentication method none.")
-    name, uris = read_metadata(document)
     return Client(url, name, fingerprints(uris))
 
 
@@ -52,18 +58,19 @@ class Documents:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._cached: dict[str, tuple[int, Client]] = {}  # with the time until which each is fresh
+        self._fetching: list[str] = []  # the network behind each fetch in flight
 
-    async def find(self, url: str, redirect_uri: str) -> Client:
+    async def find(self, url: str, redirect_uri: str, network: str) -> Client:
         _check_url(url)
         fresh_until, cached = self._cached.get(url, (0, None))
         if cached and self._host.clock.now_ms() < fresh_until and cached.may_use(redirect_uri):
             return cached
         try:
-            client = await self._fetch(url)
+            client = await self._fetch(url, network)
         except Refusal as refusal:
             if last_good := cached or self._stored(url):  # vendors' documents do vanish for a while
                 return last_good
-            raise refusal if refusal.code == "invalid_client" else _unusable(refusal.message) from None
+            raise
         if self._stored(url) not in (None, client):
             self._store(client, "REPLACE")
         return client
@@ -73,7 +80,10 @@ class Documents:
         if is_document_url(client.client_id):
             self._store(client, "IGNORE")
 
-    async def _fetch(self, url: str) -> Client:
+    async def _fetch(self, url: str, network: str) -> Client:
+        if len(self._fetching) >= MAX_FETCHING or self._fetching.count(network) >= MAX_FETCHING_PER_NETWORK:
+            raise too_many("Too many client documents are being fetched.", TIMEOUT_MS)
+        self._fetching.append(network)
         try:
             reply = await self._host.fetch_public(url, max_bytes=MAX_BYTES, timeout_ms=TIMEOUT_MS)
         except FetchError as error:
@@ -81,9 +91,11 @@ class Documents:
             self._host.log("client document not fetched", url=url, cause=str(error))
             limits = f"{MAX_BYTES // 1024} KiB and {TIMEOUT_MS // 1000} s"
             raise _unusable(f"It must come from a public address, with no redirect, in {limits}.") from None
+        finally:
+            self._fetching.remove(network)
         if reply.status != 200:
             raise _unusable(f"Its address answered HTTP {reply.status}.")
-        client = _client(url, parse_object(reply.body))
+        client = _client(url, reply.body)
         self._cached.pop(url, None)
         fresh_ms = _fresh_ms(reply.headers.get("cache-control", ""))
         self._cached[url] = (self._host.clock.now_ms() + fresh_ms, client)

@@ -27,14 +27,15 @@ code, #code { font-family: ui-monospace, SFMono-Regular, Menlo, monospace }
   border: 1px solid var(--line); border-radius: 8px; user-select: all; -webkit-user-select: all }
 #code { font-size: clamp(1.8rem, 10vw, 2.6rem); font-weight: 600; letter-spacing: .25em;
   text-indent: .25em; text-align: center }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: .3rem 1rem; margin: 1.25rem 0 0;
-  padding-top: 1.25rem; border-top: 1px solid var(--line); font-size: .875rem }
+hr { margin: 1rem 0; border: 0; border-top: 1px solid var(--line) }
+dl { display: grid; grid-template-columns: 5rem 1fr; gap: .25rem .75rem; margin: 0; font-size: .875rem }
 dt, .note, #status { color: var(--soft) }
 dd { margin: 0 }
 .note, .warning { font-size: .875rem }
 .warning { padding: .6rem .9rem; background: var(--warn); border-radius: 8px }
 #status::before { content: ""; display: inline-block; width: .55em; height: .55em; margin-right: .6em;
   border-radius: 50%; background: var(--accent) }
+a { color: var(--accent) }
 .over #code { opacity: .35 }
 .over #status { color: var(--ink); font-weight: 600 }
 """
@@ -52,7 +53,11 @@ async function poll() {
   if (!Object.hasOwn(endings, answer.status)) return setTimeout(poll, 1500);
   line.textContent = endings[answer.status];
   document.body.className = "over";
-  if (answer.redirect_to) location.replace(answer.redirect_to);
+  if (!answer.redirect_to) return;
+  // A browser may want a click before it opens an app.
+  const link = Object.assign(document.createElement("a"), { href: answer.redirect_to, text: "Continue" });
+  line.append(" ", link);
+  location.replace(answer.redirect_to);
 }
 poll();
 """
@@ -84,14 +89,19 @@ def _page(title: str, body: str, *, status: int = 200, head: str = "") -> Respon
     return Response(status, html, headers | NO_STORE)
 
 
+def _terms(facts: dict[str, str]) -> str:
+    rows = "".join(f"<dt>{escape(term)}</dt><dd>{escape(fact)}</dd>" for term, fact in facts.items())
+    return f"<dl>{rows}</dl>"
+
+
 def approval_page(about: Json, user_code: str, *, poll_url: str, wait_url: str) -> Response:
     """`about` is `Approval.describe`."""
     host = about["client_host"]
     facts = {
         "Identity": f"Published by {host}" if host else "Not verified: the client chose its own name",
         "Returns to": about["redirect_host"],
-    } | {scope: SCOPE_MEANINGS[scope] for scope in about["default_scopes"]}
-    rows = "".join(f"<dt>{escape(term)}</dt><dd>{escape(fact)}</dd>" for term, fact in facts.items())
+    }
+    scopes = {scope: SCOPE_MEANINGS[scope] for scope in about["default_scopes"]}
     warning = (
         '<p class="warning">Access goes to a program on the computer that shows this page, and any program'
         " there could use this name.</p>"
@@ -104,10 +114,11 @@ def approval_page(about: Json, user_code: str, *, poll_url: str, wait_url: str) 
 <div id="code">{escape(user_code)}</div>
 <p id="status" role="status" data-poll="{escape(poll_url)}" data-wait="{escape(wait_url)}"
 >Waiting for your approval. The code lasts ten minutes.</p>
-<dl>{rows}</dl>
+<hr>{_terms(facts)}
 {warning if about["redirect_is_local"] else ""}
-<p class="note">Add <code>--scope read</code> or <code>--root DIR</code> to allow less.
-If you did not start this yourself, close this page.</p>
+<hr><p class="note">Unless you limit it with <code>--scope</code> or <code>--root</code>, it can:</p>
+{_terms(scopes)}
+<p class="note">If you did not start this yourself, close this page.</p>
 <script>{_SCRIPT}</script>"""
     refresh = f'<noscript><meta http-equiv="refresh" content="3; url={escape(wait_url)}"></noscript>'
     return _page("Approve a connector", body, head=refresh)
