@@ -113,7 +113,8 @@ def test_a_new_edge_enrols_its_first_device_which_pairs_renames_and_revokes_anot
         assert rejoined["admin"] and (second.config / rejoined["replaced"]["kept_in"]).read_bytes() == old_key
 
         serving.stop()
-        assert "code" not in (restarted := host.start("edge", "serve", "--json")).first_json()
+        restarted = host.start("edge", "serve", "--json")
+        assert "code" not in restarted.first_json()
         restarted.stop()
         host.start("edge", "serve", "--pair").wait_for("and type the code")
 

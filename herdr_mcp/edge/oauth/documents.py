@@ -67,7 +67,7 @@ class Documents:
             return cached
         try:
             client = await self._fetch(url, network)
-        except Refusal as refusal:
+        except Refusal:
             if last_good := cached or self._stored(url):  # vendors' documents do vanish for a while
                 return last_good
             raise
