@@ -4,7 +4,7 @@ Cloudflare snapshots memory once this module is imported. So no module here may 
 object or use randomness at import time.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 from hosting.gateway import Gateway
 from workers import DurableObject, WorkerEntrypoint
@@ -22,9 +22,15 @@ class Default(WorkerEntrypoint):  # type: ignore[misc]
 class Hub(DurableObject):  # type: ignore[misc]
     """Built anew at each wake from hibernation."""
 
+    _latest: ClassVar["Hub | None"] = None
+
     def __init__(self, ctx: Any, env: Any) -> None:
         super().__init__(ctx, env)
         self._gateway = Gateway(self.ctx._ctx, self.env._env)
+        # The runtime never frees an evicted instance. There is one object, so the last instance is dead.
+        if Hub._latest is not None:
+            del Hub._latest._gateway
+        Hub._latest = self
 
     async def fetch(self, request: Any) -> Any:
         return await self._gateway.fetch(request.js_object)

@@ -89,11 +89,9 @@ def _run(work: Callable[[], Awaitable[Json]], as_json: bool, text: Callable[[Jso
 
     from herdr_mcp.ops.cloudflare.failures import DeployError
 
-    async def run() -> Json:
-        return await work()
-
     try:
-        result = asyncio.run(run())
+        with asyncio.Runner() as runner:  # `run` would hold back a Ctrl-C typed at a prompt
+            result = runner.get_loop().run_until_complete(work())
     except DeployError as error:
         if as_json:
             print_json({"ok": False, "failure": error.failure, "message": str(error)})
@@ -164,7 +162,7 @@ def update(account: str | None, name: str | None, domain: str | None, as_json: b
 @click.option("--yes", is_flag=True, help="Don't ask first.")
 @json_option
 def destroy(account: str | None, name: str | None, yes: bool, as_json: bool) -> None:
-    """Delete the Worker, with every connector and device that it knows."""
+    """Delete the Worker, with its connectors and devices."""
     from herdr_mcp.ops.cloudflare.destroy import destroy
 
     def confirm(question: str) -> None:
@@ -198,7 +196,7 @@ def bundle(out: Path, artifacts: bool, as_json: bool) -> None:
 
 @command.command(epilog='Example: wrangler deploy --var "HERDR_OWNER_KEY:$(herdr-mcp worker key)"')
 def key() -> None:
-    """Print the public key for a Worker that you deploy with wrangler."""
+    """Print the owner's key for a deployment by wrangler."""
     from herdr_mcp.contract.signing import b64url
     from herdr_mcp.core.paths import config_dir
     from herdr_mcp.ops.cloudflare.saved import owner_key
@@ -211,7 +209,7 @@ def key() -> None:
 @replace_option
 @json_option
 def claim(address: str, replace: bool, as_json: bool) -> None:
-    """Enrol with a Worker that was deployed with the key from `worker key`."""
+    """Enrol with a Worker that was given `worker key`'s key."""
     from herdr_mcp.core.settings import load_settings
     from herdr_mcp.ops.cloudflare import owner
 
@@ -221,7 +219,7 @@ def claim(address: str, replace: bool, as_json: bool) -> None:
 @command.command(epilog="Example: herdr-mcp worker vendor edge-worker")
 @click.argument("folder", type=click.Path(path_type=Path))
 def vendor(folder: Path) -> None:
-    """Fill FOLDER/python_modules for wrangler, which runs this by itself."""
+    """Fill FOLDER/python_modules; wrangler runs this itself."""
     from herdr_mcp.ops.cloudflare import bundle
 
     bundle.vendor(bundle.load_bundle(), folder)

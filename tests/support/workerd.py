@@ -16,6 +16,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
 import zipfile
 from pathlib import Path
@@ -24,6 +25,7 @@ from typing import ClassVar
 from herdr_mcp.ops.cloudflare.bundle import load_bundle
 from tests.support.home import CHECKOUT, PATIENCE, free_port, missing, until
 
+EVICTION_S = 10  # workerd's own, and no setting changes it
 HOST = Path(__file__).with_name("workerd_host")
 PYODIDE = CHECKOUT / "node_modules/pyodide"
 MODULES = {
@@ -155,6 +157,27 @@ class Workerd:
         alarms_set, wakes and busy_ms. Now: timers, handlers, python_heap_bytes. Asking wakes nothing."""
         with direct.open(f"{self.origin}/__host/counters", timeout=PATIENCE) as response:
             return json.load(response)
+
+    def settled(self):
+        """The counters, once no handler is running."""
+        return until(
+            lambda: (now := self.counters())["handlers"] == 0 and now, "the object's handlers to end"
+        )
+
+    def cost(self, action):
+        """How far `action()` moves each counter."""
+        before = self.settled()
+        action()
+        return {name: value - before[name] for name, value in self.settled().items()}
+
+    def after_hibernation(self, action):
+        """The cost of `action()` as the first thing after an eviction, which shows only at the next wake."""
+        for pause in (EVICTION_S + 1, 2 * EVICTION_S, 4 * EVICTION_S):
+            assert self.settled()["timers"] == 0
+            time.sleep(pause)
+            if (spent := self.cost(action))["wakes"]:
+                return spent
+        raise AssertionError("something keeps the object awake")
 
     def _sockets(self):
         yield f'(name = "http", address = "127.0.0.1:{self.port}", http = (), service = "main")'

@@ -1,8 +1,10 @@
 """Takes the place of `herdr_mcp.edge.app` on workerd, to try each port by itself."""
 
 import asyncio
+import gc
 import json
 import secrets
+import sys
 
 from herdr_mcp.contract import limits
 from herdr_mcp.edge.ports import FetchError, Response, json_response
@@ -58,6 +60,11 @@ class Edge:
 
     async def report(self):
         return {"events": self.events, "sockets": len(list(self.host.sockets()))}
+
+    async def alive(self):
+        sys.last_exc = sys.last_value = sys.last_traceback = None  # Pyodide keeps the last one raised
+        gc.collect()
+        return sum(isinstance(each, Edge) for each in gc.get_objects())
 
     async def empty(self):
         return Response(204)

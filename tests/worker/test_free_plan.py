@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,8 +11,6 @@ from tests.support.edges import start_edge
 from tests.support.home import PATIENCE, until
 from tests.support.workerd import reset_on_close
 from tests.support.workerd_link import ScriptedLink
-
-EVICTION_S = 10  # workerd's own, and no setting changes it
 
 
 @pytest.fixture(scope="module")
@@ -27,45 +24,20 @@ def edge():
         assert "Traceback" not in started.log
 
 
-def settled(edge):
-    def counters():
-        now = edge.workerd.counters()
-        return now if now["handlers"] == 0 else None
-
-    return until(counters, "the object's handlers to end")
-
-
-def cost(edge, action):
-    before = settled(edge)
-    action()
-    after = settled(edge)
-    return {name: after[name] - before[name] for name in before}
-
-
-def after_hibernation(edge, action):
-    """The cost of `action` as the first thing after an eviction, which shows only when the object wakes."""
-    for pause in (EVICTION_S + 1, 2 * EVICTION_S, 4 * EVICTION_S):
-        assert settled(edge)["timers"] == 0
-        time.sleep(pause)
-        if (spent := cost(edge, action))["wakes"]:
-            return spent
-    pytest.fail("something keeps the object awake")
-
-
 def test_a_hello_and_a_close_write_one_row_each_and_calls_write_none(edge):
     def calls():
         for _ in range(10):
             assert edge.read()["ok"]
             assert edge.write()["ok"]
 
-    written = settled(edge)["rows_written"]
+    written = edge.workerd.settled()["rows_written"]
     with ScriptedLink(edge.origin, edge.key):
-        assert settled(edge)["rows_written"] == written + 1
-        spent = cost(edge, calls)
+        assert edge.workerd.settled()["rows_written"] == written + 1
+        spent = edge.workerd.cost(calls)
     assert (spent["rows_written"], spent["alarms_set"], spent["timers"]) == (0, 0, 0)
     assert (spent["worker_requests"], spent["object_requests"], spent["websocket_messages"]) == (20, 20, 20)
     assert spent["rows_read"] <= 20 * 10  # the Free plan has 50 for each request
-    until(lambda: settled(edge)["rows_written"] == written + 2, "the close to be recorded")
+    until(lambda: edge.workerd.settled()["rows_written"] == written + 2, "the close to be recorded")
 
 
 def test_calls_at_once_and_long_ones_get_their_own_answers(edge):
@@ -86,25 +58,25 @@ def test_the_link_hears_that_a_client_left(edge):
         reset_on_close(client.sock)
         client.close()
         assert link.expect("cancel").header["id"] == waiting.header["id"]
-        assert settled(edge)["timers"] == 0
+        assert edge.workerd.settled()["timers"] == 0
 
 
 def test_the_object_hibernates_after_calls_and_wakes_for_a_call_or_a_close(edge):
     with ScriptedLink(edge.origin, edge.key) as link:
 
         def ping_then_call():
-            wakes = settled(edge)["wakes"]
+            wakes = edge.workerd.settled()["wakes"]
             link.send(frames.PING)
             link.expect(frames.PONG)
-            assert settled(edge)["wakes"] == wakes
+            assert edge.workerd.settled()["wakes"] == wakes
             assert edge.write()["ok"]
 
         assert edge.read()["ok"]
-        spent = after_hibernation(edge, ping_then_call)
+        spent = edge.workerd.after_hibernation(ping_then_call)
         assert (spent["rows_written"], spent["alarms_set"]) == (0, 0)
         assert spent["rows_read"] < 100
 
-        assert after_hibernation(edge, link.socket.close)["rows_written"] == 1
+        assert edge.workerd.after_hibernation(link.socket.close)["rows_written"] == 1
     assert edge.admin("GET", "/admin/self").expect()["connection"] == "offline"
 
 

@@ -81,6 +81,13 @@ def test_a_request_arrives_as_it_was_sent(worker):
     assert send(worker, "/empty", method="GET").getresponse().status == 204
 
 
+@pytest.mark.parametrize(
+    ("host", "status"), [("localhost:1", 200), ("localhost.invalid", 403), ("a.invalid", 403)]
+)
+def test_plain_http_is_for_loopback_only(worker, host, status):
+    assert send(worker, "/echo", headers={"Host": host}).getresponse().status == status
+
+
 def test_randomness_is_real_once_the_worker_runs(worker):
     assert len({ask(worker, "echo")["random"] for _ in range(3)}) == 3
 
@@ -205,3 +212,9 @@ def test_the_edge_can_close_a_socket(worker, message, code):
 def test_the_edge_can_refuse_an_upgrade(worker):
     with pytest.raises(InvalidStatus, match="429"):
         link(worker, "?refuse")
+
+
+def test_a_wake_frees_the_edge_of_the_last_one(worker):
+    assert ask(worker, "alive") == 1
+    worker.after_hibernation(lambda: ask(worker, "report"))
+    assert ask(worker, "alive") == 1

@@ -1,6 +1,7 @@
 """Hands the Durable Object's events to the edge."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,8 @@ from hosting.exchange import (
 from hosting.host import WorkerHost
 
 _SMALL_BODY_BYTES = 64 * 1024
+# Cloudflare passes plain http on. It would expose tokens, and on a local workerd allow DNS rebinding.
+_PRIVATE_ENOUGH = re.compile(r"https://|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$")
 
 
 def _refusal(status: int, error: str, description: str) -> Response:
@@ -70,6 +73,8 @@ class Gateway:
         try:
             if self._edge is None:
                 refusal: Response | None = _refusal(503, "edge_misconfigured", self._problem)
+            elif not _PRIVATE_ENOUGH.match(request.origin):
+                refusal = _refusal(403, "https_required", "Use https:// to reach this edge.")
             else:
                 refusal = await _take_body(self._edge, incoming, request)
             if refusal is not None:

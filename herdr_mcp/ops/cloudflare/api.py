@@ -83,7 +83,7 @@ class CloudflareApi:
         response = await self._send_patiently(purpose, method, path, content)
         envelope = _envelope(response)
         if 200 <= response.status < 300 and (envelope.get("success") or method == "DELETE"):
-            return envelope.get("result")
+            return envelope.get("result") or {}
         if any(error.get("code") in tolerate for error in _errors(envelope)):
             return None
         raise await self._explain(purpose, path, response)

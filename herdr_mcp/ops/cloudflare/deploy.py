@@ -108,7 +108,7 @@ async def _deploy(target: Target, wishes: Wishes, key: DeviceKey, *, new_owner: 
     await _require_health(target, origins[0], bundle, wishes.wait_s)
     progress("Checking this computer's key")
     advice = "`herdr-mcp worker bootstrap --take-over` enrols a new one."
-    enrolled = await owner.enrol(settings, origins, key, if_rejected=advice)
+    enrolled = await owner.enrol(settings, origins, key, if_rejected=advice, wait_s=wishes.wait_s)
     saved.save_deployment(settings.home, target.deployment)
     about = {"account_id": account.id, "worker": name, "version": __version__, "build": bundle.build}
     return enrolled | about | {"bucket": bucket}

@@ -1,7 +1,10 @@
 """Becoming the first device of a Worker, whose variables name the key to enrol."""
 
+import asyncio
+import time
 from collections.abc import Sequence
 
+from herdr_mcp.contract import frames
 from herdr_mcp.contract.results import Json
 from herdr_mcp.contract.signing import b64url
 from herdr_mcp.core import setting_values
@@ -39,10 +42,24 @@ def refuse_to_replace(enrolment: Enrolment) -> DeployError:
     return DeployError(Failure.CONFLICT, message)
 
 
-async def enrol(settings: Settings, origins: Sequence[str], key: DeviceKey, *, if_rejected: str) -> Json:
+async def _introduce(client: EdgeClient, wait_s: float) -> Json:
+    """If only its variables changed, the earlier version passes for the new one, and may still answer."""
+    deadline = time.monotonic() + wait_s
+    while True:
+        try:
+            return await client.call("GET", "/admin/self")
+        except NetError as error:
+            if error.code != frames.DEVICE_UNKNOWN or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(2)
+
+
+async def enrol(
+    settings: Settings, origins: Sequence[str], key: DeviceKey, *, if_rejected: str, wait_s: float = 0
+) -> Json:
     """Save the enrolment once the edge has accepted `key`. The first origin is the one for clients."""
     try:
-        device = await EdgeClient(settings, origins[:1], key).call("GET", "/admin/self")
+        device = await _introduce(EdgeClient(settings, origins[:1], key), wait_s)
     except NetError as error:
         advice = if_rejected if error.kind == Kind.REJECTED else "Run this again."
         message = f"{origins[0]} did not accept this computer's key. {error} {advice}"

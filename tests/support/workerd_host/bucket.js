@@ -15,7 +15,11 @@ export default {
     if (request.method === "GET") {
       const { object } = JSON.parse(request.headers.get("cf-r2-request"));
       if (objects.has(object)) return describe(object, [objects.get(object)]);
-      const error = JSON.stringify({ version: 1, v4code: 10007, message: "The specified key does not exist." });
+      const error = JSON.stringify({
+        version: 1,
+        v4code: 10007,
+        message: "The specified key does not exist.",
+      });
       return new Response(null, { status: 404, headers: { "cf-r2-error": error } });
     }
     const sent = await request.arrayBuffer();

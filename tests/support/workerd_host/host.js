@@ -33,7 +33,8 @@ pyodide.registerJsModule("_pyodide_entrypoint_helper", {
 
 // A snapshot can hold a JavaScript value only if it can be found again by name.
 function hasGlobalName(value) {
-  const names = (scope) => (scope ? [...Object.getOwnPropertyNames(scope), ...names(Object.getPrototypeOf(scope))] : []);
+  const names = (scope) =>
+    scope ? [...Object.getOwnPropertyNames(scope), ...names(Object.getPrototypeOf(scope))] : [];
   return value === globalThis || names(globalThis).some((name) => globalThis[name] === value);
 }
 
