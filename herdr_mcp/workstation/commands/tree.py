@@ -20,6 +20,7 @@ from herdr_mcp.workstation.commands import record
 GRACE_S = 2.0
 _GIVE_UP_S = 5.0
 _PAUSE_S = 0.02
+_MAX_SWEEPS = 5  # each finds what was forked during the last
 _TICK_S = 0.02  # Linux notes births in hundredths of a second
 _SAME_BOOT_S = 5.0
 
@@ -40,19 +41,29 @@ class Tree:
 
     def end(self, grace: float = GRACE_S) -> tuple[int, int]:
         """Ask, then insist. Returns how many processes there were, and how many are left."""
-        members = self._members()
+        members = self._freeze()
         _send(members, signal.SIGTERM)
         _send(members, signal.SIGCONT)
         deadline = time.monotonic() + grace
         while any(map(_alive, members)) and time.monotonic() < deadline:
             time.sleep(_PAUSE_S)
         deadline = time.monotonic() + _GIVE_UP_S
-        while (members := self._members()) and time.monotonic() < deadline:
-            # Frozen first: a child forked as its parent dies could no longer be traced to it.
-            _send(members, signal.SIGSTOP)
-            _send(members | self._members(), signal.SIGKILL)
+        while members := self._freeze():
+            _send(members, signal.SIGKILL)
+            if time.monotonic() > deadline:
+                break
             time.sleep(_PAUSE_S)
         return len(self._known), len(members)
+
+    def _freeze(self) -> set[psutil.Process]:
+        """Stop them all, or a shell would go on to its next line when its child died before it."""
+        frozen: set[psutil.Process] = set()
+        for _ in range(_MAX_SWEEPS):
+            if not (fresh := self._members() - frozen):
+                break
+            _send(fresh, signal.SIGSTOP)
+            frozen |= fresh
+        return frozen
 
     def _members(self) -> set[psutil.Process]:
         links: dict[psutil.Process, tuple[int, int]] = {}

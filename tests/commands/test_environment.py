@@ -1,0 +1,63 @@
+import psutil
+import pytest
+
+from herdr_mcp.workstation.commands import environment
+from tests.commands.helpers import alive
+from tests.support.home import until
+from tests.support.runtime import ServedRuntime
+
+
+def program(path, script):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_commands_get_the_login_path_found_once_and_none_of_our_secrets(home):
+    program(home.path / "tools/greet", "echo hello")
+    (home.path / ".profile").write_text('echo Welcome; echo x >> ~/logins; PATH="$HOME/tools:$PATH"\n')
+    env = {
+        "PATH": "/usr/bin:/bin",  # as under a service manager
+        "HERDR_MCP_TOKEN": "hush-owner-token-0123456789abcdef",
+        "HERDR_MCP_ADVISORY_KEY": "hush-advisory",
+        "HERDR_LINK_PROXY": "http://hush.localhost:1",
+        "CLOUDFLARE_API_TOKEN": "hush-cloudflare",
+        "A_CLIENTS_COPY": "hmcp_hush",
+        "THE_OWNERS_OWN": "kept",
+    }
+    runtime = ServedRuntime(home, home.repository(), env=env)
+    runtime.client = lambda client=runtime.client: client(env["HERDR_MCP_TOKEN"])
+    with runtime:
+        assert runtime.mcp.ok("herdr_exec", command="greet")["output"] == "hello\n"
+        assert runtime.mcp.ok("herdr_exec", steps=[{"program": "greet"}])["output"] == "hello\n"
+        seen = runtime.mcp.ok("herdr_exec", command="env")["output"]
+    assert "THE_OWNERS_OWN=kept" in seen
+    assert "hush" not in seen
+    assert (home.path / "logins").read_text() == "x\n"
+
+
+@pytest.fixture
+def login_shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    return lambda script: monkeypatch.setenv("SHELL", program(tmp_path / "shell", script))
+
+
+async def test_a_shell_that_cannot_be_interactive_is_asked_again(login_shell):
+    login_shell('[ "$2" = -i ] && exit 1; PATH=/login:/bin; eval "$3"')
+    assert (await environment.command_environment())["PATH"] == "/login:/bin:/usr/bin"
+
+
+@pytest.mark.parametrize("script", ["exec sleep 300", "exec yes"])
+async def test_a_profile_that_never_ends_is_stopped(login_shell, monkeypatch, script):
+    monkeypatch.setattr(environment, "SHELL_TIMEOUT_S", 0.2)
+    login_shell(script)
+    before = set(psutil.Process().children())
+    assert (await environment.command_environment())["PATH"] == "/usr/bin:/bin"
+    until(lambda: not any(map(alive, set(psutil.Process().children()) - before)), "the shell to end")
+
+
+async def test_a_missing_shell_leaves_the_runtimes_path(login_shell, monkeypatch):
+    monkeypatch.setenv("SHELL", "/no/such/shell")
+    assert (await environment.command_environment())["PATH"] == "/usr/bin:/bin"

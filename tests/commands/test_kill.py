@@ -1,0 +1,87 @@
+import os
+import subprocess
+
+import psutil
+import pytest
+
+from herdr_mcp.workstation.commands import record
+from herdr_mcp.workstation.commands.tree import Tree
+from tests.commands.helpers import alive, finished, python, read_until
+
+ANNOUNCE = "print(os.getpid(), 'up', flush=True); time.sleep(300)"
+ORPHAN = "os.fork() and os._exit(0)"
+
+
+def child(*statements):
+    return python("; ".join(("import os, signal, time", *statements, ANNOUNCE)))
+
+
+CHILDREN = {
+    "plain": child(),
+    "in another process group": child("os.setpgid(0, 0)"),
+    "in another session, with no environment": "env -i " + child("os.setsid()"),
+    "daemonised": child("os.setsid()", ORPHAN),
+    "orphaned, with no environment": "env -i " + child("os.setpgid(0, 0)", ORPHAN),
+    "deaf to SIGTERM": child("signal.signal(signal.SIGTERM, signal.SIG_IGN)"),
+}
+
+
+def start(served, command):
+    session_id = served.mcp.ok("herdr_exec_start", root=str(served.root), command=command)["session_id"]
+    return session_id, psutil.Process(int(read_until(served.mcp, session_id, "up")["text"].split()[0]))
+
+
+@pytest.mark.parametrize("kind", CHILDREN)
+def test_kill_ends_a_child(served, kind):
+    session_id, process = start(served, f"{CHILDREN[kind]} & sleep 300; touch went-on")
+    result = served.mcp.ok("herdr_exec_kill", session_id=session_id)
+    assert result == {"ok": True, "killed": True, "running": False, "exit_code": 143, "signal": 15}
+    assert not alive(process)
+    assert not (served.root / "went-on").exists()
+
+
+@pytest.mark.parametrize("kind", ["daemonised", "orphaned, with no environment"])
+def test_kill_ends_what_a_finished_command_left_behind(served, kind):
+    session_id, process = start(served, f"{CHILDREN[kind]} &")
+    assert finished(served.mcp, session_id)["children_running"]
+    result = served.mcp.ok("herdr_exec_kill", session_id=session_id)
+    assert (result["killed"], result["exit_code"], alive(process)) == (True, 0, False)
+    assert not served.mcp.ok("herdr_exec_kill", session_id=session_id)["killed"]
+
+
+def test_kill_spares_other_commands_and_lets_this_one_clean_up(served):
+    _, bystander = start(served, child())
+    session_id, _ = start(served, "trap 'echo tidied; exit 0' TERM; echo $$ up; sleep 300 & wait")
+    assert served.mcp.ok("herdr_exec_kill", session_id=session_id)["killed"]
+    assert finished(served.mcp, session_id)["text"].endswith("tidied\n")
+    assert alive(bystander)
+
+
+def test_no_step_starts_after_a_kill(served):
+    steps = [
+        {"program": "sh", "args": ["-c", "trap 'exit 0' TERM; echo up; sleep 300 & wait"]},
+        {"program": "touch", "args": ["next-step"]},
+    ]
+    session_id = served.mcp.call("herdr_exec", steps=steps, timeout_ms=1)["session_id"]
+    read_until(served.mcp, session_id, "up")
+    assert served.mcp.ok("herdr_exec_kill", session_id=session_id)["exit_code"] == 143
+    assert not (served.root / "next-step").exists()
+
+
+def test_a_process_that_took_over_a_steps_pid_is_left_alone():
+    before = record.process_clock()
+    with subprocess.Popen(["sleep", "300"], start_new_session=True) as stranger:
+        try:
+            after = record.process_clock()
+            booted = record.booted_at()
+            long_gone = record.Step(stranger.pid, before - 60, before - 60, before - 30)
+            unreaped = record.Step(stranger.pid, before - 60, before - 60)
+            same_moment = record.Step(stranger.pid, before, after)
+            assert Tree("exec_x", [long_gone], booted, kept=True).end() == (0, 0)
+            assert Tree("exec_x", [unreaped], booted, kept=False).end() == (0, 0)
+            assert Tree("exec_x", [same_moment], booted - 3600, kept=False).end() == (0, 0)
+            assert os.getsid(stranger.pid) == stranger.pid
+            assert stranger.poll() is None
+            assert Tree("exec_x", [same_moment], booted, kept=False).end() == (1, 0)
+        finally:
+            stranger.kill()
