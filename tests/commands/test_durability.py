@@ -67,6 +67,10 @@ def test_losing_the_keeper_is_admitted_and_the_next_command_works(served):
     assert not alive(process)
 
 
+def test_a_command_that_signals_its_parent_does_not_end_the_others(served):
+    assert served.mcp.ok("herdr_exec", command="kill $PPID; kill -HUP $PPID; echo on")["output"] == "on\n"
+
+
 def test_a_gigabyte_on_one_line_costs_little_memory_and_other_calls_go_on(served):
     _, process = start(served.runtime, served.root, "sleep 300")
     ours = [psutil.Process(served.runtime.process.pid), process.parent()]
@@ -102,4 +106,4 @@ def test_what_a_crash_or_a_newer_release_left_does_not_stop_a_start(home):
     with ServedRuntime(home, home.repository()) as runtime:
         assert runtime.mcp.ok("herdr_exec", command="echo fine")["output"] == "fine\n"
         assert runtime.mcp.ok("herdr_inspect")["exec_sessions"] == []
-    assert sorted(path.name for path in stores.iterdir()) == [".DS_Store", "newer"]
+        until(lambda: sorted(path.name for path in stores.iterdir()) == [".DS_Store", "newer"])

@@ -22,6 +22,23 @@ def test_bash_syntax_and_early_closed_pipes_work(served):
     assert served.mcp.ok("herdr_exec", command=command)["output"] == "y\nout\n"
 
 
+def test_plain_words_do_what_they_would_in_a_shell(served):
+    (served.root / "no-first-line").write_text("echo ran $1\n")
+    (served.root / "no-first-line").chmod(0o755)
+    expected = {
+        "cat  sub/file": (0, "text"),
+        "./no-first-line a=b": (0, "ran a=b"),
+        "source no-first-line x": (0, "ran x"),
+        "A=1 printenv A": (0, "1"),
+        "echo --version": (0, "--version"),
+        "exit 3": (3, ""),
+        "no-such-program": (127, "command not found"),
+    }
+    for command, (exit_code, ending) in expected.items():
+        result = served.mcp.ok("herdr_exec", command=command)
+        assert (result["exit_code"], result["output"].strip().endswith(ending)) == (exit_code, True), command
+
+
 def test_death_by_signal_is_told_apart_from_an_exit(served):
     result = served.mcp.ok("herdr_exec", command="kill -9 $$")
     assert (result["exit_code"], result["signal"]) == (137, 9)

@@ -15,6 +15,7 @@ from herdr_mcp.workstation.commands.pane import Panes
 from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.session import Session
 from herdr_mcp.workstation.commands.sessions import Sessions
+from herdr_mcp.workstation.files.names import parse_name
 
 FINISHED_LISTED = 10
 _LONGEST_WAIT_MS = 24 * 3600 * 1000
@@ -48,7 +49,7 @@ class CommandTools:
         if (arguments.command is None) == (arguments.steps is None):
             raise ToolError("invalid_params", "Give either command or steps.")
         workspace = self._workspace_id(arguments.workspace)
-        root = arguments.project_root if arguments.project_root else None
+        root = parse_name(arguments.project_root) if arguments.project_root else None
         place = self._policy.folder(call.caller, root, workspace=workspace)
         if arguments.steps:
             plan = Plan.of_steps(place.path, [[step.program, *step.args] for step in arguments.steps])
@@ -70,7 +71,7 @@ class CommandTools:
             self._sessions.release(session, keep=keep)
 
     async def start(self, call: Call, arguments: ExecStart) -> Json:
-        place = self._policy.folder(call.caller, arguments.root)
+        place = self._policy.folder(call.caller, parse_name(arguments.root))
         plan = Plan.of_command(place.path, arguments.command)
         self._admit(call, place, plan, confirm_busy=arguments.confirm_busy)
         session = await self._sessions.start(call, plan)

@@ -9,6 +9,7 @@ from herdr_mcp.core.call import Call
 from herdr_mcp.policy.roots import within
 from herdr_mcp.runtime.catalog.commands import Git
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.workstation.files.names import parse_name
 from herdr_mcp.workstation.git import changes, history, revisions
 from herdr_mcp.workstation.git.paging import page
 from herdr_mcp.workstation.git.scope import Output, Scope
@@ -22,10 +23,12 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
     turns = asyncio.Semaphore(MAX_CONCURRENT)
 
     async def git(call: Call, arguments: Git) -> Json:
-        folder = policy.folder(call.caller, arguments.root)
+        folder = policy.folder(call.caller, parse_name(arguments.root))
         call.target = only = folder.path
         if arguments.path:
-            only = policy.resolve(call.caller, arguments.path, base=folder.path, follow=False).path
+            only = policy.resolve(
+                call.caller, parse_name(arguments.path), base=folder.path, follow=False
+            ).path
             if not within(only, folder.path):
                 raise ToolError("invalid_params", f"path must be inside root, {folder.path}.")
             call.target = only
@@ -48,7 +51,7 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
 
 
 def _report(scope: Scope, arguments: Git) -> Output:
-    ref = arguments.ref if arguments.ref else None
+    ref = parse_name(arguments.ref) if arguments.ref else None
     match arguments.action:
         case "status":
             return changes.status(scope)

@@ -19,7 +19,8 @@ _NOT_STARTED, _NOT_FOUND, _KILLED = 126, 127, 143  # as a shell reports them
 
 
 class Job:
-    """`request` has `id`, `store` (the session's folder), `cwd`, `steps` (each an argv) and `max_bytes`."""
+    """`request` has `id`, `store` (the session's folder), `cwd`, `max_bytes`, and a Plan's `steps` and
+    `shortcut`."""
 
     def __init__(
         self,
@@ -82,19 +83,33 @@ class Job:
         os.environ.update({record.MARKER: self._request["id"], "PWD": self._request["cwd"]})
         before = record.process_clock()
         try:
-            self._process = subprocess.Popen(
-                self._request["steps"][len(self._steps)],
-                cwd=self._request["cwd"],
-                stdin=subprocess.DEVNULL,
-                stdout=self._writing[segments.STDOUT],
-                stderr=self._writing[segments.STDERR],
-                start_new_session=True,
-            )
+            self._process = self._try_shortcut() or self._spawn(self._request["steps"][len(self._steps)])
         except OSError as error:
             self._fail(error)
             return
         self._steps.append(record.Step(self._process.pid, before, record.process_clock()))
+        if len(self._steps) == len(self._request["steps"]):
+            self._stop_writing()
         self._note({"steps": self._steps})
+
+    def _try_shortcut(self) -> subprocess.Popen[bytes] | None:
+        with suppress(OSError):  # a builtin, a script with no #! line or a mistake: the shell knows best
+            return self._spawn(self._request["shortcut"]) if self._request["shortcut"] else None
+        return None
+
+    def _spawn(self, argv: list[str]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            argv,
+            cwd=self._request["cwd"],
+            stdin=subprocess.DEVNULL,
+            stdout=self._writing[segments.STDOUT],
+            stderr=self._writing[segments.STDERR],
+            start_new_session=True,
+        )
+
+    def _stop_writing(self) -> None:
+        while self._writing:
+            os.close(self._writing.pop())
 
     def _fail(self, error: OSError) -> None:
         self._store(segments.STDERR, os.fsencode(f"{error.filename or 'herdr-mcp'}: {error.strerror}\n"))
@@ -102,8 +117,7 @@ class Job:
 
     def _end(self, exit_code: int, **details: object) -> None:
         """The command is over when its own process is, even if a child keeps the pipes open."""
-        for descriptor in self._writing:
-            os.close(descriptor)
+        self._stop_writing()
         self._drain()
         self.exit_code = exit_code
         self._note({"exit_code": exit_code, "ended_at": time.time(), "steps": self._steps, **details})

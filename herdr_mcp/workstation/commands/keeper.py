@@ -79,7 +79,7 @@ class Keeper:
 
 
 def main() -> None:
-    # Whoever started the runtime may have ignored these (nohup, `&`), and commands would inherit that.
+    # Handled, not ignored, which commands would inherit. At a logout we stay to record how they ended.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)
+        signal.signal(number, lambda *_: None)
     Keeper(socket.socket(fileno=0)).run()

@@ -94,7 +94,7 @@ class Panes:
         try:
             request.unlink()
         except FileNotFoundError:
-            call.acting()
+            call.acting()  # only now: until the claim, we could still make sure that nothing ran
             return
         with suppress(HerdrError):
             await self._ask(call, "pane.close", {"pane_id": pane_id})

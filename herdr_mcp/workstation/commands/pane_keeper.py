@@ -36,10 +36,14 @@ def main(store: str) -> None:
     _show(f"\x1b[2J\x1b[H{request['title']}\n".encode())
     loop.jobs.append(job)
     job.start()
-    while not job.closed:
+    while job.exit_code is None:
         loop.turn()
     for number in passed_on:
         signal.signal(number, signal.SIG_DFL)
+    if not job.closed:
+        _show(f"\n[exit code {job.exit_code}; something that it started is still running]\n".encode())
+    while not job.closed:
+        loop.turn()
     with suppress(termios.error):  # the pane has been closed
         termios.tcflush(0, termios.TCIFLUSH)
         _show(f"\n[exit code {job.exit_code}; closes on Enter or in {LINGER_S // 60} minutes]\n".encode())

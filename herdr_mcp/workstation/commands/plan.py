@@ -13,6 +13,11 @@ MAX_COMMAND_BYTES = 120 * 1024  # Linux takes 128 KiB in one argument
 
 # Only plain assignments are skipped. Where a value is quoted or computed, the next word may be part of it.
 _PROGRAM = re.compile(r"\s*(?:\w+=[\w/.:,+@%=-]*\s+)*([\w/.+~-]+)(?:[\s;|&<>]|\Z)")
+_PLAIN_WORDS = re.compile(r"[\w/.+-]+( +[\w/.:,+@%=-]+)*", re.ASCII)
+# A program of the same name may exist, and do something else.
+_SHELLS_OWN = frozenset(
+    {"command", "echo", "enable", "help", "kill", "printf", "pwd", "test", "time", "type"}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,12 +26,18 @@ class Plan:
     steps: list[list[str]]  # each an argv; a step runs only if the one before succeeded
     text: str  # as a person would type it
     program: str  # a name that is safe to log
+    shortcut: list[str] | None = None  # does what the only step does, if it can be started
 
     @classmethod
     def of_command(cls, folder: str, command: str) -> "Plan":
         _check(command, [command])
         found = _PROGRAM.match(command[:4096])
-        return cls(folder, [[_shell(), "-c", "--", command]], command, _name(found[1] if found else "sh"))
+        program = _name(found[1] if found else "sh")
+        # As make does: with nothing for a shell to do, starting one only doubles the cost.
+        plain = _PLAIN_WORDS.fullmatch(command) and program not in _SHELLS_OWN
+        return cls(
+            folder, [[_shell(), "-c", "--", command]], command, program, command.split() if plain else None
+        )
 
     @classmethod
     def of_steps(cls, folder: str, steps: list[list[str]]) -> "Plan":

@@ -25,6 +25,7 @@ MAX_FINISHED = 100
 MAX_AGE_S = 7 * 24 * 3600
 FULL_OUTPUTS_KEPT = 8  # finished sessions together take this many times `exec_output_mb`
 KEEPER_IDLE_S = 300.0
+_AFTER_THE_ANSWER_S = 0.01
 
 
 class Sessions:
@@ -102,12 +103,13 @@ class Sessions:
         self._sessions[session.id] = session
         session.users += 1
         request = {"id": session.id, "store": store, "cwd": plan.folder, "steps": plan.steps}
-        return session, request | {"max_bytes": self._max_bytes}
+        return session, request | {"shortcut": plan.shortcut, "max_bytes": self._max_bytes}
 
     def release(self, session: Session, *, keep: bool = True) -> None:
         session.users -= 1
         if not keep:
-            self._forget(session)
+            del self._sessions[session.id]
+            asyncio.get_running_loop().call_later(_AFTER_THE_ANSWER_S, self._forget, session)
         elif not session.kept:
             self.prune()
 

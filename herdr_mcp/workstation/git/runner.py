@@ -128,6 +128,7 @@ class Repository:
                             raise _failure(subcommand, await complaint)
                         return
                 yield chunk
+                await asyncio.sleep(0)  # a read of buffered output wouldn't let other calls in
         except TimeoutError:
             message = f"git {subcommand} didn't finish in {timeout:g} s."
             raise GitError("git_timeout", message, hint="Narrow it with path.", retryable=True) from None
