@@ -6,6 +6,7 @@ import re
 import pytest
 from mcp import Client
 
+from tests.support.home import CHECKOUT, free_port, missing
 from tests.support.oauth_client import FORM, JSON, REDIRECT, browser_auth, query_of
 
 ALL_SCOPES = "read write exec agents"
@@ -267,3 +268,19 @@ def test_a_flood_of_requests_is_turned_away_before_a_row_is_written(edge):
     assert edge.stored() == before
     edge.approve(owners.user_code)
     assert client.works(client.finish(owners))
+
+
+def test_the_official_authorization_conformance_scenarios_pass(edge, home):
+    program = CHECKOUT / "node_modules/.bin/conformance"
+    if not program.exists():
+        missing("the conformance suite")
+    port = free_port()
+    client = edge.client(redirect_uri=f"http://127.0.0.1:{port}/callback")
+    target = ["--url", edge.origin, "--resource", f"{edge.origin}/mcp", "--client-id", client.client_id]
+    suite = home.spawn([program, "authorization", *target, "-p", str(port)])
+    suite.wait_for("Callback server started")
+    url = re.search(r"http\S+/authorize\?\S+", suite.stdout)[0]
+    started = edge.send("GET", url, {"accept": "application/json"}).expect()
+    edge.approve(started["user_code"])
+    edge.send("GET", edge.send("GET", started["poll_url"]).json["redirect_to"])
+    assert suite.wait() == 0 and "3 passed, 0 failed" in suite.stdout

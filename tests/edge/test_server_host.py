@@ -201,3 +201,12 @@ def test_an_embedded_edge_keeps_this_computer_as_its_only_device(home):
     before = database.read_bytes()
     assert "needs herdr-mcp 9.0" in home.run("edge", "serve", check=False).stderr
     assert database.read_bytes() == before
+
+
+def test_ctrl_c_during_a_call_stops_the_edge_cleanly_and_tells_the_link():
+    with start_edge("server") as edge, linked(edge) as link, start_call(edge, "/mcp", "herdr_inspect"):
+        next_frame(link, "call")
+        assert edge.process.stop(signal.SIGINT) == 0
+        with pytest.raises(ConnectionClosed) as closed:
+            link.recv(PATIENCE)
+        assert closed.value.rcvd.code == 1001 and "Traceback" not in edge.log
