@@ -18,7 +18,8 @@ from herdr_mcp.herdr.records import Pane, Snapshot, Tab, Workspace, parse_snapsh
 from herdr_mcp.herdr.snapshots import SnapshotReader
 from herdr_mcp.herdr.streams import LAYOUT_SUBSCRIPTIONS, Stream, status_subscriptions
 
-FIRST_SNAPSHOT_WAIT_S = 3.0
+PATIENCE_S = 3.0
+PATIENCE_WHEN_UNAVAILABLE_S = 0.3
 CORRECTION_INTERVAL_S = 2.0
 UNCUED_INTERVAL_S = 0.35  # while a change may come with no event
 ABSENT_INTERVAL_S = 1.0
@@ -63,7 +64,7 @@ class LiveView:
         self._keeper: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
-        await self.refresh(patience=FIRST_SNAPSHOT_WAIT_S)
+        await self.refresh(patience=PATIENCE_S)
         self._keeper = asyncio.create_task(self._keep_current())
         return self
 
@@ -101,6 +102,10 @@ class LiveView:
         if self._next_reading is None:
             self._next_reading = asyncio.create_task(self._read_in_turn())
         await asyncio.wait([self._next_reading], timeout=patience)
+
+    async def catch_up(self) -> None:
+        """Refresh for someone who waits for an answer, which a Herdr known to hang mustn't hold up."""
+        await self.refresh(patience=PATIENCE_S if self.available else PATIENCE_WHEN_UNAVAILABLE_S)
 
     async def require(self) -> None:
         """Refresh, and raise `herdr_unavailable` unless Herdr answered."""

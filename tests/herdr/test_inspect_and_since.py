@@ -84,7 +84,7 @@ def test_without_herdr_the_tools_say_so_and_pick_it_up_when_it_starts(home):
         refused = runtime.mcp.call("herdr_call", **create)
         assert (refused["code"], refused["retryable"]) == ("herdr_unavailable", True)
         with herdr:
-            assert runtime.mcp.ok("herdr_inspect")["herdr"]["available"] is True
+            until(lambda: runtime.mcp.ok("herdr_inspect")["herdr"]["available"])
             assert runtime.mcp.ok("herdr_call", **create)["result"]["root_pane"]["cwd"] == "/usr"
             cursor = runtime.mcp.ok("herdr_since", cursor=seen["cursor"])["cursor"]
             runtime.stop()

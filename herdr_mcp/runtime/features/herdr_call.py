@@ -9,6 +9,7 @@ from herdr_mcp.herdr.client import HerdrError, request_line
 from herdr_mcp.herdr.program import Printout, ProgramUnavailable
 from herdr_mcp.herdr.schema import ApiSchema, suggest
 from herdr_mcp.herdr.snapshots import SnapshotReader
+from herdr_mcp.herdr.view import PATIENCE_S
 from herdr_mcp.runtime.catalog.herdr import HerdrCall
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.herdr_limits import Sight, folders_changed, require_narrowable, targets
@@ -16,7 +17,6 @@ from herdr_mcp.runtime.features.herdr_limits import Sight, folders_changed, requ
 _WAITS = frozenset({"agent.wait", "events.wait", "pane.wait_for_output"})
 _STREAMS = frozenset({"events.subscribe", "pane.graphics.stream"})
 _WAIT_MARGIN_S = 1.0  # so that Herdr's own `timeout` arrives before we give up on it
-_REFRESH_WAIT_S = 1.0
 
 
 async def call_native(
@@ -118,5 +118,5 @@ async def _send(runtime: Runtime, call: Call, method: str, params: Json, *, chan
             call.acted = False  # nothing changed, so the idempotency key is free for another try
         raise
     if changes:  # the caller's next call should find the pane, or the root, that this one made
-        await runtime.view.refresh(patience=min(_REFRESH_WAIT_S, call.seconds_left()))
+        await runtime.view.refresh(patience=min(PATIENCE_S, call.seconds_left()))
     return result

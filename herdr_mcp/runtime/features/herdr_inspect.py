@@ -13,13 +13,12 @@ from herdr_mcp.runtime.features.herdr_limits import visible_panes
 
 MAX_EVENTS = 200
 MAX_TEXT_CHARS = 200  # a program sets its own title
-REFRESH_WAIT_S = 1.0  # a Herdr that hangs mustn't hold up the answer
 
 
 async def inspect(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
     view, caller, full = runtime.view, call.caller, arguments.view == "full"
     if full or not view.available or _unheard_of(runtime, arguments.workspace):
-        await view.refresh(patience=REFRESH_WAIT_S)
+        await view.catch_up()
     panes = visible_panes(runtime, caller)
     if arguments.workspace:
         chosen = _workspace_ids(runtime, panes, arguments.workspace)
@@ -47,7 +46,7 @@ async def inspect(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
 
 async def since(runtime: Runtime, call: Call, arguments: Since) -> Json:
     view = runtime.view
-    await view.refresh(patience=REFRESH_WAIT_S)
+    await view.catch_up()
     logged, lost = view.events.since(arguments.cursor)
     rows = [row for entry in logged if (row := _event_row(runtime, call.caller, entry))]
     panes = visible_panes(runtime, call.caller)
