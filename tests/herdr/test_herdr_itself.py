@@ -102,6 +102,14 @@ def test_a_pane_is_a_shell_on_a_terminal_that_wraps_and_follows_cd(herdr):
     until(lambda: pane_id not in [pane["pane_id"] for pane in herdr.panes()])
 
 
+def test_closing_a_pane_lets_its_job_handle_the_hang_up(herdr):
+    pane_id = herdr.open_pane(herdr.home.path)["pane_id"]
+    herdr.run(pane_id, "exec sh -c 'trap \": > hung-up; exit\" HUP; : > began; sleep 90 & wait'")
+    until((herdr.home.path / "began").exists)
+    herdr.call("pane.close", pane_id=pane_id)
+    until((herdr.home.path / "hung-up").exists)
+
+
 def test_a_prompt_is_pasted_then_entered_and_keys_are_encoded(herdr):
     pane_id = herdr.open_agent(herdr.home.path)["pane_id"]
     herdr.call("agent.prompt", target=pane_id, text="a\nb")

@@ -126,11 +126,16 @@ class Terminal:
     def close(self):
         if self.pid is None:
             return
-        group = self.foreground_group()
+        group = self.foreground_group() or self.pid
         self._loop.remove_reader(self._master)
         os.close(self._master)
         with suppress(OSError):
-            os.killpg(group or self.pid, signal.SIGHUP)
-        os.kill(self.pid, signal.SIGKILL)
-        os.waitpid(self.pid, 0)
+            os.killpg(group, signal.SIGHUP)  # a job that handles this may live on, as it can in Herdr
+        os.kill(self.pid, signal.SIGHUP)
+        self._loop.call_later(1, _reap, self.pid)
         self.pid = None
+
+
+def _reap(shell):
+    os.kill(shell, signal.SIGKILL)
+    os.waitpid(shell, 0)
