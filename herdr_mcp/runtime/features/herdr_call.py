@@ -24,7 +24,7 @@ async def call_native(
 ) -> Json:
     view, method, params = runtime.view, arguments.method, arguments.params
     changes, limited = method_effect(method).changes, call.caller.roots is not None
-    call.target = " ".join([method, *(wanted[:100] for _, wanted in targets(params))])
+    call.target = " ".join(wanted[:100] for _, wanted in targets(params)) or None
     if method in _STREAMS:
         raise ToolError("invalid_params", f"{method} opens a stream.", hint="Follow events with herdr_since.")
     if limited:
