@@ -46,6 +46,8 @@ class _Finder:
 
 
 def apply_hunks(document: Document, hunks: list[Hunk]) -> str:
+    if not hunks:
+        return document.text
     lines = document.lines(document.text)
     if document.encoding.bom:  # Git shows it as part of the first line
         hunks[0].lines = [(sign, text.removeprefix("\ufeff")) for sign, text in hunks[0].lines]

@@ -105,7 +105,8 @@ def _apply(draft: _Draft, file: FilePatch) -> Snapshot | None:
         result = _with_mode(result, file.executable)
         draft.create(file.path, result)
         return result
-    result = draft.existing(file.path)
+    # Git describes a copy against the source as it was before the patch.
+    result = (file.action == "copy" and draft.before.get(file.path)) or draft.existing(file.path)
     if file.hunks and not (result.is_symlink and file.action == "delete"):
         if result.is_symlink:
             raise ToolError(
