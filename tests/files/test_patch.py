@@ -51,8 +51,11 @@ def test_one_patch_adds_updates_moves_and_deletes_and_one_undo_takes_it_back(mcp
         *(("delete", "gone"), ("delete", "link")),
     ]
     assert {name: content for name, (_, content) in picture(folder).items() if content} == {
-        "new/deep/file": b"one\n\nthree\n", "edit": b"a\nc\n", "sub/renamed": b"y\n",
-        "there": b"same\n", "twin": b"same\n",
+        "new/deep/file": b"one\n\nthree\n",
+        "edit": b"a\nc\n",
+        "sub/renamed": b"y\n",
+        "there": b"same\n",
+        "twin": b"same\n",
     }
     assert (folder / "sub/renamed").stat().st_mode & 0o777 == 0o750
     assert (folder / "there").samefile(folder / "twin")

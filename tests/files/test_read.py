@@ -54,6 +54,7 @@ def test_a_read_gives_200_lines_and_says_how_to_go_on(mcp, folder):
         ("cp1252", "café\n"),
         ("cp1252", "Größe: 5 € – “gut”\n"),
         ("cp1252", "plain\n" * 30_000 + "São João\n"),
+        ("cp1252", "Müller;Núñez;Søren;João;Françoise\n"),
         ("cp1250", "Zażółć gęślą jaźń\n"),
         ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy\n"),
         ("cp1251", "# Привет, мир! Это обычный файл с настройками.\nport = 80\n"),

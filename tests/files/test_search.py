@@ -156,7 +156,11 @@ def test_a_match_in_an_enormous_line_shows_its_surroundings(mcp, folder):
 
 
 def test_a_further_search_sees_every_change_since_the_last(mcp, folder):
-    fill(folder, {f"sub/{n}": "old" for n in range(50)} | {"sub/blob": b"\0\1\2", ".gitignore": "none\n"})
+    fill(
+        folder,
+        {f"{name}/{n}": "old" for name in ("first", "sub") for n in range(99)}
+        | {"sub/blob": b"\0\1\2", ".gitignore": "none\n"},
+    )
     newest = max(path.stat().st_ctime for path in folder.rglob("*"))
     until(lambda: fill(folder.parent, {"clock": ""}).joinpath("clock").stat().st_mtime > newest + 2.1)
     assert places(grep(mcp, folder, "new")) == []
@@ -169,7 +173,7 @@ def test_a_further_search_sees_every_change_since_the_last(mcp, folder):
 
 def test_results_are_the_same_with_rg_without_it_and_with_a_broken_one(home):
     rg = shutil.which("rg") or missing("rg")
-    root = fill(home.path / "plain", {f"filler/{n}.txt": f"nothing {n}\n" for n in range(60)})
+    root = fill(home.path / "plain", {f"+first/{n}.txt": f"nothing {n}\n" for n in range(200)})
     text = "first\r\nGröße needle\r\n"
     encodings = ("cp1252", "utf-16", "utf-16-be", "utf-32", "utf-8", "utf-8-sig")
     fill(root, {f"{codec}.txt": text.encode(codec) for codec in encodings})

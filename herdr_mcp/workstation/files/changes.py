@@ -20,7 +20,7 @@ from herdr_mcp.workstation.files.patch_text import parse_patch
 from herdr_mcp.workstation.files.replacing import replace
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo.history import History
-from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take
+from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take_or_refuse
 from herdr_mcp.workstation.undo.steps import Step, require_permission
 from herdr_mcp.workstation.undo.store import Origin
 
@@ -169,8 +169,7 @@ def _tool_name(call: Call) -> str:
 
 
 def _expected(path: str, consent: Consent) -> Snapshot | None:
-    with os_errors(show_name(path)):
-        found = take(path)
+    found = take_or_refuse(path)
     if found and found.is_symlink:
         raise ToolError("symlink_escape", f"{show_name(path)} is now a symlink.")
     if consent.expected_sha256 and consent.expected_sha256.strip().lower() != (found and found.sha256):

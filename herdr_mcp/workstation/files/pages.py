@@ -67,7 +67,8 @@ class Survey:
 
     def page(self, descriptor: int, span: Span) -> Json:
         last_line = span.end_line or span.start_line + 199
-        ahead = self._text_from(descriptor, span)
+        raw = self._text_from(descriptor, span)
+        ahead = shown(raw)
         text, line_ended = _fitting(ahead, self._break, last_line - span.start_line + 1, span.max_bytes)
         breaks = text.count(self._break)
         more = len(text) < len(ahead)
@@ -85,6 +86,8 @@ class Survey:
             page["next_line_offset"] = span.line_offset + len(text)
         if "\r" in text and (endings := _endings(text, self._break)):
             page["line_endings"] = endings
+        if not raw.startswith(text):
+            page["undecodable_bytes"] = True
         return page | self.encoding.describe()
 
     def _text_from(self, descriptor: int, span: Span) -> str:
@@ -107,7 +110,7 @@ class Survey:
             text += piece
             if len(text) > span.max_bytes:
                 break
-        return shown(text[: span.max_bytes + 1])
+        return text[: span.max_bytes + 1]
 
     def _decoded(self, descriptor: int, mark: _Mark) -> Iterator[str]:
         decoder = self.encoding.decoder()

@@ -10,8 +10,7 @@ from herdr_mcp.workstation.files.encoding import UTF8
 from herdr_mcp.workstation.files.hunks import apply_hunks
 from herdr_mcp.workstation.files.names import show_name
 from herdr_mcp.workstation.files.patch_model import FilePatch
-from herdr_mcp.workstation.os_errors import os_errors
-from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take
+from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take_or_refuse
 from herdr_mcp.workstation.undo.steps import Step
 
 
@@ -45,9 +44,8 @@ class _Draft:
 
     def get(self, path: str) -> Snapshot | None:
         if path not in self.before:
-            with os_errors(show_name(path)):
-                found = self.before[path] = take(path)
-            self._count(found)
+            self.before[path] = take_or_refuse(path)
+            self._count(self.before[path])
         return self.after.get(path, self.before[path])
 
     def existing(self, path: str) -> Snapshot:

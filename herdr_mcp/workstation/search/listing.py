@@ -34,7 +34,7 @@ def list_folder(request: Listing, secrets: Secrets, tree: Tree) -> Json:
                 _fill(result, request, _visible(request, found, secrets, skipped))
     except OutOfTime:
         result |= {"truncated": True, "timed_out": True, "hint": "It ran out of time; list a smaller folder."}
-    if result["truncated"]:
+    if result["truncated"] and result["entries"]:
         result["next_offset"] = request.offset + len(result["entries"])
     return result | ({"skipped": dict(skipped)} if skipped else {})
 

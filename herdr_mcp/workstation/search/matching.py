@@ -47,7 +47,7 @@ def search(request: Search, tree: Tree, sieve: Sieve) -> Json:
     result: Json = {"root": show_name(folder), "matches": matches, "truncated": False}
     room, seen = request.max_bytes, 0
     try:
-        for path in sieve.candidates(folder, paths, pattern, counts):
+        for path in sieve.candidates(folder, paths, pattern.clues, counts):
             name = show_name(path[len(folder) :].lstrip("/"))
             for match in _matches_in(path, pattern, request.context, counts):
                 if (seen := seen + 1) <= request.offset:
@@ -65,7 +65,7 @@ def search(request: Search, tree: Tree, sieve: Sieve) -> Json:
             "The search ran out of time, so there may be more. Narrow root or glob, or simplify the pattern."
         )
         result |= {"truncated": True, "timed_out": True, "hint": hint}
-    if result["truncated"]:
+    if result["truncated"] and matches:
         result["next_offset"] = request.offset + len(matches)
     return result | {"files_searched": counts.pop("searched", 0), "skipped": dict(sorted(counts.items()))}
 

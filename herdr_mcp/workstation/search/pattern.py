@@ -2,28 +2,38 @@
 
 import re
 import warnings
-from dataclasses import dataclass
 from re import _parser  # type: ignore[attr-defined]
-from typing import Any
+from typing import Any, NamedTuple
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.search.globs import POSIX_CLASSES
 
-_MAX_CLUES = 32
-_MAX_CLUE_CHARS = 64
+_MAX_WORDS = 32
+MAX_WORD_CHARS = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Pattern:
+class Clues(NamedTuple):
+    """A file that matches has one of these ASCII words or, if there are none, a byte that isn't ASCII."""
+
+    words: tuple[bytes, ...]
+    any_case: bool  # the words are then in lower case
+
+    def are_in(self, data: bytes) -> bool:
+        if not self.words:
+            return not data.isascii()
+        if self.any_case:
+            data = data.lower()
+        return any(word in data for word in self.words)
+
+    def for_ripgrep(self) -> str:
+        words = "|".join("".join(f"\\x{byte:02x}" for byte in word) for word in self.words)
+        return f"(?{'i' * self.any_case}-u)" + (words or r"[\x80-\xff]")
+
+
+class Pattern(NamedTuple):
     regex: re.Pattern[str]
     is_literal: bool
-    clues: tuple[bytes, ...]  # ASCII; every match holds one of them. Empty if no such set is known
-    folds_case: bool  # for the clues, which are then in lower case
-
-    def may_be_in(self, data: bytes) -> bool:
-        if self.folds_case:
-            data = data.lower()
-        return any(clue in data for clue in self.clues)
+    clues: Clues | None
 
 
 def compile_pattern(text: str, *, regex: bool, case_insensitive: bool) -> Pattern:
@@ -36,15 +46,20 @@ def compile_pattern(text: str, *, regex: bool, case_insensitive: bool) -> Patter
     try:
         with warnings.catch_warnings(action="ignore"):
             compiled = re.compile(source, re.IGNORECASE if case_insensitive else 0)
-            clues = _clues(_parser.parse(source))
+            parsed = _parser.parse(source)
     except (re.error, RecursionError, OverflowError, ValueError) as error:
         hint = "The syntax is Python's. Leave regex off to search for the text as it is."
         raise ToolError("invalid_params", f"pattern is not a valid regex: {error}.", hint=hint) from None
-    folds = bool(compiled.flags & re.IGNORECASE)
-    return Pattern(compiled, not regex, tuple((c.lower() if folds else c).encode() for c in clues), folds)
+    any_case = bool(compiled.flags & re.IGNORECASE)
+    words = tuple((word.lower() if any_case else word).encode() for word in _words(parsed))
+    is_foreign = any(str(operation) == "LITERAL" and value > 127 for operation, value in parsed)
+    if is_foreign and min(map(len, words), default=0) < 3:
+        return Pattern(compiled, not regex, Clues((), any_case))
+    return Pattern(compiled, not regex, Clues(words, any_case) if words else None)
 
 
-def _clues(items: Any) -> list[str]:
+def _words(items: Any) -> list[str]:
+    """ASCII words of which every match of a parsed regex holds one; the longer the better."""
     options: list[list[str]] = []
     run = ""
     for operation, value in items:
@@ -52,14 +67,14 @@ def _clues(items: Any) -> list[str]:
         if name == "LITERAL" and 0 < value < 128 and value not in b"\r\n":
             run += chr(value)
             continue
-        options.append([run[:_MAX_CLUE_CHARS]])
+        options.append([run[:MAX_WORD_CHARS]])
         run = ""
         if name == "SUBPATTERN" and not value[1]:  # no flags of its own
-            options.append(_clues(value[3]))
+            options.append(_words(value[3]))
         elif name.endswith("_REPEAT") and value[0] > 0:
-            options.append(_clues(value[2]))
-        elif name == "BRANCH" and all(branches := [_clues(branch) for branch in value[1]]):
+            options.append(_words(value[2]))
+        elif name == "BRANCH" and all(branches := [_words(branch) for branch in value[1]]):
             options.append([clue for branch in branches for clue in branch])
-    options.append([run[:_MAX_CLUE_CHARS]])
-    usable = [option for option in options if 0 < len(option) <= _MAX_CLUES and all(option)]
+    options.append([run[:MAX_WORD_CHARS]])
+    usable = [option for option in options if 0 < len(option) <= _MAX_WORDS and all(option)]
     return max(usable, key=lambda option: min(map(len, option)), default=[])

@@ -9,15 +9,15 @@ import subprocess
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice, repeat
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.files.encoding import HEAD_BYTES, from_head
 from herdr_mcp.workstation.opening import chunks, reading
-from herdr_mcp.workstation.search.pattern import Pattern
+from herdr_mcp.workstation.search.pattern import MAX_WORD_CHARS, Clues
 from herdr_mcp.workstation.search.tree import version_of
 
-_FEW_FILES = 32  # quicker to read than starting rg
+_FEW_FILES = 64  # quicker to read than starting rg, and often enough to fill a page
 _FILES_PER_RUN = 4000
 _MAX_ARGUMENT_BYTES = 400_000
 _MAX_FILES_KEPT = 200_000
@@ -31,22 +31,23 @@ class Sieve:
         self._kinds: dict[str, tuple[tuple[int, ...] | None, str]] = {}
 
     def candidates(
-        self, folder: str, paths: Iterator[str], pattern: Pattern, counts: Counter[str]
+        self, folder: str, paths: Iterator[str], clues: Clues | None, counts: Counter[str]
     ) -> Iterator[str]:
         """Counts each file as `searched`, or under its reason for being skipped, once its turn comes."""
         if len(self._kinds) > _MAX_FILES_KEPT:
             self._kinds.clear()
-        rg = shutil.which("rg") if pattern.clues else None
-        while batch := list(islice(paths, _FILES_PER_RUN)):
+        rg = shutil.which("rg") if clues else None
+        sizes = chain([_FEW_FILES], repeat(_FILES_PER_RUN))
+        while batch := list(islice(paths, next(sizes))):
             asked = self._plain(batch) if rg and len(batch) > _FEW_FILES else []
-            with _ripgrep(rg, folder, asked, pattern) as process:
+            with _ripgrep(rg, folder, asked, clues) as process:
                 kinds = list(map(self._kind, batch))
                 having = _answer(process, folder)
             answered = set(asked if having is not None else ())
             for path, kind in zip(batch, kinds, strict=True):
                 counts["searched" if kind in ("plain", "wide") else kind] += 1
-                if kind == "plain" and pattern.clues:
-                    if path in (having or ()) if path in answered else _may_match(path, pattern):
+                if kind == "plain" and clues:
+                    if path in (having or ()) if path in answered else _has_clue(path, clues):
                         yield path
                 elif kind in ("plain", "wide"):
                     yield path
@@ -75,14 +76,14 @@ class Sieve:
         return known[1]
 
 
-def _may_match(path: str, pattern: Pattern) -> bool:
+def _has_clue(path: str, clues: Clues) -> bool:
     try:
         with reading(path) as (descriptor, _):
             tail = b""
             for chunk in chunks(descriptor, _CHUNK_BYTES):
-                if pattern.may_be_in(tail + chunk):
+                if clues.are_in(tail + chunk):
                     return True
-                tail = chunk[-max(map(len, pattern.clues)) :]
+                tail = chunk[-MAX_WORD_CHARS:]
     except (OSError, ToolError):
         return True  # matching it will count it as unreadable
     return False
@@ -90,15 +91,14 @@ def _may_match(path: str, pattern: Pattern) -> bool:
 
 @contextmanager
 def _ripgrep(
-    rg: str | None, folder: str, paths: list[str], pattern: Pattern
+    rg: str | None, folder: str, paths: list[str], clues: Clues | None
 ) -> Iterator["subprocess.Popen[bytes] | None"]:
-    if not rg or not paths:
+    if not rg or not paths or not clues:
         yield None
         return
-    clues = "|".join("".join(f"\\x{byte:02x}" for byte in clue) for clue in pattern.clues)
     start = len(folder.rstrip("/")) + 1
     names = ("./" + path[start:] for path in paths)
-    command = [rg, *_RG_OPTIONS, "-e", f"(?{'i' * pattern.folds_case}-u){clues}", "--", *names]
+    command = [rg, *_RG_OPTIONS, "-e", clues.for_ripgrep(), "--", *names]
     try:
         nowhere = subprocess.DEVNULL
         process = subprocess.Popen(command, cwd=folder, stdin=nowhere, stdout=subprocess.PIPE, stderr=nowhere)

@@ -8,7 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from herdr_mcp.workstation.files.names import show_name
 from herdr_mcp.workstation.opening import beside, closing, open_in, read_whole
+from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo import extended_attributes
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -59,6 +61,11 @@ def take(path: str) -> Snapshot | None:
         attributes = Attributes(mode, status.st_uid, status.st_gid, extended, identity)
         return Snapshot(content, hashlib.sha256(content).hexdigest(), attributes, irreplaceable=special)
     return None
+
+
+def take_or_refuse(path: str) -> Snapshot | None:
+    with os_errors(show_name(path)):
+        return take(path)
 
 
 def give_attributes(descriptor: int, attributes: Attributes) -> bool:

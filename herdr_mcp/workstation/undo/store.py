@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import secrets
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from herdr_mcp.contract.migrations import Migration
 from herdr_mcp.core.database import open_database, transaction
+from herdr_mcp.core.redaction import printable
 from herdr_mcp.workstation.undo.snapshots import Attributes, Snapshot, fingerprint
 from herdr_mcp.workstation.undo.steps import Step
 
@@ -33,7 +35,7 @@ _MIGRATIONS = (
             "CREATE INDEX files_written ON files (path, new)",
             "CREATE INDEX changes_pending ON changes (state) WHERE state = 'pending'",
             # The new content of a file that is being rewritten in place, by which a torn write is known.
-            "CREATE TABLE rewrites (path BLOB PRIMARY KEY, content BLOB NOT NULL)",
+            "CREATE TABLE rewrites (change INTEGER NOT NULL, path BLOB NOT NULL, content BLOB NOT NULL)",
         )
     ),
 )
@@ -73,38 +75,48 @@ class Store:
     def close(self) -> None:
         self._db.close()
 
-    def begin(
-        self, change_id: str, at_ms: int, origin: Origin, steps: list[Step], folders: list[str]
-    ) -> None:
+    def begin(self, at_ms: int, origin: Origin, steps: list[Step], folders: list[str]) -> Change:
+        change_id = f"chg_{secrets.token_hex(6)}"
         size = sum(_ROW_BYTES + (len(step.before.content) if step.before else 0) for step in steps)
+        files = list(map(_changed_file, steps))
         with transaction(self._db):
             total = self._total()
-            head = (change_id, at_ms, os.fsencode(origin.root), *origin[1:], json.dumps(folders))
+            who = (os.fsencode(origin.root), origin.tool, printable(origin.caller), origin.undoes)
             number = self._db.execute(
                 "INSERT INTO changes (id, at_ms, root, tool, caller, undoes, folders, bytes_before,"
                 " bytes_after, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending')",
-                (*head, total, total + size),
+                (change_id, at_ms, *who, json.dumps(folders), total, total + size),
             ).lastrowid
             self._db.executemany(
                 "INSERT INTO files (change, position, path, old, new, new_mode, old_attributes, old_content)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                ((number, position, *_file_row(step)) for position, step in enumerate(steps)),
+                (
+                    (number, position, os.fsencode(file.path), *file[1:], *_kept(step.before))
+                    for position, (file, step) in enumerate(zip(files, steps, strict=True))
+                ),
             )
+        assert number is not None
+        return Change(number, change_id, at_ms, origin, "pending", folders, files)
 
-    def secure(self, rewrites: list[Step]) -> None:
+    def secure(self, change: Change, rewrites: list[Step]) -> None:
         """Note these rewrites, and make everything recorded so far survive a power cut."""
-        rows = [(os.fsencode(step.path), step.after.content) for step in rewrites if step.after]
+        rows = [
+            (change.number, os.fsencode(step.path), step.after.content) for step in rewrites if step.after
+        ]
         self._db.execute("PRAGMA synchronous = FULL")
         try:
             with transaction(self._db):
-                self._db.executemany("REPLACE INTO rewrites VALUES (?, ?)", rows or [(b"", b"")])
+                # A commit that writes nothing would sync nothing.
+                self._db.executemany(
+                    "INSERT INTO rewrites VALUES (?, ?, ?)", rows or [(change.number, b"", b"")]
+                )
         finally:
             self._db.execute("PRAGMA synchronous = NORMAL")
 
-    def finish(self, change_id: str) -> None:
+    def finish(self, change: Change) -> None:
         with transaction(self._db):
-            self._db.execute("DELETE FROM rewrites")
-            target: str | None = change_id
+            self._db.execute("DELETE FROM rewrites WHERE change = ?", (change.number,))
+            target: str | None = change.id
             state = "applied"
             while target:  # undoing an undo brings back the change that it undid
                 self._db.execute("UPDATE changes SET state = ? WHERE id = ?", (state, target))
@@ -113,7 +125,7 @@ class Store:
 
     def forget(self, change: Change) -> None:
         with transaction(self._db):
-            self._db.execute("DELETE FROM rewrites")
+            self._db.execute("DELETE FROM rewrites WHERE change = ?", (change.number,))
             self._delete("=", change.number)
 
     def prune(self, oldest_ms: int, max_bytes: int) -> None:
@@ -159,8 +171,9 @@ class Store:
         kind, _, sha256 = old.rpartition(":")
         return Snapshot(content, sha256, attributes and _parse_attributes(attributes), is_symlink=bool(kind))
 
-    def rewrite(self, path: str) -> bytes | None:
-        row = self._db.execute("SELECT content FROM rewrites WHERE path = ?", (os.fsencode(path),)).fetchone()
+    def rewrite(self, change: Change, path: str) -> bytes | None:
+        query = "SELECT content FROM rewrites WHERE change = ? AND path = ?"
+        row = self._db.execute(query, (change.number, os.fsencode(path))).fetchone()
         return row["content"] if row else None
 
     def _total(self) -> int:
@@ -180,12 +193,15 @@ class Store:
         )
 
 
-def _file_row(step: Step) -> tuple[object, ...]:
-    before, after = step.before, step.after
-    new_mode = after.attributes.mode if after and after.attributes else None
-    attributes = _format_attributes(before.attributes) if before and before.attributes else None
-    content = before.content if before else None
-    return os.fsencode(step.path), fingerprint(before), fingerprint(after), new_mode, attributes, content
+def _changed_file(step: Step) -> ChangedFile:
+    new_mode = step.after.attributes.mode if step.after and step.after.attributes else None
+    return ChangedFile(step.path, fingerprint(step.before), fingerprint(step.after), new_mode)
+
+
+def _kept(old: Snapshot | None) -> tuple[str | None, bytes | None]:
+    if old is None:
+        return None, None
+    return _format_attributes(old.attributes) if old.attributes else None, old.content
 
 
 def _format_attributes(attributes: Attributes) -> str:
