@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from herdr_mcp.workstation.commands.sessions import MAX_LIVE
 from tests.commands.helpers import finished
 from tests.support.herdr import herdr_for
@@ -20,6 +22,24 @@ def refusals(mcp, root):
 def test_a_command_needs_a_root_and_the_exec_scope(served):
     assert refusals(served.mcp, served.home.path) == {"outside_managed_roots"}
     assert refusals(served.runtime.limited_client(["read", "write"]), served.root) == {"insufficient_scope"}
+
+
+@pytest.mark.skipif(os.getuid() == 0, reason="root may enter any folder")
+def test_a_folder_closed_to_us_is_named_as_such(served):
+    closed = served.root / "closed"
+    closed.mkdir(mode=0)
+    assert served.mcp.call("herdr_exec", project_root="closed", command="ls")["code"] == "permission_denied"
+    assert served.mcp.call("herdr_git", root="closed", action="status")["code"] == "permission_denied"
+    closed.rmdir()
+
+
+def test_a_root_named_through_a_symlink_works(home):
+    root, link = home.repository(), home.base / "link"
+    link.symlink_to(root)
+    with ServedRuntime(home, link) as runtime:
+        runtime.mcp.ok("herdr_exec", project_root=str(link), command="touch made")
+        status = runtime.mcp.ok("herdr_git", root=str(link), action="status", path=str(link / "made"))
+    assert status["output"] == "## main\n?? made\n"
 
 
 def test_the_owners_limits_hold_for_starting_and_for_killing(home):

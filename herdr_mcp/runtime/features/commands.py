@@ -1,6 +1,7 @@
 """`herdr_exec`, `herdr_exec_start`, `herdr_exec_read` and `herdr_exec_kill`."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -16,6 +17,7 @@ from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.session import Session
 from herdr_mcp.workstation.commands.sessions import Sessions
 from herdr_mcp.workstation.files.names import parse_name
+from herdr_mcp.workstation.os_errors import os_errors
 
 FINISHED_LISTED = 10
 _LONGEST_WAIT_MS = 24 * 3600 * 1000
@@ -105,6 +107,8 @@ class CommandTools:
         call.target = f"{place.path} ({plan.program})"
         self._policy.require_writable(place.path)
         self._policy.require_no_agent_working(place.root, confirm_busy=confirm_busy)
+        with os_errors(place.path):  # names macOS privacy protection, which a command would only trip over
+            os.scandir(place.path).close()
 
     def _find(self, call: Call, session_id: str) -> Session:
         session = self._sessions.get(session_id)

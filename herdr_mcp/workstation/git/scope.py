@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.policy.roots import checkout_of, within
 from herdr_mcp.workstation.git.runner import GitError, Repository
+from herdr_mcp.workstation.os_errors import os_errors
 
 Output = AsyncGenerator[bytes, None]
 
@@ -23,6 +24,8 @@ class Scope:
 
     @classmethod
     async def open(cls, folder: str, only: str, is_secret: Callable[[str, bool], bool]) -> "Scope":
+        with os_errors(folder):  # or a folder closed to us would pass for one with no repository
+            os.scandir(folder).close()
         # A submodule named as the path is first of all an entry of the checkout around it.
         around = os.path.dirname(only) if only != folder and checkout_of(os.path.dirname(only)) else only
         if (repository := await Repository.open(around)) is None:
