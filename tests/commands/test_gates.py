@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 
 import pytest
 
@@ -24,10 +25,12 @@ def test_a_command_needs_a_root_and_the_exec_scope(served):
     assert refusals(served.runtime.limited_client(["read", "write"]), served.root) == {"insufficient_scope"}
 
 
-@pytest.mark.skipif(os.getuid() == 0, reason="root may enter any folder")
 def test_a_folder_closed_to_us_is_named_as_such(served):
     closed = served.root / "closed"
     closed.mkdir(mode=0)
+    with suppress(PermissionError):
+        os.listdir(closed)
+        pytest.skip("this user may enter any folder")
     assert served.mcp.call("herdr_exec", project_root="closed", command="ls")["code"] == "permission_denied"
     assert served.mcp.call("herdr_git", root="closed", action="status")["code"] == "permission_denied"
     closed.rmdir()

@@ -62,8 +62,6 @@ def test_control_characters_in_a_command_stay_text(either):
 
 @pytest.mark.parametrize(("how", "exit_code"), [("ctrl+c", 130), ("close", 129), ("kill", 143)])
 def test_the_owner_and_the_caller_can_each_stop_it(either, how, exit_code):
-    if how == "close" and not either.herdr.real:
-        pytest.skip("the stand-in leaves a closed pane's program no time to react")
     result = either.run("echo up; exec sleep 300", timeout_ms=1)
     assert result["code"] == "exec_timeout"
     read_until(either.runtime.mcp, result["session_id"], "up")
