@@ -95,7 +95,7 @@ class Schedule:
                 finish(None)
 
         self.busy += 1
-        self.world.note("send", attempt, tool, arguments)
+        self.world.note("send", attempt, tool, arguments.get("command", ""), *arguments.get("params", ()))
         self.edge.waiting[attempt] = lambda: finish(None)
         order = Order(DEVICE, Caller("connector", attempt, frozenset(SCOPES), "edge"), tool, dict(arguments))
         leave = self.edge.links.relay.submit(order, lambda text: finish(decode_result(text)))
