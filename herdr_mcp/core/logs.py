@@ -4,10 +4,15 @@ import logging
 import sys
 from typing import Any
 
-import structlog
-from structlog.typing import EventDict, FilteringBoundLogger
-
 from herdr_mcp.core.redaction import HIDDEN, SECRET_NAME, printable, redact
+
+# structlog would import rich, and 4 MiB with it, for a renderer that we don't use.
+_hide_rich = sys.modules.setdefault("rich", None) is None  # type: ignore[arg-type]
+import structlog  # noqa: E402
+from structlog.typing import EventDict, FilteringBoundLogger  # noqa: E402
+
+if _hide_rich:
+    del sys.modules["rich"]
 
 
 def get_logger(part: str) -> FilteringBoundLogger:

@@ -150,7 +150,8 @@ class Schedule:
             if status["state"] == "never_ran":
                 if "request_id" in question or self.keys_survive:
                     self.never_ran.update(attempts)
-                again()
+                if self.random.random() < 0.5:  # some callers no longer want it
+                    again()
             elif status["state"] == "finished" and status["result"]["ok"]:
                 self.succeeded.add(job)
             elif status["state"] in ("running", "unanswered") and tries:

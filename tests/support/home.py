@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.proxies import install_scutil
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 REAL_HERDR = os.environ.get("HERDR_BIN")
 PATIENCE = 90  # seconds; only a failing test waits this long
@@ -109,10 +111,13 @@ class Home:
         self.config = self.path / ".config/herdr-mcp"
         self.path.mkdir()
         (self.base / "logs").mkdir()
+        (self.base / "bin").mkdir()
+        install_scutil(self.base / "bin")  # on a Mac, the real one would name the developer's proxy
         self.program = [sys.executable, "-m", "herdr_mcp"]
         self.processes = []
         self.env = {name: value for name, value in os.environ.items() if not is_personal(name)} | {
             "HOME": str(self.path),
+            "PATH": f"{self.base / 'bin'}:{os.environ['PATH']}",
             "SHELL": "/bin/sh",
             "HERDR_MCP_PORT": "0",
             "HERDR_MCP_EDGE_PORT": "0",
