@@ -35,6 +35,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
+from herdr_mcp.contract.nesting import shallow
 from herdr_mcp.contract.results import Json, compact_json
 
 PROTOCOL = 1
@@ -87,8 +88,8 @@ def decode(text: str) -> Frame:
     if end < 0:
         raise FrameError("the frame has no header line")
     try:
-        header = json.loads(text[:end])
-    except (ValueError, RecursionError) as error:
+        header = json.loads(shallow(text[:end]))
+    except ValueError as error:
         raise FrameError("the frame's header is not JSON") from error
     if not isinstance(header, dict) or not isinstance(header.get("t"), str):
         raise FrameError("the frame's header names no kind")

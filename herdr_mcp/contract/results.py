@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from herdr_mcp.contract.nesting import shallow
+
 Json = dict[str, Any]
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
@@ -41,5 +43,5 @@ def encode_result(payload: Json, blocks: list[Json] | None = None) -> str:
 
 def decode_result(text: str) -> Json:
     """The payload that `encode_result` was given."""
-    payload: Json = json.loads(json.loads(text)["content"][0]["text"])
+    payload: Json = json.loads(shallow(json.loads(shallow(text))["content"][0]["text"]))
     return payload

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from herdr_mcp import __version__
-from herdr_mcp.contract.limits import MAX_BATCH, MAX_JSON_DEPTH
+from herdr_mcp.contract.limits import MAX_BATCH
+from herdr_mcp.contract.nesting import shallow
 from herdr_mcp.contract.results import Json, compact_json
 
 MODERN_VERSION = "2026-07-28"
@@ -77,18 +78,9 @@ _decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
 
 def load(body: bytes) -> object:
     try:
-        data = _decode(body.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
-        raise RpcError(PARSE_ERROR, f"The body is not JSON: {cause}") from None
-    level: list[object] = [data]
-    for _ in range(MAX_JSON_DEPTH):
-        children = (
-            item.values() if isinstance(item, dict) else item for item in level if type(item) in (dict, list)
-        )
-        if not (level := [child for items in children for child in items]):  # type: ignore[attr-defined]
-            return data
-    raise RpcError(PARSE_ERROR, f"The body is nested more than {MAX_JSON_DEPTH} deep")
+        return _decode(shallow(body.decode("utf-8-sig")))
+    except ValueError as error:
+        raise RpcError(PARSE_ERROR, f"The body is not JSON: {str(error)[:200]}") from None
 
 
 def batch_items(data: list[object], version: str | None) -> list[object]:

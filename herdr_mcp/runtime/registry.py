@@ -42,6 +42,8 @@ class Registry:
         self.controls: dict[str, Callable[[Json], Awaitable[Json]]] = {}
         # Told the ids of connectors and tokens that have ended, perhaps more than once.
         self.on_revoked: list[Callable[[list[str]], None]] = []
+        # Told True once the edge's revocations have been heard, and False when later ones could be missed.
+        self.on_edge_contact: list[Callable[[bool], None]] = []
 
     def tool(self, model: type[ToolModel], handler: Handler[ToolModel]) -> None:
         """`HerdrCall`'s handler gets only Herdr's own methods."""

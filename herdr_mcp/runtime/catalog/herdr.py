@@ -5,16 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from herdr_mcp.contract.nesting import shallow
 from herdr_mcp.runtime.catalog.base import Arguments, ChangingTool, Tool
 
 
 def _parsed(value: object) -> object:
     if not isinstance(value, str):
         return value
-    try:
-        return json.loads(value) if value.strip() else {}
-    except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
+    return json.loads(shallow(value)) if value.strip() else {}
 
 
 def _listed(value: object) -> object:

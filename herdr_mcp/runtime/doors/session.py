@@ -41,6 +41,7 @@ class Session:
             elif frame.kind == "revoked":
                 for tell in self._registry.on_revoked:
                     tell([str(connector) for connector in header["connectors"]])
+                self._set_edge_contact(True)
             elif frame.kind == "attach" and not self.is_link:
                 self.is_link = header["role"] == "link"
                 self._owner = owner("stdio", tuple(map(str, header.get("roots", ()))))
@@ -54,6 +55,11 @@ class Session:
     def closed(self) -> None:
         while self._waiting:
             self._waiting.popitem()[1]()
+        self._set_edge_contact(False)
+
+    def _set_edge_contact(self, contact: bool) -> None:
+        for tell in self._registry.on_edge_contact if self.is_link else ():
+            tell(contact)
 
     def _cancel(self, frame_id: str) -> None:
         if leave := self._waiting.pop(frame_id, None):
