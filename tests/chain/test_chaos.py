@@ -90,8 +90,6 @@ def test_the_lines_in_the_file_agree_with_the_answers(home, kind, kills):
     allowed = {"ran": {1}, "never_ran": {0}, "unknown": {0, 1}}
     assert [(n, said, written[n]) for n, said in enumerate(verdicts) if written[n] not in allowed[said]] == []
     real_results = sum(bool(answer and answer["ok"]) for answer in answers)
-    print(
-        f"{kind}: faults {dict(storm.faults)}, real results {real_results}, verdicts {dict(Counter(verdicts))}"
-    )
+    print(kind, dict(storm.faults), f"{real_results} real results", dict(Counter(verdicts)))
     assert storm.faults["cut"] >= 20 and set(kills) <= set(storm.faults)
     assert real_results >= COMMANDS * (0.5 if kills else 0.99)

@@ -38,7 +38,7 @@ def test_up_from_an_installed_copy(home, kind):
             home.git(source, *step)
         requirement = f"git+file://{source}"
 
-    # Dependencies are borrowed, so that the test needs no network. A path line doesn't bring the checkout along.
+    # Dependencies are borrowed, to need no network. A path line doesn't bring the checkout along.
     venv.create(prefix, with_pip=True)
     (site_packages,) = prefix.glob("lib/*/site-packages")
     (site_packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))

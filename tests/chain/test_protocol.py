@@ -65,8 +65,21 @@ SCENARIOS = [
     ("http-header-validation", MODERN, set()),
     ("dns-rebinding-protection", MODERN, set()),
     ("server-sse-multiple-streams", MODERN, set()),
-    ("server-stateless", MODERN, set()),
-    ("caching", MODERN, set()),
+    (
+        "server-stateless",
+        MODERN,
+        {
+            "sep-2575-http-server-no-independent-requests-on-stream",
+            "sep-2575-missing-capability-http-400",
+            "sep-2575-server-no-log-without-loglevel",
+            "sep-2575-server-rejects-undeclared-capability",
+        },
+    ),
+    (
+        "caching",
+        MODERN,
+        {f"sep-2549-{what}-list-caching-hints" for what in ("prompts", "resources", "resources-templates")},
+    ),
 ]
 
 
@@ -157,7 +170,7 @@ def test_bad_input_gets_its_error_and_leaves_the_server_serving(mcp, message, he
 
 
 def test_a_body_over_16_mib_is_refused(mcp):
-    assert mcp.send(None, {"content-length": str(16 * 1024 * 1024 + 1)})[0] == 413
+    assert mcp.send(b" " * (16 * 1024 * 1024 + 1))[0] == 413
     assert mcp.send(request("ping"))[0] == 200
 
 

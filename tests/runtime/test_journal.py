@@ -129,7 +129,8 @@ class Timeline:
 def test_a_keyless_twin_is_a_repeat_for_two_minutes_only(tmp_path):
     line = Timeline(tmp_path)
     for wait_ms, runs_again in ((119_000, False), (121_000, True)):
-        assert line.runs(first := line.new_id())
+        first = line.new_id()
+        assert line.runs(first)
         line.changes.abandon(str(first), None)
         line.now += wait_ms
         assert line.runs(line.new_id()) is runs_again
@@ -137,7 +138,8 @@ def test_a_keyless_twin_is_a_repeat_for_two_minutes_only(tmp_path):
 
 def test_once_pruned_a_key_is_free_but_its_request_is_unknown_and_cannot_run(tmp_path):
     line = Timeline(tmp_path)
-    assert line.runs(old := line.new_id(), idempotency_key="k")
+    old = line.new_id()
+    assert line.runs(old, idempotency_key="k")
     line.now += 6 * DAY_MS
     line.journal.prune(line.now - 7 * DAY_MS)
     assert not line.runs(line.new_id(), idempotency_key="k")

@@ -8,7 +8,8 @@ from tests.support.raw_mcp import RawMcp
 FAILING_PROJECT = {
     "shop.py": "def total(prices):\n    return sum(prices) - 1\n",
     "test_shop.py": "import unittest\n\nfrom shop import total\n\n\n"
-    "class Total(unittest.TestCase):\n    def test_total(self):\n        self.assertEqual(total([2, 3]), 5)\n",
+    "class Total(unittest.TestCase):\n    def test_total(self):\n"
+    "        self.assertEqual(total([2, 3]), 5)\n",
     ".gitignore": "__pycache__/\n",
 }
 

@@ -4,6 +4,7 @@ import http.client
 import json
 import socket
 import struct
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from tests.support.home import PATIENCE
@@ -38,10 +39,10 @@ class RawMcp:
         """Send it, and return the connection with its answer unread."""
         connection = http.client.HTTPConnection(self.url.netloc, timeout=PATIENCE)
         body = message if message is None or isinstance(message, bytes) else json.dumps(message).encode()
-        try:
+        with suppress(
+            BrokenPipeError, ConnectionResetError
+        ):  # if refused early, the answer may still be read
             connection.request(method, path or self.url.path, body, self.headers | (headers or {}))
-        except (BrokenPipeError, ConnectionResetError):
-            pass  # refused before all of it was sent; the answer may still be there to read
         return connection
 
     def send(self, message, headers=None, **options):

@@ -34,6 +34,8 @@ def _server(catalog: str) -> Server[Any]:
         result = await call_next(ctx)
         if isinstance(result, dict) and ctx.method in ("initialize", "server/discover"):
             result["capabilities"]["events"] = {}
+            if "supportedVersions" in result:  # as an unsupported version's error lists them
+                result["supportedVersions"] = list(rpc.VERSIONS)
         return result
 
     server: Server[Any] = Server(
