@@ -75,6 +75,7 @@ def test_one_patch_adds_updates_moves_and_deletes_and_one_undo_takes_it_back(mcp
         (codecs.BOM_UTF8 + b"a\n", unified("@@ -1 +1 @@", "-\ufeffa", "+\ufeffx"), codecs.BOM_UTF8 + b"x\n"),
         ("ä\r\n".encode("utf-16"), update("-ä", "+ö"), "ö\r\n".encode("utf-16")),
         ("café\n".encode("cp1252"), update(" café", "+thé"), "café\nthé\n".encode("cp1252")),
+        ("ä\r\n".encode("utf-16"), envelope("*** Delete File: f", "*** Add File: f", "+ä"), "ä\n".encode()),
         (b"a\nb", update(" b", "+c"), b"a\nb\nc"),
         (b"a\r\nb", update("-b", "+c"), b"a\r\nc"),
         (b"a\n", update("+end"), b"a\nend\n"),
@@ -142,6 +143,12 @@ def test_a_patch_that_is_cut_short_or_unclear_is_refused(mcp, folder, text):
     before = picture(fill(folder, {"f": "a\nb\nc\n"}))
     assert patch(mcp, folder, text)["code"] == "invalid_patch"
     assert picture(folder) == before
+
+
+def test_gits_copy_starts_from_the_source_as_it_was(mcp, folder):
+    text = unified("@@ -1 +1 @@", "-a", "+b") + "diff --git a/f b/g\ncopy from f\ncopy to g\n"
+    assert patch(mcp, fill(folder, {"f": "a\n"}), text)["ok"]
+    assert [(folder / name).read_text() for name in "fg"] == ["b\n", "a\n"]
 
 
 def test_a_failed_hunk_says_where_to_look(mcp, folder):

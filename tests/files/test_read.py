@@ -47,6 +47,7 @@ def test_a_read_gives_200_lines_and_says_how_to_go_on(mcp, folder):
         ("utf-8", "no final newline"),
         ("utf-8", "one\r\ntwo\r\n"),
         ("utf-8", "one\rtwo\r"),
+        ("utf-8", "a log\nwith a stray \0\nin it\n"),
         ("utf-8-sig", "naïve\n"),
         ("utf-16", "naïve 😀\r\nnext\r\n"),
         ("utf-16-be", "no mark here\n"),
@@ -131,6 +132,11 @@ def test_reading_a_gigabyte_raises_memory_by_under_30_mib(served, folder):
         done.set()
     assert page["content"] == "the end\n"
     assert peak[0] > 0 and peak[0] - before < 30 * 1024 * 1024
+
+
+def test_a_damaged_byte_is_flagged_and_spoils_nothing_around_it(mcp, folder):
+    page = mcp.ok("herdr_fs_read", path=str(fill(folder, {"a": "é ü ".encode() + b"\xff\n"}) / "a"))
+    assert (page["content"], page["undecodable_bytes"]) == ("é ü \ufffd\n", True)
 
 
 def test_a_batch_answers_each_read_by_itself(mcp, folder):

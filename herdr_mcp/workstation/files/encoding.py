@@ -81,7 +81,9 @@ def from_head(head: bytes) -> Encoding | None:
         text = _decoded(head, codec, whole=len(head) < HEAD_BYTES)
         if text and not _CONTROL.search(text) and 2 * len(text.encode("ascii", "ignore")) > len(text) > 1:
             return Encoding(codec)
-    return None
+    text = _decoded(head.replace(b"\0", b""), "utf-8", whole=False)
+    has_stray_nuls = text and not _CONTROL.search(text) and text.count("\n") >= 3 * head.count(b"\0")
+    return UTF8 if has_stray_nuls else None
 
 
 def detect(read_at: ReadAt, *, give_up: Callable[[], bool] = lambda: False) -> Encoding | None:

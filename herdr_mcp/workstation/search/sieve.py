@@ -42,12 +42,11 @@ class Sieve:
             asked = self._plain(batch) if rg and len(batch) > _FEW_FILES else []
             with _ripgrep(rg, folder, asked, clues) as process:
                 kinds = list(map(self._kind, batch))
-                having = _answer(process, folder)
-            answered = set(asked if having is not None else ())
+                ruled_out = _without_clues(process, folder, asked)
             for path, kind in zip(batch, kinds, strict=True):
                 counts["searched" if kind in ("plain", "wide") else kind] += 1
                 if kind == "plain" and clues:
-                    if path in (having or ()) if path in answered else _has_clue(path, clues):
+                    if path not in ruled_out and _has_clue(path, clues):
                         yield path
                 elif kind in ("plain", "wide"):
                     yield path
@@ -112,11 +111,11 @@ def _ripgrep(
             process.kill()
 
 
-def _answer(process: "subprocess.Popen[bytes] | None", folder: str) -> set[str] | None:
-    """The files that have a clue, or None if rg met any trouble."""
+def _without_clues(process: "subprocess.Popen[bytes] | None", folder: str, asked: list[str]) -> set[str]:
+    """Empty if rg met any trouble."""
     if process is None:
-        return None
-    output = os.fsdecode(process.communicate()[0])
+        return set()
+    having = os.fsdecode(process.communicate()[0]).split("\0")
     if process.returncode not in (0, 1):
-        return None
-    return {os.path.join(folder, name.removeprefix("./")) for name in output.split("\0")}
+        return set()
+    return set(asked).difference(os.path.join(folder, name.removeprefix("./")) for name in having)
