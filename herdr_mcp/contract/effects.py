@@ -55,6 +55,7 @@ TOOL_EFFECTS = {
 PRIVATE_EFFECTS = {
     "herdr_mcp.agent.start": _DRIVE_AGENT,
     "herdr_mcp.agent.answer": _DRIVE_AGENT,
+    "herdr_mcp.agent.steer": _DRIVE_AGENT,
     "herdr_mcp.agent.task.status": _OBSERVE_AGENT,
     "herdr_mcp.agent.task.inbox": _OBSERVE_AGENT,
     "herdr_mcp.agent.task.ack": _DRIVE_AGENT,

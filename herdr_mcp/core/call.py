@@ -29,6 +29,7 @@ class Call:
     target: str | None = None  # for the audit log: a path, root or pane, never content
     blocks: list[Json] = field(default_factory=list)  # MCP content that follows the JSON, such as an image
     acted: bool = False
+    caller_left: bool = False  # a change goes on, but nobody is waiting for its answer
 
     @property
     def idempotency_key(self) -> str | None:

@@ -1,5 +1,6 @@
 """What a feature is handed when it starts."""
 
+import asyncio
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
@@ -23,6 +24,7 @@ class Runtime:
     registry: Registry
     pipeline: Pipeline
     audit: AuditLog
+    started: asyncio.Event = field(default_factory=asyncio.Event)  # set once every feature has registered
     _services: dict[type, object] = field(default_factory=dict)
 
     def provide(self, service: object) -> None:

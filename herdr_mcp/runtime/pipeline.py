@@ -166,7 +166,12 @@ class Pipeline:
             self._start(self._change(call, work, started, row))
         else:
             self._record(call, admission.outcome, started, admission.payload)
-        return lambda: self.abandon(str(request_id), listener)
+
+        def leave() -> None:
+            call.caller_left = True
+            self.abandon(str(request_id), listener)
+
+        return leave
 
     def _start(self, work: Coroutine[Any, Any, None]) -> Running:
         task = self._spawn(work)

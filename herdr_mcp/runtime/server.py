@@ -76,6 +76,7 @@ async def run_runtime(
             if start := getattr(importlib.import_module(module.name), "start", None):
                 await stack.enter_async_context(start(runtime))
         stack.push_async_callback(_cancel_calls, pipeline)
+        runtime.started.set()
 
         url = None
         if listener:
