@@ -1,0 +1,113 @@
+// What the worker can have done in the page. Each step looks at the page again first, because the user
+// or the site may have moved since the worker decided.
+
+import { reloadIsSafe } from "../rules/recovery.js";
+import { refusal } from "../shared/channel.js";
+import { findVisible, permissionCard } from "./reader.js";
+
+/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Site} from "../sites/index.js" */
+/** @import {Composer} from "./composer.js" */
+/** @import {Watcher} from "./watcher.js" */
+
+const POLL_MS = 30;
+const MAX_POLLS = 100;
+
+export class Hands {
+  #site;
+  #composer;
+  #watcher;
+  #worker;
+  /** @type {{url: string, replaced: string} | null} */
+  #typed = null;
+
+  /**
+   * @param {Site} site
+   * @param {Composer} composer
+   * @param {Watcher} watcher
+   * @param {WorkerLine} worker
+   */
+  constructor(site, composer, watcher, worker) {
+    this.#site = site;
+    this.#composer = composer;
+    this.#watcher = watcher;
+    this.#worker = worker;
+  }
+
+  /**
+   * @param {string} url
+   * @param {string} [replacing]
+   */
+  #obstacle(url, replacing) {
+    const view = this.#watcher.read();
+    if (view.url !== url) return "changed_meanwhile";
+    if (!view.recognised) return "unrecognised";
+    if (view.streaming || view.tool || view.permission) return "replying";
+    return view.draft && !(replacing && this.#composer.holds(replacing)) ? "draft" : null;
+  }
+
+  /** @param {{text: string, url: string, replacing?: string}} request */
+  async type({ text, url, replacing }) {
+    const obstacle = this.#obstacle(url, replacing ?? text); // a site may restore our unsent text as a draft
+    if (obstacle) return refusal(obstacle);
+    const composer = this.#composer;
+    const typed = { url, replaced: composer.hasDraft ? composer.text : "" };
+    this.#typed = typed;
+    composer.writeOurs(text);
+    // An editor takes the text into its model a moment later; Send in the same tick would send nothing.
+    for (let poll = 0; poll < MAX_POLLS; poll++) {
+      await this.#worker.ask("pause", { ms: POLL_MS });
+      if (this.#typed !== typed) return refusal("changed_meanwhile");
+      if (composer.holds(text) && composer.sendButton) {
+        this.#watcher.report();
+        return { ok: true };
+      }
+    }
+    return refusal(this.#obstacle(url) ?? "composer_refused");
+  }
+
+  press() {
+    const { ours, sendButton } = this.#composer;
+    const obstacle = this.#obstacle(this.#typed?.url ?? "");
+    if (obstacle || !ours || !this.#composer.holds(ours) || !sendButton)
+      return refusal(obstacle ?? "changed_meanwhile");
+    this.#typed = null;
+    this.#watcher.noteSubmit();
+    sendButton.click();
+    return { ok: true };
+  }
+
+  /** Takes back text that was typed and not sent, unless the user has made it theirs. */
+  withdraw() {
+    const composer = this.#composer;
+    if (!this.#typed) return;
+    if (composer.ours && composer.holds(composer.ours)) composer.write(this.#typed.replaced);
+    composer.ours = null;
+    this.#typed = null;
+  }
+
+  /** @param {{url: string}} request */
+  reload({ url }) {
+    if (location.href === url && reloadIsSafe(this.#watcher.read())) location.reload();
+  }
+
+  /** @param {{url: string}} request */
+  retry({ url }) {
+    if (location.href === url && this.#watcher.read().retryable) findVisible(this.#site, "retry")?.click();
+  }
+
+  /** @param {{url: string, app: string}} request */
+  allowOnce({ url, app }) {
+    const card = permissionCard(this.#site);
+    if (
+      location.href === url &&
+      card?.app === app &&
+      card.button &&
+      !this.#watcher.pressed.has(card.button)
+    ) {
+      this.#watcher.pressed.add(card.button);
+      card.button.click();
+    }
+    this.#watcher.report();
+  }
+}

@@ -1,0 +1,193 @@
+// Reports the page to the worker: at once on a first change, then at the worker's pace until it is still.
+
+import { estimateTokens } from "../shared/text.js";
+import { findInTurn, findMessages, findVisible, permissionCard, problemIn, wordsOf } from "./reader.js";
+
+/** @import {Turn, View} from "../shared/types.js" */
+/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Site} from "../sites/index.js" */
+/** @import {Composer} from "./composer.js" */
+/** @import {Message} from "./reader.js" */
+
+const TURNS = 8;
+const QUESTION_CHARACTERS = 4000;
+const REPLY_CHARACTERS = 1_000_000;
+
+export class Watcher {
+  #site;
+  #composer;
+  #worker;
+  #afterChange;
+  #paced = true;
+  #dirty = false;
+  #reported = "";
+  #activity = "";
+  #changedAt = Date.now();
+  /** @type {string | null | undefined} */
+  #chatId;
+  /** @type {{element?: Element, words?: string}} The user's last message at the last reading. */
+  #asked = {};
+  /** @type {{element?: Element, words?: string} | null} That of the conversation which the URL has left. */
+  #left = null;
+  #submittedWhileNew = false;
+  #born = false;
+  /** @type {WeakMap<Element, {length: number, tokens: number}>} */
+  #sizes = new WeakMap();
+  /** @type {WeakSet<Element>} "Allow once" buttons that we have pressed. */
+  pressed = new WeakSet();
+
+  /**
+   * @param {Site} site
+   * @param {Composer} composer
+   * @param {WorkerLine} worker
+   * @param {() => void} afterChange
+   * @param {AbortSignal} signal
+   */
+  constructor(site, composer, worker, afterChange, signal) {
+    this.#site = site;
+    this.#composer = composer;
+    this.#worker = worker;
+    this.#afterChange = afterChange;
+    const observer = new MutationObserver(() => this.#changed());
+    observer.observe(document.documentElement, {
+      subtree: true,
+      childList: true,
+      characterData: true,
+      attributes: true,
+    });
+    signal.addEventListener("abort", () => observer.disconnect());
+    // A draft is reported without waiting: if the page then hangs, the worker must know not to reload it.
+    const typed = () => (this.#reported.includes('"draft":true') ? this.#changed() : this.report());
+    addEventListener("input", typed, { signal });
+    for (const type of ["focusin", "focusout", "blur", "popstate"])
+      addEventListener(type, () => this.#changed(), { signal });
+  }
+
+  /** A new worker knows nothing. */
+  restart() {
+    this.#reported = "";
+    this.report();
+  }
+
+  /** A message sent from a new-chat page makes the conversation that follows ours. */
+  noteSubmit() {
+    this.#submittedWhileNew = !this.#place()?.chatId;
+  }
+
+  report() {
+    this.#paced = true;
+    this.#worker.tell("changed", { view: this.#readIfNew() });
+  }
+
+  look() {
+    this.#paced = this.#dirty;
+    return this.#dirty ? { ok: true, changing: true, view: this.#readIfNew() } : { ok: true };
+  }
+
+  #changed() {
+    if (this.#paced) this.#dirty = true;
+    else this.report();
+  }
+
+  #readIfNew() {
+    this.#dirty = false;
+    const view = this.read();
+    const next = JSON.stringify(view);
+    const isNew = next !== this.#reported;
+    this.#reported = next;
+    this.#afterChange();
+    return isNew ? view : undefined;
+  }
+
+  #place() {
+    return this.#site.locate(new URL(location.href));
+  }
+
+  /** @returns {View} */
+  read() {
+    const site = this.#site;
+    const messages = findMessages(site);
+    const asked = messages.findLast(({ role }) => role === "user")?.element;
+    const turns = this.#turnsOf(messages);
+    const card = permissionCard(site);
+    const unfinished = findInTurn(site, "unfinished", asked);
+    const signs = {
+      streaming: Boolean(findVisible(site, "streaming")),
+      unfinished: Boolean(unfinished),
+      tool: Boolean(findInTurn(site, "tool", asked)),
+      permission: card && {
+        app: card.app,
+        pressable: Boolean(card.button && !this.pressed.has(card.button)),
+      },
+      problem: problemIn(site, asked),
+      retryable: Boolean(findInTurn(site, "retry", asked)),
+    };
+    const settledIn = this.#followNavigation(asked, signs.streaming);
+    // Reasoning is not reported, but it is activity.
+    const lengths = [unfinished, messages.at(-1)?.element].map((element) => element?.textContent.length);
+    const activity = JSON.stringify([this.#chatId, signs, turns, lengths]);
+    if (activity !== this.#activity) this.#changedAt = Date.now();
+    this.#activity = activity;
+    // With an id and no messages, it is still loading, or its markup is not what we know.
+    const recognised = settledIn && Boolean(this.#composer.element) && (!this.#chatId || Boolean(asked));
+    return {
+      url: location.href,
+      recognised,
+      born: this.#born,
+      draft: this.#composer.hasDraft,
+      ...signs,
+      turns: settledIn ? turns : [],
+      sizes: site.can.includes("autoHandoff") && !signs.streaming ? this.#sizesOf(messages) : {},
+      changedAt: this.#changedAt,
+    };
+  }
+
+  /**
+   * These sites change the URL before the messages. False while the old ones are still there.
+   * @param {Element | undefined} asked
+   * @param {boolean} streaming
+   */
+  #followNavigation(asked, streaming) {
+    const chatId = this.#place()?.chatId ?? null;
+    if (chatId !== this.#chatId) {
+      this.#born = Boolean(chatId) && !this.#chatId && this.#submittedWhileNew;
+      this.#left = this.#chatId ? this.#asked : null;
+      this.#submittedWhileNew = false;
+      this.#chatId = chatId;
+    }
+    this.#asked = { element: asked, words: asked?.textContent };
+    if (!asked || asked !== this.#left?.element || this.#asked.words !== this.#left.words) this.#left = null;
+    if (!chatId && asked && streaming && !this.#left) this.#submittedWhileNew = true; // by voice, say
+    return !this.#left;
+  }
+
+  /**
+   * A turn's last message stands for it. Of the model's, only the latest is read.
+   * @param {Message[]} messages
+   * @returns {Turn[]}
+   */
+  #turnsOf(messages) {
+    const kept = messages.filter(
+      ({ role }, index) => role === "user" || messages[index + 1]?.role !== "assistant",
+    );
+    return kept.slice(-TURNS).map(({ id, role, element }) => {
+      const limit =
+        role === "user" ? QUESTION_CHARACTERS : element === messages.at(-1)?.element ? REPLY_CHARACTERS : 0;
+      return { id, role, text: limit ? wordsOf(this.#site, element).slice(0, limit) : "" };
+    });
+  }
+
+  /** @param {Message[]} messages */
+  #sizesOf(messages) {
+    return Object.fromEntries(
+      messages.map(({ id, element }, index) => {
+        let size = this.#sizes.get(element);
+        if (!size || (index >= messages.length - 2 && size.length !== element.textContent.length)) {
+          size = { length: element.textContent.length, tokens: estimateTokens(element.textContent) };
+          this.#sizes.set(element, size);
+        }
+        return [id, size.tokens];
+      }),
+    );
+  }
+}

@@ -1,0 +1,74 @@
+// The settings that need the user's grant of access to another host.
+
+import { button, h } from "../shared/dom.js";
+import { t } from "../shared/i18n.js";
+import { settingFault } from "../shared/settings.js";
+import { patternOf } from "../sites/index.js";
+import { fieldRow, switchControl } from "./fields.js";
+
+/** @import {Section} from "../shared/app.js" */
+/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Site} from "../sites/index.js" */
+
+/**
+ * @param {Site} site
+ * @returns {Section}
+ */
+export function siteField(site) {
+  const origins = [patternOf(site)];
+  const show = async () => {
+    control.ariaChecked = String(await chrome.permissions.contains({ origins }));
+  };
+  const control = switchControl(`site-${site.id}`, async (on) => {
+    await (on ? chrome.permissions.request({ origins }) : chrome.permissions.remove({ origins }));
+    await show();
+  });
+  control.disabled = !site.optional;
+  const hint = site.can.map((capability) => t(`can.${capability}`)).join(" · ");
+  return {
+    element: fieldRow(control, { label: `${site.name} (${new URL(site.origin).host})`, hint }).element,
+    update: show,
+  };
+}
+
+/**
+ * The address and the key are saved together, by a click, since Chrome asks for access only within one.
+ * @param {WorkerLine} worker
+ * @returns {Section}
+ */
+export function judgeFields(worker) {
+  const url = h("input", { id: "judgeUrl", type: "url", placeholder: "https://api.example.com/v1" });
+  const model = h("input", { id: "judgeModel", spellcheck: "false" });
+  const key = h("input", { id: "judgeKey", type: "password", autocomplete: "off" });
+  const save = button("saveJudge", t("options.save"), saveJudge, { class: "primary" });
+  const forget = button("forgetJudge", t("options.turnOff"), async () => {
+    await worker.ask("setting", { name: "judgeUrl", value: "" });
+    outcome.report(await worker.ask("judgeKey", { key: "" }));
+  });
+  const { outcome, element: keyRow } = fieldRow(key);
+  keyRow.append(h("div", { class: "row" }, h("span", { class: "grow" }), forget, save));
+  let saved = "";
+
+  async function saveJudge() {
+    const value = url.value.trim();
+    const fault = value ? settingFault("judgeUrl", value) : "needs_https";
+    if (fault) return outcome.report({ ok: false, code: fault });
+    const granted = await chrome.permissions.request({ origins: [`${new URL(value).origin}/*`] });
+    if (!granted) return outcome.report({ ok: false, code: "access_refused" });
+    const [modelName, secret] = [model.value.trim(), key.value.trim()];
+    let answer = await worker.ask("setting", { name: "judgeUrl", value });
+    if (answer.ok) answer = await worker.ask("setting", { name: "judgeModel", value: modelName });
+    if (answer.ok && secret) answer = await worker.ask("judgeKey", { key: secret });
+    if (outcome.report(answer, t("options.saved"))) key.value = "";
+  }
+
+  return {
+    element: h("div", {}, fieldRow(url).element, fieldRow(model).element, keyRow),
+    update({ settings: { judgeUrl, judgeModel }, hasJudgeKey }) {
+      if (saved !== judgeUrl + judgeModel) [url.value, model.value] = [judgeUrl, judgeModel];
+      saved = judgeUrl + judgeModel;
+      key.placeholder = hasJudgeKey ? t("options.keySaved") : "";
+      forget.hidden = !judgeUrl;
+    },
+  };
+}

@@ -1,0 +1,80 @@
+// Pieces that several sections draw.
+
+import { h } from "../shared/dom.js";
+import { t } from "../shared/i18n.js";
+import { plain } from "../shared/text.js";
+
+/** @import {Pane} from "../shared/types.js" */
+
+const TONES = { working: "busy", blocked: "warn", done: "good", idle: "quiet", unknown: "quiet" };
+
+/** @param {Pane} pane */
+export const toneOf = (pane) => (pane.agent && TONES[pane.status]) || "quiet";
+
+/** @param {Pane} pane */
+export function stateTag(pane) {
+  const state = Object.hasOwn(TONES, pane.status) ? pane.status : "unknown";
+  return h("span", { class: `tag ${toneOf(pane)}` }, t(`pane.${pane.agent ? state : "terminal"}`));
+}
+
+/** @param {Pick<Pane, "title" | "agent">} pane */
+export const paneName = ({ title, agent }) => plain(title) || agent || t("pane.terminal");
+
+/**
+ * A name with a line of detail beneath it.
+ * @param {string} name
+ * @param {(string | null | false | undefined)[]} details
+ */
+export function labelled(name, ...details) {
+  const detail = plain(details.filter(Boolean).join(" · "));
+  return h(
+    "span",
+    { class: "grow" },
+    h("span", { class: "name", title: name }, plain(name)),
+    h("span", { class: "detail", title: detail }, detail),
+  );
+}
+
+/** @param {[string, string | null | undefined][]} rows */
+export function facts(rows) {
+  const known = rows.filter(([, value]) => value);
+  return h(
+    "dl",
+    { class: "small" },
+    ...known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, plain(value ?? ""))]),
+  );
+}
+
+/**
+ * @param {string[]} offered
+ * @param {string[]} checked
+ */
+export function scopePicker(offered, checked) {
+  const boxes = offered.map((scope) =>
+    h("input", { type: "checkbox", value: scope, checked: checked.includes(scope) }),
+  );
+  const labels = boxes.map((box) =>
+    h(
+      "label",
+      { class: "scope" },
+      box,
+      h("span", {}, h("b", {}, box.value), " ", h("span", { class: "muted" }, t(`scope.${box.value}`))),
+    ),
+  );
+  return {
+    element: h("div", { class: "stack small" }, ...labels),
+    chosen: () => boxes.filter((box) => box.checked).map((box) => box.value),
+  };
+}
+
+/** @param {number} milliseconds */
+export function ago(milliseconds) {
+  const format = new Intl.RelativeTimeFormat(document.documentElement.lang, {
+    style: "narrow",
+    numeric: "auto",
+  });
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  if (seconds >= 86_400) return format.format(-Math.floor(seconds / 86_400), "day");
+  if (seconds >= 3600) return format.format(-Math.floor(seconds / 3600), "hour");
+  return seconds >= 60 ? format.format(-Math.floor(seconds / 60), "minute") : format.format(0, "second");
+}

@@ -1,0 +1,128 @@
+// The Pinned Target, and what can be done to it.
+
+import { outcomeLine, titled } from "../shared/app.js";
+import { button, h, redraw, whenChanged } from "../shared/dom.js";
+import { t } from "../shared/i18n.js";
+import { newId, plain } from "../shared/text.js";
+import { methodPreview } from "./method-preview.js";
+import { facts, labelled, paneName, stateTag } from "./parts.js";
+
+/** @import {Section} from "../shared/app.js" */
+/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Pane, Pin} from "../shared/types.js" */
+
+/**
+ * @param {WorkerLine} worker
+ * @returns {Section}
+ */
+export function target(worker) {
+  /** @type {Pin | null} */
+  let pin = null;
+  let mode = "";
+  let busy = false;
+
+  const head = h("div", { class: "stack" });
+  const modes = h("div", { class: "modes", role: "group" });
+  const output = h("div", { class: "stack" });
+  const outcome = outcomeLine();
+  const preview = methodPreview(worker, () => pin?.pane_id);
+  const text = h("textarea", {
+    rows: 3,
+    id: "target-text",
+    onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit(),
+  });
+  const send = button("send", "", submit, { class: "primary" });
+  const form = h("div", { class: "stack" }, text);
+  const inspect = button("inspect", t("target.inspect"), async () => {
+    const answer = await act("inspect");
+    if (answer?.ok) redraw(output, facts(Object.entries(answer.details)));
+  });
+  const tail = button("tail", t("target.tail"), async () => {
+    const answer = await act("tail");
+    if (!answer?.ok) return;
+    const screen = h("pre", { tabindex: 0 }, plain(answer.text) || t("target.noOutput"));
+    redraw(output, screen);
+    screen.scrollTop = screen.scrollHeight;
+  });
+  const buttons = h("div", { class: "row" }, inspect, tail, h("span", { class: "grow" }), send);
+  const controls = h("div", { class: "stack" }, modes, form, preview.element, buttons, output);
+
+  /**
+   * One request at a time, each with a key of its own. Nothing is ever sent again by itself.
+   * @param {string} action
+   * @param {object} [params]
+   */
+  async function act(action, params) {
+    if (busy) return null;
+    busy = true;
+    controls.ariaBusy = "true";
+    const answer = await worker.ask("act", {
+      action,
+      terminalId: pin?.terminal_id,
+      key: newId("cc_"),
+      ...params,
+    });
+    busy = false;
+    controls.ariaBusy = null;
+    outcome.report(answer, params && t(`target.${action}.done`));
+    return answer;
+  }
+
+  async function submit() {
+    const sent = text.value;
+    if (!sent.trim()) return text.focus();
+    if ((await act(mode, { text: sent }))?.ok && text.value === sent) text.value = "";
+  }
+
+  /** @param {string} chosen */
+  function choose(chosen) {
+    mode = chosen;
+    const offered = pin?.agent ? ["prompt", "steer", "method"] : ["run", "method"];
+    const choice = (/** @type {string} */ name) =>
+      button(`mode:${name}`, t(`target.${name}.tab`), () => choose(name), {
+        "aria-pressed": String(name === mode),
+      });
+    redraw(modes, ...offered.map(choice));
+    form.hidden = send.hidden = mode === "method";
+    preview.element.hidden = mode !== "method";
+    if (mode === "method") return void preview.load();
+    send.textContent = text.ariaLabel = t(`target.${mode}.send`);
+    text.placeholder = t(`target.${mode}.hint`);
+  }
+
+  const draw = whenChanged(
+    (/** @type {{pin: Pin | null, pane?: Pane, online: boolean}} */ { pin, pane, online }) => {
+      controls.hidden = !pin || Boolean(pin.stale) || !online;
+      if (!pin) return redraw(head, h("p", { class: "muted" }, t("target.none")));
+      redraw(
+        head,
+        h(
+          "div",
+          { class: "line" },
+          labelled(paneName(pin), pin.title && pin.agent, pin.pane_id),
+          pin.stale ? h("span", { class: "tag warn" }, t("target.stale")) : pane && stateTag(pane),
+          button("unpin", t("target.unpin"), () => worker.ask("unpin"), { class: "link" }),
+        ),
+        pin.stale && h("p", { class: "note warn" }, t(`target.${pin.stale}`)),
+        !pin.stale && !online && h("p", { class: "muted" }, t("target.unchecked")),
+      );
+    },
+  );
+
+  return {
+    element: titled("target", h("div", { class: "card stack" }, head, controls, outcome.element)),
+    update({ pin: next, snapshot }) {
+      const another = next?.terminal_id !== pin?.terminal_id || next?.agent !== pin?.agent;
+      // Words meant for an agent must not be left where one keystroke would run them in a shell.
+      if (next && pin && Boolean(next.agent) !== Boolean(pin.agent)) text.value = "";
+      pin = next;
+      if (another) {
+        choose(pin?.agent ? "prompt" : "run");
+        redraw(output);
+        outcome.show("", "");
+      }
+      const pane = snapshot?.panes.find(({ terminal_id }) => terminal_id === pin?.terminal_id);
+      draw({ pin, pane, online: Boolean(pane) });
+    },
+  };
+}

@@ -1,0 +1,98 @@
+// Herdr's workspaces and panes, live. A workspace binds to the current page; a pane becomes the target.
+
+import { outcomeLine, titled } from "../shared/app.js";
+import { button, h, redraw, whenChanged } from "../shared/dom.js";
+import { t } from "../shared/i18n.js";
+import { plain } from "../shared/text.js";
+import { labelled, paneName, stateTag, toneOf } from "./parts.js";
+
+/** @import {Section} from "../shared/app.js" */
+/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Pane, Snapshot} from "../shared/types.js" */
+
+/**
+ * @typedef {object} Shown
+ * @property {Snapshot["workspaces"] | undefined} spaces
+ * @property {Pane[]} panes
+ * @property {boolean} absent
+ * @property {{tabId: number, chatKey: string} | null} page
+ * @property {string[]} bound
+ * @property {string | null} pinned
+ */
+
+/**
+ * @param {WorkerLine} worker
+ * @returns {Section}
+ */
+export function workspaces(worker) {
+  const list = h("div", { class: "stack" });
+  const outcome = outcomeLine();
+
+  /**
+   * @param {Pane} pane
+   * @param {Shown} shown
+   */
+  function paneRow(pane, { pinned }) {
+    const isPinned = pane.terminal_id === pinned;
+    const pin = async () =>
+      outcome.report(await worker.ask(isPinned ? "unpin" : "pin", { terminalId: pane.terminal_id }));
+    const attributes = { "data-key": `pane:${pane.pane_id}`, "aria-pressed": String(isPinned), onclick: pin };
+    const row = h(
+      "button",
+      { type: "button", class: "pane line", ...attributes },
+      h("span", { class: `dot ${toneOf(pane)}` }),
+      labelled(paneName(pane), pane.title && pane.agent, pane.pane_id, pane.cwd.split("/").at(-1)),
+      pane.focused && h("span", { class: "small muted" }, t("pane.focused")),
+      stateTag(pane),
+    );
+    return h("li", {}, row);
+  }
+
+  /**
+   * @param {Snapshot["workspaces"][number]} workspace
+   * @param {Shown} shown
+   */
+  function card({ workspace_id: id, label }, shown) {
+    const isBound = shown.bound.includes(id);
+    const name = plain(label) || id;
+    const change = async () =>
+      outcome.report(await worker.ask(isBound ? "unbind" : "bind", { ...shown.page, workspaceId: id }));
+    const panes = shown.panes.filter((pane) => pane.workspace_id === id);
+    return h(
+      "div",
+      { class: "card list", role: "group", "aria-label": name },
+      h(
+        "div",
+        { class: "line" },
+        h("span", { class: "name", title: name }, name),
+        h("span", { class: "small muted grow" }, id),
+        button(`bind:${id}`, t(isBound ? "workspaces.bound" : "workspaces.bind"), change, {
+          class: "bind",
+          "aria-pressed": String(isBound),
+          disabled: !shown.page,
+          title: !shown.page && t("page.none"),
+        }),
+      ),
+      h("ul", {}, ...panes.map((pane) => paneRow(pane, shown))),
+    );
+  }
+
+  const draw = whenChanged((/** @type {Shown} */ shown) => {
+    const why = !shown.spaces ? "offline" : shown.absent ? "noHerdr" : "empty";
+    const cards = (shown.spaces ?? []).map((workspace) => card(workspace, shown));
+    redraw(list, ...cards, !cards.length && h("p", { class: "card muted" }, t(`workspaces.${why}`)));
+  });
+
+  return {
+    element: titled("workspaces", list, outcome.element),
+    update: ({ snapshot, page, pin }) =>
+      draw({
+        spaces: snapshot?.workspaces,
+        panes: snapshot?.panes ?? [],
+        absent: snapshot?.herdr === "absent",
+        page: page && { tabId: page.tabId, chatKey: page.chatKey },
+        bound: (page?.bound ?? []).filter(({ closed }) => !closed).map(({ id }) => id),
+        pinned: pin && !pin.stale ? pin.terminal_id : null,
+      }),
+  };
+}

@@ -1,0 +1,36 @@
+// Which conversation hears of a result. Never more than one.
+
+/** @import {Chat, Result, Scope} from "../shared/types.js" */
+
+/** A task that nobody claimed and that ended this long before the binding was made is not news. */
+const LOOK_BACK_MS = 3600 * 1000;
+
+/**
+ * A scope's delivery target. `listening`: it is open in a tab, with Auto on.
+ * @typedef {{chatKey: string, scope: Scope, listening: boolean}} Candidate
+ */
+
+/**
+ * The conversation with the result's ref; without a ref, the bound one that the user looked at last.
+ * @param {Result} result
+ * @param {[string, Chat][]} chats
+ * @param {Candidate[]} candidates
+ * @returns {string | null}
+ */
+export function recipientOf(result, chats, candidates) {
+  const sending = chats.find(([, chat]) => chat.outgoing?.receipt.resultIds?.includes(result.id));
+  if (sending) return sending[0];
+  const { ref } = result;
+  if (ref) {
+    const owns = (/** @type {Chat} */ chat) => chat.ref === ref || chat.inheritedRefs.includes(ref);
+    return chats.find(([, chat]) => owns(chat) && !chat.movedTo)?.[0] ?? null;
+  }
+  const bound = candidates.filter(({ scope }) =>
+    scope.workspaces.some(
+      ({ id, closed, boundAt }) =>
+        id === result.workspaceId && !closed && result.at >= boundAt - LOOK_BACK_MS,
+    ),
+  );
+  bound.sort((a, b) => Number(b.listening) - Number(a.listening) || b.scope.activeAt - a.scope.activeAt);
+  return bound[0]?.chatKey ?? null;
+}

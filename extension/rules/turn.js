@@ -1,0 +1,38 @@
+// Whether a conversation is in the middle of a turn.
+
+/** @import {Turn, View} from "../shared/types.js" */
+/** @import {Settings} from "../shared/settings.js" */
+
+/** @typedef {"unrecognised" | "replying" | "settling" | "broken" | "settled"} Phase */
+
+/**
+ * @param {View} view
+ * @param {number} now
+ * @param {number} quietMs How long this site's page must be still before a reply counts as finished.
+ * @param {Pick<Settings, "replySeconds">} settings
+ * @returns {Phase}
+ */
+export function phaseOf(view, now, quietMs, { replySeconds }) {
+  if (!view.recognised) return "unrecognised";
+  if (view.streaming || view.tool || view.permission || view.problem === "reconnecting") return "replying";
+  if (view.problem) return "broken";
+  const still = now - view.changedAt;
+  // Either sign can outlast a reply that the user stopped, so neither holds for ever.
+  const awaited = view.unfinished || view.turns.at(-1)?.role === "user";
+  if (awaited && still < replySeconds * 1000) return "replying";
+  return still < quietMs ? "settling" : "settled";
+}
+
+/** @param {{turns: Turn[]}} view */
+export function lastUserTurn({ turns }) {
+  return turns.findLast((turn) => turn.role === "user");
+}
+
+/**
+ * The answer to the user's last message, if there is one.
+ * @param {{turns: Turn[]}} view
+ */
+export function lastReply({ turns }) {
+  const last = turns.at(-1);
+  return last?.role === "assistant" ? last : undefined;
+}

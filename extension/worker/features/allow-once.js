@@ -1,0 +1,15 @@
+import { nextPress } from "../../rules/permission.js";
+import { store } from "../store.js";
+
+/** @import {Conversation} from "../conversation.js" */
+
+/** @param {Conversation} conversation */
+export async function allowOnce(conversation) {
+  const { auto, chat, view, page } = conversation;
+  const permissions =
+    auto && conversation.can("allowOnce") && nextPress(chat.permissions, view, store.settings);
+  if (!permissions) return false;
+  await conversation.update({ permissions });
+  await page.channel.ask("allowOnce", { url: view.url, app: view.permission?.app });
+  return true;
+}

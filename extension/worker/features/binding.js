@@ -1,0 +1,104 @@
+// Keeping bindings, delivery targets and the pin true as tabs and Herdr change.
+
+import { refreshBindings } from "../../rules/binding.js";
+import { recheck } from "../../rules/pin.js";
+import { expired, isProjectKey, isTabKey, keysOf } from "../../rules/records.js";
+import { refusal } from "../../shared/channel.js";
+import { conversationIn, conversations } from "../conversation.js";
+import { runtime } from "../runtime.js";
+import { chatSlot, scopeSlot, store } from "../store.js";
+import { activeTabs } from "../tabs.js";
+
+/** @import {Conversation} from "../conversation.js" */
+/** @import {Page} from "../pages.js" */
+
+const DAY_MS = 24 * 3600 * 1000;
+
+/** @type {string | undefined} */
+let lastInFront;
+/** @type {WeakMap<Page, boolean>} */
+const keptLoaded = new WeakMap();
+
+/**
+ * @param {Conversation} conversation
+ * @param {boolean} auto
+ */
+export function setAuto(conversation, auto) {
+  const refused = auto && autoRefusal(conversation);
+  return refused ? refusal(refused) : conversation.updateScope((scope) => ({ ...scope, auto }));
+}
+
+/** @param {Conversation} conversation */
+export function autoRefusal({ chat, scopeKey }) {
+  if (chat.movedTo) return "handed_off";
+  return isProjectKey(scopeKey) && !store.settings.projectAuto ? "project_switch_off" : null;
+}
+
+/** What was set up on a new-chat page goes to the conversation that begins there, and to no other. */
+export async function adoptNewConversations() {
+  /** @type {Record<string, unknown>} */
+  const changes = {};
+  for (const { site, place, view, tabId, chatKey } of conversations()) {
+    const blank = keysOf(site.id, { ...place, chatId: null }, tabId).chatKey;
+    if (!place.chatId || !view.born || !store.chat(blank) || store.chat(chatKey)) continue;
+    Object.assign(changes, { [chatSlot(chatKey)]: store.chat(blank), [chatSlot(blank)]: null });
+    const scope = !place.projectId && store.scope(blank);
+    if (scope)
+      Object.assign(changes, {
+        [scopeSlot(chatKey)]: { ...scope, target: chatKey },
+        [scopeSlot(blank)]: null,
+      });
+  }
+  await store.write(changes);
+}
+
+/** Every open conversation of a scope has a ref, and counts as in use. */
+export async function touchOpenConversations() {
+  const due = conversations().filter(({ chatKey, scope, now }) => {
+    const chat = store.chat(chatKey);
+    return chat ? now - chat.touchedAt > DAY_MS : scope;
+  });
+  await Promise.all(due.map((conversation) => conversation.update({ touchedAt: conversation.now })));
+}
+
+/** Only the tab in front becomes a Project's delivery target, and not while a handoff is moving it. */
+export async function followActiveTab() {
+  const front = conversationIn(activeTabs.foremost);
+  const arrived = front?.chatKey !== lastInFront;
+  lastInFront = front?.chatKey;
+  if (!front?.scope || !front.place.chatId || front.chat.movedTo) return;
+  if (store.transfer?.sourceScope === front.scopeKey) return;
+  if (arrived || !front.scope.target) {
+    await front.updateScope((scope) => ({ ...scope, target: front.chatKey, activeAt: front.now }));
+  }
+}
+
+export async function followHerdr() {
+  const { snapshot } = runtime;
+  if (!snapshot) return;
+  const scopes = store.scopes.map(([key, scope]) => [scopeSlot(key), refreshBindings(scope, snapshot)]);
+  await store.write({ ...Object.fromEntries(scopes), pin: store.pin ? recheck(store.pin, snapshot) : null });
+}
+
+/** Chrome's memory saver would unload a background tab that is waiting to be woken. */
+export async function keepWaitingTabsLoaded() {
+  for (const { page, tabId, auto, chat } of conversations()) {
+    const keep = auto || chat.queue.length > 0 || Boolean(chat.bridge);
+    if (keep === (keptLoaded.get(page) ?? false)) continue;
+    keptLoaded.set(page, keep);
+    await chrome.tabs.update(tabId, { autoDiscardable: !keep });
+  }
+}
+
+/** Forgets what belonged to closed tabs, and what has long been unused. */
+export async function forgetOldRecords() {
+  const open = new Set((await chrome.tabs.query({})).map(({ id }) => String(id)));
+  const orphans = (/** @type {[string, unknown][]} */ records) =>
+    records.map(([key]) => key).filter((key) => isTabKey(key) && !open.has(key.split("/").at(-1) ?? ""));
+  const old = expired(store.chats, store.scopes, Date.now());
+  const slots = [
+    ...[...old.chats, ...orphans(store.chats)].map(chatSlot),
+    ...[...old.scopes, ...orphans(store.scopes)].map(scopeSlot),
+  ];
+  await store.write(Object.fromEntries(slots.map((slot) => [slot, null])));
+}

@@ -1,0 +1,97 @@
+import { newBridge, nextRound, SCOPES, stopBridge } from "../../rules/bridge.js";
+import { correctionText, primerText, resultsText } from "../../rules/bridge-text.js";
+import { lastReply } from "../../rules/turn.js";
+import { refusal } from "../../shared/channel.js";
+import { runtime } from "../runtime.js";
+import { maySpeak, say } from "./delivery.js";
+
+/** @import {Answer} from "../../shared/types.js" */
+/** @import {ToolCall} from "../../rules/tool-calls.js" */
+/** @import {Conversation} from "../conversation.js" */
+
+/**
+ * Only the Control Center can ask this. No scopes turns the bridge off.
+ * @param {Conversation} conversation
+ * @param {string[]} chosen
+ */
+export function setBridge(conversation, chosen) {
+  if (!conversation.can("bridge")) return refusal("not_allowed");
+  const scopes = SCOPES.filter((scope) => chosen.includes(scope));
+  return conversation.update({ bridge: scopes.length ? newBridge(scopes) : null });
+}
+
+/** @param {Conversation} conversation */
+export async function stopBridgeLoop(conversation) {
+  const { bridge } = conversation.chat;
+  if (bridge) await conversation.update({ bridge: stopBridge(bridge, conversation.view, "user") });
+}
+
+/** @param {Conversation} conversation */
+function grantOf({ chat, site }) {
+  return { ref: chat.ref, site: site.name, scopes: chat.bridge?.scopes ?? [] };
+}
+
+/**
+ * Sends the user's first message with the catalog in front of it.
+ * @param {Conversation} conversation
+ * @param {unknown} task
+ */
+export async function prime(conversation, task) {
+  if (!conversation.chat.bridge || typeof task !== "string") return refusal("not_allowed");
+  const catalog = await runtime.ask("bridge.catalog", { grant: grantOf(conversation) });
+  if (!catalog.ok) return catalog;
+  return say(conversation, primerText(catalog.tools, task), {
+    receipt: { bridge: "primer" },
+    replacing: task,
+  });
+}
+
+/** @param {Conversation} conversation */
+export async function runBridge(conversation) {
+  const { chat, view, place } = conversation;
+  if (!chat.bridge || !conversation.can("bridge") || !place.chatId || conversation.phase !== "settled")
+    return false;
+  const round = nextRound(chat.bridge, view, chat.ref);
+  await conversation.update({ bridge: round.state });
+  if (round.action === "none") return false;
+  if (!maySpeak(conversation) || !runtime.snapshot) return true;
+
+  const wanted = () => {
+    const { bridge } = conversation.chat;
+    const current = conversation.again();
+    return Boolean(
+      bridge?.primed && !bridge.stopped && current && lastReply(current.view)?.id === lastReply(view)?.id,
+    );
+  };
+  if (round.action === "correct") {
+    await say(conversation, correctionText(round.fault), { receipt: { bridge: "correction" }, wanted });
+    return true;
+  }
+  const outcomes = await runCalls(conversation, round.calls, wanted);
+  if (outcomes) await say(conversation, resultsText(outcomes), { receipt: { bridge: "results" }, wanted });
+  return true;
+}
+
+/**
+ * In order, since a later call may depend on an earlier one. Null if interrupted; the keys make it safe
+ * to begin the round again.
+ * @param {Conversation} conversation
+ * @param {(ToolCall & {key: string})[]} calls
+ * @param {() => boolean} wanted
+ */
+async function runCalls(conversation, calls, wanted) {
+  /** @type {{tool: string, answer: Answer}[]} */
+  const outcomes = [];
+  for (const { tool, args, key } of calls) {
+    if (!wanted()) return null;
+    const answer = await runtime.ask("bridge.call", {
+      grant: grantOf(conversation),
+      tool,
+      arguments: args,
+      key,
+    });
+    if (answer.code === "uncertain" || answer.code === "runtime_unavailable") return null;
+    outcomes.push({ tool, answer });
+  }
+  return wanted() ? outcomes : null;
+}

@@ -1,0 +1,55 @@
+import { batchOf, enqueue, isForgotten } from "../../rules/queue.js";
+import { refusal } from "../../shared/channel.js";
+import { newId } from "../../shared/text.js";
+import { store } from "../store.js";
+import { maySpeak, outgoingState, resolveUncertain, say } from "./delivery.js";
+
+/** @import {Conversation} from "../conversation.js" */
+
+/**
+ * Answers once the text is stored, so that the page may then clear it.
+ * @param {Conversation} conversation
+ * @param {unknown} text
+ */
+export async function addToQueue(conversation, text) {
+  if (!conversation.can("queue") || typeof text !== "string" || !text.trim()) return refusal("not_allowed");
+  if (conversation.chat.movedTo) return refusal("handed_off");
+  const queue = enqueue(conversation.chat.queue, { id: newId("q_"), text, at: conversation.now });
+  return queue ? conversation.update({ queue }) : refusal("queue_full");
+}
+
+/** @param {Conversation} conversation */
+export function clearQueue(conversation) {
+  const { outgoing } = conversation.chat;
+  const giveUp = outgoing?.receipt.queueIds && outgoingState(conversation) === "uncertain";
+  return conversation.update({ queue: [], outgoing: giveUp ? null : outgoing });
+}
+
+/**
+ * The user's own word to send it now, even after a broken turn.
+ * @param {Conversation} conversation
+ */
+export async function retryQueue(conversation) {
+  if (!conversation.chat.queue.length) return refusal("queue_empty");
+  if (store.transfer?.sourceChat === conversation.chatKey) return refusal("transfer_running");
+  if (conversation.chat.outgoing?.receipt.queueIds) await resolveUncertain(conversation, true);
+  return send(conversation);
+}
+
+/**
+ * Queued text holds back every automatic message.
+ * @param {Conversation} conversation
+ */
+export async function sendQueue(conversation) {
+  const { queue } = conversation.chat;
+  if (!queue.length || isForgotten(queue, conversation.now)) return false;
+  if (maySpeak(conversation)) await send(conversation);
+  return true;
+}
+
+/** @param {Conversation} conversation */
+function send(conversation) {
+  const { text, queueIds } = batchOf(conversation.chat.queue);
+  const wanted = () => queueIds.every((id) => conversation.chat.queue.some((entry) => entry.id === id));
+  return say(conversation, text, { receipt: { queueIds }, wanted });
+}

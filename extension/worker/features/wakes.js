@@ -1,0 +1,100 @@
+// The messages that carry the workstation's news into a conversation.
+
+import { boundAgents, boundIds } from "../../rules/binding.js";
+import { paneResult } from "../../rules/inbox.js";
+import { progressIsDue, screensDigest } from "../../rules/progress.js";
+import { describeResults, describeRoster, MAX_RESULTS } from "../../rules/wake-text.js";
+import { refusal } from "../../shared/channel.js";
+import { t } from "../../shared/i18n.js";
+import { fill } from "../../shared/text.js";
+import { runtime } from "../runtime.js";
+import { store } from "../store.js";
+import { maySpeak, say } from "./delivery.js";
+import { waitingResults } from "./inbox.js";
+
+/** @import {Result} from "../../shared/types.js" */
+/** @import {TEMPLATES} from "../../shared/settings.js" */
+/** @import {Conversation} from "../conversation.js" */
+
+/** @param {Conversation} conversation */
+const waitingFor = ({ chatKey }) => waitingResults().get(chatKey) ?? [];
+
+/**
+ * @param {keyof typeof TEMPLATES} template
+ * @param {Conversation} conversation
+ * @param {Result[]} [results]
+ */
+export function compose(template, { chat, scope }, results = []) {
+  return fill(store.settings[template] || t(`default.${template}`), {
+    results: describeResults(results, runtime.snapshot?.workspaces ?? []),
+    roster: describeRoster(boundAgents(scope, runtime.snapshot)),
+    ref: chat.ref,
+  });
+}
+
+/**
+ * With no task, the screen is all there is to tell.
+ * @param {Result} result
+ */
+async function withOutput(result) {
+  if (result.taskId) return result;
+  const tail = await runtime.ask("tail", { pane_id: result.paneId });
+  return { ...result, output: tail.ok ? tail.text : "" };
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {() => boolean} stillWanted
+ */
+async function sendResults(conversation, stillWanted) {
+  const results = await Promise.all(waitingFor(conversation).slice(0, MAX_RESULTS).map(withOutput));
+  const resultIds = results.map(({ id }) => id);
+  const wanted = () =>
+    stillWanted() && resultIds.every((id) => waitingFor(conversation).some((result) => result.id === id));
+  return say(conversation, compose("wakeTemplate", conversation, results), {
+    receipt: { resultIds },
+    wanted,
+  });
+}
+
+/** @param {Conversation} conversation */
+export async function wake(conversation) {
+  if (!conversation.auto || !conversation.place.chatId || !waitingFor(conversation).length) return false;
+  if (maySpeak(conversation)) await sendResults(conversation, () => conversation.auto);
+  return true;
+}
+
+/** @param {Conversation} conversation */
+export async function reportProgress(conversation) {
+  const { chat, chatKey, scope, now, working } = conversation;
+  if (!conversation.auto || !conversation.place.chatId || scope?.target !== chatKey) return false;
+  const since = working.map((pane) => store.inbox.rounds[pane.terminal_id]?.since ?? now);
+  if (!progressIsDue(chat.progress, since, now, store.settings) || !maySpeak(conversation)) return false;
+  const results = await Promise.all(
+    working.slice(0, MAX_RESULTS).map((pane) => withOutput(paneResult(pane, now))),
+  );
+  const digest = screensDigest(results.map(({ output }) => output));
+  await conversation.update({ progress: { at: now, digest } });
+  if (digest === chat.progress.digest) return false;
+  await say(conversation, compose("progressTemplate", conversation, results), {
+    wanted: () => conversation.auto,
+  });
+  return true;
+}
+
+/**
+ * The HUD's Check Herdr: what is waiting, or else how the agents stand.
+ * @param {Conversation} conversation
+ */
+export function checkHerdr(conversation) {
+  if (!runtime.snapshot) return refusal("runtime_unavailable");
+  if (waitingFor(conversation).length) return sendResults(conversation, () => true);
+  if (!boundIds(conversation.scope).length) return refusal("not_bound");
+  return say(conversation, compose("checkTemplate", conversation));
+}
+
+/** @param {Conversation} conversation */
+export async function sendContinue(conversation) {
+  await conversation.update({});
+  return say(conversation, compose("continueTemplate", conversation));
+}
