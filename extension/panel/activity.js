@@ -29,7 +29,11 @@ export function activity(worker) {
   /** @param {Entry & {when: string}} entry */
   function row({ id, tool, target, connector, outcome: result, change_id, undone, when }) {
     const undo = async () => {
-      outcome.report(await worker.ask("undo", { change_id, key: newId("cc_") }), t("activity.restored"));
+      let answer = await worker.ask("undo", { change_id, key: newId("cc_") });
+      if (answer.code === "agent_working" && confirm(t("activity.confirmBusy"))) {
+        answer = await worker.ask("undo", { change_id, key: newId("cc_"), confirm_busy: true });
+      }
+      outcome.report(answer, t("activity.restored"));
       await load();
     };
     const name = [tool.replace(/^herdr_(call (herdr_mcp\.)?)?/, ""), target?.split("/").at(-1)]

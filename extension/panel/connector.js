@@ -33,7 +33,7 @@ export function connector(worker) {
     const typed = code.value;
     const answer = await worker.ask("connector.find", { code: typed });
     if (!outcome.report(answer) || typed !== code.value) return redraw(request);
-    const picker = scopePicker(SCOPES, SCOPES);
+    const picker = scopePicker(SCOPES, answer.default_scopes ?? SCOPES);
     const decide = async (/** @type {boolean} */ approve) => {
       if (approve && !picker.chosen().length) return outcome.report({ ok: false, code: "no_scopes" });
       const decision = { code: typed, request_id: answer.request_id, approve, scopes: picker.chosen() };
@@ -47,7 +47,7 @@ export function connector(worker) {
     redraw(
       request,
       facts([
-        [t("connector.client"), answer.client],
+        [t("connector.client"), answer.client_name],
         [t("connector.redirect"), answer.redirect_host],
         [t("connector.asked"), ago(answer.age_ms)],
       ]),

@@ -24,6 +24,7 @@ export function methodPreview(worker, paneId) {
     oninput: show,
   });
 
+  /** @returns {Promise<void>} */
   async function show() {
     const method = name.value.trim();
     const answer = method && (await worker.ask("preview", { method, pane_id: paneId() }));

@@ -68,6 +68,7 @@ export function target(worker) {
     return answer;
   }
 
+  /** @returns {Promise<void>} */
   async function submit() {
     const sent = text.value;
     if (!sent.trim()) return text.focus();

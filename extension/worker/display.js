@@ -41,14 +41,14 @@ function bridgeIsRunning({ chat: { bridge }, phase }) {
  */
 function statusOf(conversation, waiting) {
   const { chat, view, phase, now, auto, working, scope } = conversation;
-  const recovery = auto && currentRecovery(chat.recovery, view, now, store.settings);
+  const recovery = auto ? currentRecovery(chat.recovery, view, now, store.settings) : null;
   const queued = chat.queue.length > 0;
   if (store.fault) return { tone: "warn", key: `why.${store.fault}` };
   if (phase === "unrecognised") return { tone: "warn", key: "why.unrecognised" };
   if (chat.movedTo) return { tone: "quiet", key: "why.handed_off" };
   if (outgoingState(conversation) === "uncertain") return { tone: "warn", key: "status.uncertain" };
   if (inTransfer(conversation)) return { tone: "busy", key: `status.handoff.${store.transfer?.step}` };
-  if (recovery && recovery.stopped) return { tone: "warn", key: `status.stopped.${recovery.stopped}` };
+  if (recovery?.stopped) return { tone: "warn", key: `status.stopped.${recovery.stopped}` };
   if (recovery)
     return {
       tone: "busy",

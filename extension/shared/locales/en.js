@@ -181,6 +181,7 @@ export const en = {
   "activity.title": "Recent activity",
   "activity.empty": "No calls yet.",
   "activity.undo": "Undo",
+  "activity.confirmBusy": "An agent is working in that folder. Undo anyway?",
   "activity.undone": "Undone",
   "activity.restored": "The change was undone.",
 

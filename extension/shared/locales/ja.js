@@ -187,6 +187,7 @@ export const ja = {
   "activity.title": "最近の操作",
   "activity.empty": "呼び出しはまだありません。",
   "activity.undo": "元に戻す",
+  "activity.confirmBusy": "そのフォルダーでエージェントが作業中です。それでも元に戻しますか？",
   "activity.undone": "取り消し済み",
   "activity.restored": "変更を元に戻しました。",
 

@@ -175,6 +175,7 @@ export const zh = {
   "activity.title": "最近活动",
   "activity.empty": "还没有调用。",
   "activity.undo": "撤销",
+  "activity.confirmBusy": "有智能体正在该目录中工作。仍要撤销吗？",
   "activity.undone": "已撤销",
   "activity.restored": "更改已撤销。",
 

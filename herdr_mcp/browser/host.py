@@ -1,0 +1,93 @@
+"""The Native Messaging host: a pipe between Chrome and the runtime's socket. It holds no credential.
+
+It outlives the runtime and connects again by itself. It never sends a request twice.
+"""
+
+import json
+import re
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from herdr_mcp.browser.framing import FrameTooLong, for_chrome, frame, read_frame
+from herdr_mcp.browser.registration import load_registration
+from herdr_mcp.contract.limits import MAX_BODY_BYTES
+from herdr_mcp.contract.results import ToolError
+from herdr_mcp.core.browser_socket import browser_socket
+from herdr_mcp.core.errors import UserError
+
+_MAX_ANSWER_BYTES = 256 * 1024 * 1024
+_LONGEST_PAUSE_S = 1.0
+_REQUEST_ID = re.compile(rb'"id":\s*(\d{1,15})')
+
+
+class _Pipe:
+    def __init__(self, path: Path, to_chrome: BinaryIO) -> None:
+        self._path = path
+        self._to_chrome = to_chrome
+        self._writing = threading.Lock()
+        self._runtime: socket.socket | None = None
+
+    def tell_chrome(self, message: bytes) -> None:
+        with self._writing:
+            for piece in for_chrome(message):
+                self._to_chrome.write(frame(piece, sys.byteorder))
+            self._to_chrome.flush()
+
+    def refuse(self, request: bytes, error: ToolError) -> None:
+        found = _REQUEST_ID.search(request[:100])
+        self.tell_chrome(json.dumps({"id": found and int(found[1]), "answer": error.payload()}).encode())
+
+    def tell_runtime(self, request: bytes) -> None:
+        with suppress(OSError):  # the runtime never acts on part of a frame
+            if runtime := self._runtime:
+                return runtime.sendall(frame(request, "big"))
+        self.refuse(request, ToolError("runtime_unavailable", "The runtime is not running."))
+
+    def keep_connected(self) -> None:
+        pause, told = 0.05, False
+        with suppress(BrokenPipeError):  # Chrome has gone
+            while True:
+                if self._relay():
+                    pause, told = 0.05, False
+                if not told:
+                    self.tell_chrome(json.dumps({"event": "offline", "socket": str(self._path)}).encode())
+                    told = True
+                time.sleep(pause)
+                pause = min(pause * 2, _LONGEST_PAUSE_S)
+
+    def _relay(self) -> bool:
+        """Whether the runtime said anything."""
+        heard = False
+        with socket.socket(socket.AF_UNIX) as runtime, suppress(OSError, FrameTooLong):
+            runtime.connect(str(self._path))
+            self._runtime = runtime
+            with runtime.makefile("rb") as messages:
+                while (message := read_frame(messages, "big", _MAX_ANSWER_BYTES)) is not None:
+                    heard = True
+                    self.tell_chrome(message)
+        self._runtime = None
+        return heard
+
+
+def run_host(home: Path, origin: str) -> None:
+    """Until Chrome closes standard input. `origin` is the calling extension's, as Chrome passes it."""
+    registration = load_registration(home)
+    if registration is None or origin != registration.origin:
+        raise UserError(f"The native host isn't registered for {origin}. See `herdr-mcp native-host status`.")
+    # Not sys.stdout itself, whose lock the other thread could be holding when the interpreter exits.
+    pipe = _Pipe(browser_socket(home), open(sys.stdout.fileno(), "wb", closefd=False))  # noqa: SIM115
+    threading.Thread(target=pipe.keep_connected, daemon=True).start()
+    while True:
+        try:
+            request = read_frame(sys.stdin.buffer, sys.byteorder, MAX_BODY_BYTES)
+        except FrameTooLong as error:
+            pipe.refuse(error.start, ToolError("too_large", "The request is over 16 MiB."))
+            continue
+        if request is None:
+            return
+        pipe.tell_runtime(request)

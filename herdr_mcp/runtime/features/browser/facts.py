@@ -1,0 +1,51 @@
+"""The runtime's half of a handoff packet: roots, branches, changed files and open tasks."""
+
+import asyncio
+
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.policy.roots import Root
+from herdr_mcp.runtime.catalog.base import Arguments
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.browser.calls import EXTENSION, call_tool
+from herdr_mcp.runtime.features.browser.state import live_tasks
+
+MAX_ROOTS = 8
+MAX_FILES = 30
+MAX_TASKS = 10
+
+
+class Request(Arguments):
+    workspace_ids: list[str]
+
+
+async def gather(runtime: Runtime, given: Request) -> Json:
+    """Only of the bound workspaces: the packet goes to a site that may have no connector to see more."""
+    view, bound = runtime.view, set(given.workspace_ids)
+    panes = [pane for pane in view.panes.values() if pane.workspace_id in bound]
+    served = runtime.policy.roots.of(EXTENSION)
+    of_panes = (runtime.policy.roots.of_pane(pane.cwd)[1] for pane in panes)
+    roots = list(dict.fromkeys(root for root in of_panes if root in served and root))
+    tasks = [task for task in live_tasks(runtime) if task["workspace_id"] in bound]
+    facts = {
+        "workspaces": [
+            {"workspace_id": each.workspace_id, "label": each.label[:100]}
+            for each in view.workspaces.values()
+            if each.workspace_id in bound
+        ],
+        "roots": await asyncio.gather(*(_root_facts(runtime, root) for root in roots[:MAX_ROOTS])),
+        "open_tasks": [
+            {name: task[name] for name in ("task_id", "pane_id", "state", "prompt")}
+            for task in tasks[-MAX_TASKS:]
+        ],
+    }
+    return {"facts": facts | ({"truncated": True} if len(roots) > MAX_ROOTS or len(tasks) > MAX_TASKS else {})}
+
+
+async def _root_facts(runtime: Runtime, root: Root) -> Json:
+    try:
+        status = await call_tool(runtime, "herdr_git", root=root.path, action="status")
+    except ToolError as error:
+        return {"root": root.path, "git": error.code}
+    branch, *changed = status["output"].splitlines() or [""]
+    facts = {"root": root.path, "branch": branch.removeprefix("## "), "changed_files": changed[:MAX_FILES]}
+    return facts | ({"truncated": True} if len(changed) > MAX_FILES else {})

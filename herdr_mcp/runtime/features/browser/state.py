@@ -1,0 +1,94 @@
+"""What the extension watches: Herdr's panes, and the tasks that are open or not yet acknowledged."""
+
+from pydantic import Field
+
+from herdr_mcp import __version__
+from herdr_mcp.agents.service import Agents
+from herdr_mcp.contract.results import Json
+from herdr_mcp.herdr.records import Pane
+from herdr_mcp.herdr.view import LiveView
+from herdr_mcp.runtime.catalog.base import Arguments
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.browser.calls import call_method
+
+_MAX_LABEL_CHARS = 200
+_MAX_OUTPUT_CHARS = 8000
+_TASK_FIELDS = ("task_id", "pane_id", "workspace_id", "revision", "agent", "browser_session_ref", "updated_ms")
+
+
+class Turn(Arguments):
+    """A conversation that is in the middle of a turn."""
+
+    ref: str = Field(max_length=100)
+    workspace_ids: list[str]
+
+
+class Turns(Arguments):
+    turns: list[Turn] = Field(max_length=200)
+
+
+class Acknowledge(Arguments):
+    revisions: dict[str, int]
+
+
+async def acknowledge(runtime: Runtime, given: Acknowledge) -> Json:
+    params = {"task_ids": list(given.revisions), "revisions": given.revisions}
+    return await call_method(runtime, "herdr_mcp.agent.task.ack", params)
+
+
+def snapshot(runtime: Runtime) -> Json:
+    view = runtime.view
+    workspaces = [
+        {"workspace_id": each.workspace_id, "label": each.label[:_MAX_LABEL_CHARS], "focused": each.focused}
+        for each in view.workspaces.values()
+    ]
+    return {
+        "version": __version__,
+        "herdr": _herdr_state(view),
+        "workspaces": workspaces,
+        "panes": list(map(_pane, view.panes.values())),
+        "tasks": list(map(_task, live_tasks(runtime))),
+    }
+
+
+def live_tasks(runtime: Runtime) -> list[Json]:
+    """A task whose question was acknowledged is still under way, so it is among them."""
+    agents = runtime.require(Agents)
+    followed = [task.to_json() for task in agents.store.followed.values() if task.acknowledged]
+    return [*agents.unacknowledged(), *followed]
+
+
+def session_of(pane: Pane) -> str | None:
+    return pane.agent_session.value if pane.agent_session else None
+
+
+def _herdr_state(view: LiveView) -> str:
+    if view.available:
+        return "live"
+    return "reconnecting" if view.panes else "absent"
+
+
+def _pane(pane: Pane) -> Json:
+    return {
+        "pane_id": pane.pane_id,
+        "terminal_id": pane.terminal_id,
+        "workspace_id": pane.workspace_id,
+        "title": (pane.label or pane.title or pane.name or "")[:_MAX_LABEL_CHARS],
+        "cwd": pane.cwd or "",
+        "focused": pane.focused,
+        "agent": pane.agent,
+        "session": session_of(pane),
+        "status": pane.agent_status,
+    }
+
+
+def _task(task: Json) -> Json:
+    if task["state"] == "blocked":
+        parts = [task["question"], *(f"- {option}" for option in task.get("options", ()))]
+    else:
+        parts = [task.get("explanation"), task["last_message"]]
+    output = "\n".join(part for part in parts if part)
+    if len(output) > _MAX_OUTPUT_CHARS:
+        output = f"{output[: _MAX_OUTPUT_CHARS // 2]}\n[…]\n{output[-_MAX_OUTPUT_CHARS // 2 :]}"
+    state = "running" if task["acknowledged"] else task["state"]
+    return {name: task[name] for name in _TASK_FIELDS} | {"state": state, "output": output}
