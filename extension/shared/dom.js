@@ -27,12 +27,31 @@ function present(children) {
   return /** @type {(Node | string)[]} */ (children.filter(Boolean));
 }
 
+/** @type {Map<HTMLElement, Child[]>} Drawings that wait for a pressed button to be let go. */
+const postponed = new Map();
+
+for (const type of ["pointerup", "pointercancel", "keyup"]) {
+  addEventListener(
+    type,
+    () => {
+      if (!postponed.size) return;
+      // In a task of its own, since the click comes after this event.
+      void scheduler.postTask(() => {
+        for (const [parent, children] of [...postponed]) redraw(parent, ...children);
+      });
+    },
+    { capture: true },
+  );
+}
+
 /**
  * Replaces what is in `parent`. The keyboard's focus stays on the control with the same `data-key`.
  * @param {HTMLElement} parent
  * @param {Child[]} children
  */
 export function redraw(parent, ...children) {
+  postponed.delete(parent);
+  if (parent.querySelector("button:active")) return void postponed.set(parent, children); // or its click is lost
   const focused = /** @type {Document | ShadowRoot} */ (parent.getRootNode()).activeElement;
   const key = parent.contains(focused) && focused?.getAttribute("data-key");
   parent.replaceChildren(...present(children));
@@ -41,7 +60,7 @@ export function redraw(parent, ...children) {
 }
 
 /**
- * Skips a drawing whose input is as it was last time; a redraw between press and release loses a click.
+ * Skips a drawing whose input is as it was last time.
  * @template Input
  * @param {(input: Input) => void} draw
  * @returns {(input: Input) => void}

@@ -64,6 +64,7 @@ function statusOf(conversation, waiting) {
     return { tone: "busy", key: "status.bridge.round", values: { count: (chat.bridge?.rounds ?? 0) + 1 } };
   }
   if (isForgotten(chat.queue, now)) return { tone: "warn", key: "status.oldQueue" };
+  if (chat.outgoing) return { tone: "busy", key: "status.sending" };
   if (view.permission) return { tone: "warn", key: "status.permission" };
   if (phase === "replying") return { tone: "busy", key: "status.replying" };
   if (working.length) return { tone: "busy", key: "status.working", values: { count: working.length } };

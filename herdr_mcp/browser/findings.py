@@ -91,7 +91,9 @@ def _standalone_problems(host: Json, standalone: Json) -> Iterator[Json]:
         where = f"Profile {found['profile']} in {found['user_data_dir']}"
         if found["drifted"]:
             step = f"In chrome://extensions, choose Load unpacked and pick {standalone['expected_path']}."
-            yield _problem("standalone_path_drift", f"{where} loads the extension from {found['path']}.", step)
+            yield _problem(
+                "standalone_path_drift", f"{where} loads the extension from {found['path']}.", step
+            )
         if host["channel"] not in (None, "standalone"):
             message = f"{where} has the standalone extension, but the host is for the {host['channel']} one."
             step = "Run `herdr-mcp native-host use standalone`, or remove that extension."

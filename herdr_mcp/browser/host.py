@@ -45,7 +45,8 @@ class _Pipe:
     def tell_runtime(self, request: bytes) -> None:
         with suppress(OSError):  # the runtime never acts on part of a frame
             if runtime := self._runtime:
-                return runtime.sendall(frame(request, "big"))
+                runtime.sendall(frame(request, "big"))
+                return
         self.refuse(request, ToolError("runtime_unavailable", "The runtime is not running."))
 
     def keep_connected(self) -> None:

@@ -17,6 +17,7 @@ export const en = {
   "status.ready": "Watching for results",
   "status.working": "Agents working: {count}",
   "status.waiting": "Results waiting: {count}",
+  "status.sending": "Sending…",
   "status.replying": "Reply in progress",
   "status.permission": "A permission card is waiting for you",
   "status.draft": "Waiting until your draft is sent or cleared",

@@ -22,6 +22,7 @@ export const ja = {
   "status.ready": "結果を待っています",
   "status.working": "{count} 個のエージェントが作業中",
   "status.waiting": "{count} 件の結果が未送信",
+  "status.sending": "送信しています…",
   "status.replying": "返信中",
   "status.permission": "許可カードが応答を待っています",
   "status.draft": "下書きの送信か消去を待っています",

@@ -19,6 +19,7 @@ export const zh = {
   "status.ready": "正在等待结果",
   "status.working": "{count} 个智能体正在工作",
   "status.waiting": "{count} 条结果待发送",
+  "status.sending": "正在发送…",
   "status.replying": "正在回复",
   "status.permission": "权限卡片正在等你处理",
   "status.draft": "等待你发送或清空草稿",

@@ -21,7 +21,9 @@ class Undo(Arguments):
 
 async def recent(runtime: Runtime, _: Arguments) -> Json:
     entries = runtime.audit.entries(limit=_LOOK_BACK)[::-1]
-    undone = {entry["target"] for entry in entries if entry["tool"].endswith(_UNDO) and entry["outcome"] == "ok"}
+    undone = {
+        entry["target"] for entry in entries if entry["tool"].endswith(_UNDO) and entry["outcome"] == "ok"
+    }
     shown = [
         {name: entry[name] for name in _SHOWN_FIELDS} | {"undone": entry["change_id"] in undone}
         for entry in entries

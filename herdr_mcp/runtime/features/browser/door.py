@@ -115,7 +115,9 @@ class _Browser:
             self._changed.set()
             return {}
         if operation not in _OPERATIONS:
-            raise ToolError("unknown_operation", "This runtime doesn't know that; it may be an older release.")
+            raise ToolError(
+                "unknown_operation", "This runtime doesn't know that; it may be an older release."
+            )
         model, handler = _OPERATIONS[operation]
         return await handler(self._runtime, validate(model, params))
 
@@ -134,7 +136,6 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
         browsers.add(browser)
         try:
             with suppress(asyncio.CancelledError):  # shutting down
-                await runtime.started.wait()
                 await browser.serve()
         finally:
             browsers.discard(browser)

@@ -38,7 +38,9 @@ async def gather(runtime: Runtime, given: Request) -> Json:
             for task in tasks[-MAX_TASKS:]
         ],
     }
-    return {"facts": facts | ({"truncated": True} if len(roots) > MAX_ROOTS or len(tasks) > MAX_TASKS else {})}
+    return {
+        "facts": facts | ({"truncated": True} if len(roots) > MAX_ROOTS or len(tasks) > MAX_TASKS else {})
+    }
 
 
 async def _root_facts(runtime: Runtime, root: Root) -> Json:

@@ -13,7 +13,15 @@ from herdr_mcp.runtime.features.browser.calls import call_method
 
 _MAX_LABEL_CHARS = 200
 _MAX_OUTPUT_CHARS = 8000
-_TASK_FIELDS = ("task_id", "pane_id", "workspace_id", "revision", "agent", "browser_session_ref", "updated_ms")
+_TASK_FIELDS = (
+    "task_id",
+    "pane_id",
+    "workspace_id",
+    "revision",
+    "agent",
+    "browser_session_ref",
+    "updated_ms",
+)
 
 
 class Turn(Arguments):
