@@ -37,6 +37,8 @@ class Report:
     def note(self, event: str, error: NetError | None) -> None:
         now_ms = int(time.time() * 1000)
         state = _STATES.get(event, self._state)
+        if state != self._state:
+            self._state, self._since_ms = state, now_ms
         self._events.append({"at_ms": now_ms, "event": event, **(error.to_json() if error else {})})
         if event == "online":
             self._connections += 1
@@ -51,8 +53,6 @@ class Report:
             self.failure = error.to_json() | {"at_ms": now_ms}
         else:
             log.debug(event)
-        if state != self._state:
-            self._state, self._since_ms = state, now_ms
 
     def status(self) -> Json:
         finder, enrolment = self._finder, self._finder.enrolment

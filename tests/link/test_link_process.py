@@ -48,6 +48,7 @@ def test_calls_pass_both_ways_and_the_link_stops_cleanly(home, edge, runtime):
     assert "already running" in home.run("link", "run", check=False).stderr
     assert link.stop(signal.SIGINT) == 0
     assert "Traceback" not in link.stderr
+    assert f"online edge={edge.origin} route=direct" in link.stderr
     stopped = home.run("link", "status", check=False)
     assert (stopped.returncode, "is stopped" in stopped.stdout) == (1, True)
 

@@ -30,7 +30,10 @@ def wait_for_link(home, state="online", **expected):
         status = read_link_status(home.config)
         return status if all(status[key] == value for key, value in expected.items()) else None
 
-    return until(matching, f"a Link with {expected}")
+    try:
+        return until(matching)
+    except AssertionError:
+        raise AssertionError(f"no Link with {expected}: {read_link_status(home.config)}") from None
 
 
 class _Peer:
