@@ -1,8 +1,10 @@
 """Closing agents' tabs: when asked, and our own once they have been finished for long enough."""
 
+import zlib
 from contextlib import suppress
 
 from herdr_mcp.agents.keyboard import Keyboard
+from herdr_mcp.agents.launching import NAME_PREFIX
 from herdr_mcp.agents.matching import Profile
 from herdr_mcp.agents.records import ClosedSessions, OwnTab, OwnTabs
 from herdr_mcp.agents.roster import Roster
@@ -10,6 +12,7 @@ from herdr_mcp.agents.tasks.machine import AT_REST
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
+from herdr_mcp.agents.transcripts.entries import object_at
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.logs import get_logger
@@ -56,48 +59,61 @@ class Closer:
             profile = await self._roster.profile(pane)
             if profile.state == "working":
                 raise ToolError("agent_working", "That agent is working, so I left it open. Stop it first.")
+            await self._view.require()
+            if (fresh := self._view.pane_of_terminal(pane.terminal_id)) is None:
+                raise ToolError("agent_not_found", "That agent's pane has been closed already.")
             call.acting()
-            await self._close(pane, profile)
+            await self._close(fresh, profile)
         return profile
 
     async def close_finished(self, now: int) -> None:
         """Only a pane whose terminal is the one that we opened, and that is as we left it."""
-        if not self._view.available:
-            return
         for tab in list(self._own_tabs.all.values()):
-            pane = self._view.pane_of_terminal(tab.terminal_id)
-            busy = any(task.under_way for task in self._store.on_terminal(tab.terminal_id))
-            if pane is None or (not busy and pane.agent != tab.kind and not pane.launch_pending):
-                self._own_tabs.forget(tab.terminal_id)  # what is left is a shell that the owner may use
-            elif busy or pane.agent_status not in AT_REST:
-                self._own_tabs.save(tab._replace(seq=None, resting_since_ms=None))
-            elif tab.resting_since_ms is None or tab.seq != pane.state_change_seq:
-                self._own_tabs.save(tab._replace(seq=pane.state_change_seq, resting_since_ms=now))
-            elif 0 < self._settings.close_after_hours * 3_600_000 <= now - tab.resting_since_ms:
+            if not self._view.available:
+                return
+            if (pane := self._view.pane_of_terminal(tab.terminal_id)) is None:
+                self._own_tabs.forget(tab.terminal_id)
+            elif self._settings.close_after_hours:
                 with suppress(ToolError):
-                    await self._close_if_untouched(tab)
+                    await self._close_if_finished(tab, pane, now)
 
-    async def _close_if_untouched(self, tab: OwnTab) -> None:
-        async with self._keyboard.hold(tab.terminal_id, 1) as pane:
+    async def _close_if_finished(self, tab: OwnTab, pane: Pane, now: int) -> None:
+        rest = await self._rest(tab, pane)
+        if rest is None or rest != tab.rest or tab.resting_since_ms is None:
+            self._own_tabs.save(tab._replace(rest=rest, resting_since_ms=None if rest is None else now))
+        elif now - tab.resting_since_ms >= self._settings.close_after_hours * 3_600_000:
             self._policy.require_writable(pane.cwd)
-            profile = await self._roster.profile(pane)
-            shown = self._view.tabs.get(pane.tab_id)
-            adopted = (
-                pane.tab_id != tab.tab_id or not self._alone(pane) or (shown and not shown.label.isdigit())
-            )
-            resting = profile.state in AT_REST and pane.state_change_seq == tab.seq
-            if resting and not adopted and not await self._keyboard.dialog(pane):
-                await self._close(pane, profile)
-                log.info("closed a finished agent's tab", pane_id=pane.pane_id, session_id=profile.session_id)
+            async with self._keyboard.lock(tab.terminal_id):
+                profile = await self._roster.profile(pane)
+                asking = await self._keyboard.dialog(pane)
+                await self._view.require()
+                fresh = self._view.pane_of_terminal(tab.terminal_id)
+                if fresh and not asking and await self._rest(tab, fresh) == rest:
+                    await self._close(fresh, profile)
+                    log.info("closed a finished tab", pane_id=fresh.pane_id, session_id=profile.session_id)
+
+    async def _rest(self, tab: OwnTab, pane: Pane) -> int | None:
+        """A number that stays the same while nothing happens; None if it is in use, or now the owner's."""
+        shown = self._view.tabs.get(pane.tab_id)
+        renamed = pane.label or (shown and not shown.label.isdigit())
+        busy = any(task.under_way for task in self._store.on_terminal(tab.terminal_id))
+        if busy or renamed or pane.tab_id != tab.tab_id or not self._alone(pane):
+            return None
+        if pane.is_agent:
+            ours = (pane.name or "").startswith(NAME_PREFIX)  # one started there by hand has no name
+            return pane.state_change_seq if ours and pane.agent_status in AT_REST else None
+        result = await self._view.client.call("pane.process_info", {"pane_id": pane.pane_id})
+        processes = object_at(result, "process_info")
+        if processes.get("foreground_process_group_id", -1) != processes.get("shell_pid"):
+            return None
+        return -1 - zlib.crc32((await self._keyboard.screen(pane)).encode(errors="replace"))
 
     def _alone(self, pane: Pane) -> bool:
         return sum(other.tab_id == pane.tab_id for other in self._view.panes.values()) == 1
 
     async def _close(self, pane: Pane, profile: Profile) -> None:
+        """The view must be fresh: a pane beside it keeps the tab open."""
         self._closed.add(profile, now_ms())
-        await self._view.require()
-        if self._view.panes.get(pane.pane_id, pane).terminal_id != pane.terminal_id:
-            raise ToolError("agent_not_found", "That agent's pane has been closed already.")
         if self._alone(pane):
             await self._view.client.call("tab.close", {"tab_id": pane.tab_id})
         else:

@@ -12,7 +12,7 @@ from herdr_mcp.agents.tasks.dispatch import Dispatcher
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task
 from herdr_mcp.agents.tasks.tracker import Tracker
-from herdr_mcp.agents.text import typeable
+from herdr_mcp.agents.text import same_words, typeable
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.client import HerdrError
@@ -68,7 +68,7 @@ class Control:
                 for task in waiting:
                     self._store.save(machine.ended(task, "failed", "not_sent"))
                 return True
-            if dialog and dialog.kind == "trust":
+            if pane.launch_pending or (dialog and dialog.kind == "trust"):
                 return None  # Esc would end the agent
             if not dialog and not await self._in_a_turn(pane, tasks):
                 return None  # a second Esc opens Claude Code's rewind menu
@@ -80,7 +80,11 @@ class Control:
                         replace(machine.resumed(task), interrupted=True, answered_seq=pane.state_change_seq)
                     )
             self._tracker.typed_into(pane.terminal_id)
-            return await self._comes_to(pane, busy=False, seconds=min(_STOP_WAIT_S, call.seconds_left()))
+            if await self._comes_to(pane, busy=False, seconds=min(_STOP_WAIT_S, call.seconds_left())):
+                return True
+            for task in self._dispatcher.under_way(pane.terminal_id):
+                self._store.save(replace(task, interrupted=False))
+            return False
 
     async def _in_a_turn(self, pane: Pane, tasks: list[Task]) -> bool:
         """Herdr takes a moment to notice a turn that we have just begun."""
@@ -111,7 +115,7 @@ class Control:
 def _require_as_reported(dialog: Dialog, tasks: list[Task]) -> None:
     """The person said yes to what we told them, and the agent may since have asked something else."""
     told = {task.question for task in tasks if task.state == "blocked" and task.question_kind != "unknown"}
-    if told and dialog.question not in told:
+    if told and not any(same_words(dialog.question, question) for question in told):
         raise ToolError(
             "question_changed",
             "The agent is now asking something else, so nothing was sent.",

@@ -205,7 +205,7 @@ class Conversation:
                 if left > _PROGRESS_EVERY_S:
                     call.progress("Still working.")
             result = self._report(current(), promised=call.callback is not None)
-            promise.kept = result["state"] not in ("working", "starting")
+            promise.kept = current().settled and not call.caller_left
         return result
 
     def _report(self, task: Task, *, promised: bool) -> Json:

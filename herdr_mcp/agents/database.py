@@ -20,7 +20,7 @@ MIGRATIONS = (
             "CREATE INDEX tasks_followed ON tasks (followed) WHERE followed",
             """CREATE TABLE own_tabs (
                 terminal_id TEXT PRIMARY KEY, tab_id TEXT NOT NULL, kind TEXT NOT NULL, session_id TEXT,
-                seq INTEGER, resting_since_ms INTEGER)""",
+                rest INTEGER, resting_since_ms INTEGER)""",
             """CREATE TABLE closed_sessions (
                 session_id TEXT PRIMARY KEY, kind TEXT NOT NULL, cwd TEXT, title TEXT NOT NULL,
                 transcript TEXT, closed_ms INTEGER NOT NULL)""",

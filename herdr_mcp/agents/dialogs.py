@@ -18,7 +18,7 @@ _MAX_LINES_BELOW = 16  # of the last option: its description, a preview and the 
 _ROW = re.compile(r" *(?P<cursor>[❯›>] *)?(?P<number>\d{1,2})\. +(?:\[(?P<box>.)\] *)?(?P<label>\S.*)")
 _CURSOR_ROW = re.compile(r" *[❯›] +(?=\S)")
 _BUTTON = re.compile(r" *(?P<cursor>❯)? *(?P<label>Next|Submit)")
-_RULE = re.compile(r" *[╭╰]?[─━]{3}")
+_RULE = re.compile(r"[╭╰]?[─━]{3}")  # an indented one is part of a command or a diff
 _HINT = re.compile(r"\b(enter|esc|tab|space|ctrl[+-]\w) to \w|press enter", re.I)
 _PREVIEW = re.compile(r" {2,}[┌│└].*")
 _SHORTCUT = re.compile(r" \((y|n|esc)\)$")
@@ -124,7 +124,7 @@ def _numbered(lines: list[str]) -> _Found | None:
     rows: list[tuple[int, re.Match[str]]] = []
     for at in reversed(range(len(lines))):
         row = _ROW.fullmatch(lines[at])
-        if row and (not rows or int(row["number"]) == int(rows[0][1]["number"]) - 1):
+        if row and (not rows or _precedes(row, rows[0][1])):
             rows.insert(0, (at, row))
             if int(row["number"]) == 1:
                 break
@@ -145,6 +145,12 @@ def _numbered(lines: list[str]) -> _Found | None:
         return None
     previews = any(_PREVIEW.search(row["label"]) for _, row in rows)
     return rows[0][0], bottom, options if previews else _with_text_row(options), cursors[0]
+
+
+def _precedes(row: re.Match[str], later: re.Match[str]) -> bool:
+    """A numbered list within an option's description is indented further."""
+    in_line = abs(row.start("number") - later.start("number")) <= 1
+    return in_line and int(row["number"]) == int(later["number"]) - 1
 
 
 def _option(row: re.Match[str], following: list[str]) -> Option:

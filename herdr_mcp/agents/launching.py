@@ -23,6 +23,7 @@ from herdr_mcp.herdr.client import HerdrError, HerdrRefusal
 from herdr_mcp.herdr.records import Pane, parse_pane
 from herdr_mcp.herdr.view import LiveView
 
+NAME_PREFIX = "mcp-"
 MAX_OWN_TABS = 100
 _SHELL_WAIT_S = 15.0
 _SHELL_POLL_S = 0.1
@@ -133,7 +134,7 @@ class Launcher:
 
     async def _start_agent(self, call: Call, pane: Pane, launch: Launch) -> None:
         params = {
-            "name": f"mcp-{secrets.token_hex(4)}",
+            "name": f"{NAME_PREFIX}{secrets.token_hex(4)}",
             "kind": launch.kind,
             "pane_id": pane.pane_id,
             "args": launch.arguments,

@@ -16,7 +16,7 @@ class OwnTab(NamedTuple):
     tab_id: str
     kind: str
     session_id: str | None
-    seq: int | None = None  # Herdr's state_change_seq when it came to rest
+    rest: int | None = None  # changes with any activity
     resting_since_ms: int | None = None
 
 

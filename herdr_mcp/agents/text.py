@@ -31,6 +31,11 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def same_words(one: str | None, other: str | None) -> bool:
+    """However the lines were wrapped."""
+    return "".join((one or "").split()) == "".join((other or "").split())
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 

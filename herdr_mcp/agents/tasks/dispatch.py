@@ -168,7 +168,7 @@ def _about_to_send(task: Task, pane: Pane, session: Session, earlier: list[Task]
     return replace(
         task,
         sent_ms=now_ms(),
-        seq=pane.state_change_seq,
+        seq=None if pane.agent_status == "unknown" else pane.state_change_seq,
         turns_ahead=turns_ahead,
         session_id=session.id or task.session_id,
         transcript=session.path,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from herdr_mcp.agents.database import storable
 from herdr_mcp.agents.tasks.store import TaskStore
@@ -11,6 +12,7 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.policy.gates import Policy
 
 PAGE_TASKS = 50
+PAGE_CHARS = 100_000  # chat clients drop a result that is much longer
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +57,13 @@ class Inbox:
         rows = self._selected(caller, selection)
         settled = [task_id for task_id, state in rows if state in SETTLED_STATES]
         unsettled = [task_id for task_id, state in rows if state not in SETTLED_STATES]
-        end = selection.offset + PAGE_TASKS
+        tasks = list(filter(None, map(self._store.get, settled[selection.offset :][:PAGE_TASKS])))
+        sizes = accumulate(len(task.last_message or "") + len(task.question or "") for task in tasks)
+        tasks = [task for task, size in zip(tasks, sizes, strict=True) if size <= PAGE_CHARS]
+        end = selection.offset + len(tasks)
         counts = Counter(state for _, state in rows)
         return Page(
-            list(filter(None, map(self._store.get, settled[selection.offset : end]))),
+            tasks,
             list(filter(None, map(self._store.get, unsettled[:PAGE_TASKS]))),
             {"total": len(settled), **{state: counts[state] for state in STATES}},
             end if end < len(settled) else None,

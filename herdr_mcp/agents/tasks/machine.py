@@ -16,13 +16,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from herdr_mcp.agents.tasks.task import Task
-from herdr_mcp.agents.text import MAX_MESSAGE_CHARS, inert, shorten
+from herdr_mcp.agents.text import MAX_MESSAGE_CHARS, inert, same_words, shorten
 from herdr_mcp.agents.transcripts.turns import Turn
 
 STALL_S = 10.0  # beyond the settle time, with no sign of the turn
 OUTAGE_S = 15.0
 LAUNCH_S = 60.0
 DOUBT_S = 3600.0  # how long an uncertain task is still followed
+
+_KEPT_PROMPT_CHARS = 2000
 
 AT_REST = ("idle", "done")
 _BUSY = ("working", "blocked")
@@ -50,7 +52,9 @@ class Sight:
 def moved(task: Task, state: str, question: Question | None = None, reason: str | None = None) -> Task:
     """News is unacknowledged, even if the task's last news was."""
     text, kind, options = question or (None, None, ())
-    if (state, reason, text, options) == (task.state, task.reason, task.question, task.options):
+    # A screen that we can't read may hold a clock, and each tick of it is no new question.
+    same_question = kind == task.question_kind and (kind == "unknown" or same_words(text, task.question))
+    if same_question and (state, reason, len(options)) == (task.state, task.reason, len(task.options)):
         return task
     return replace(
         task,
@@ -65,13 +69,16 @@ def moved(task: Task, state: str, question: Question | None = None, reason: str 
 
 
 def ended(task: Task, state: str, reason: str | None = None, message: str | None = None) -> Task:
-    return replace(_with_message(moved(task, state, reason=reason), message), followed=False)
+    task = _with_message(moved(task, state, reason=reason), message)
+    return replace(task, followed=False, prompt=task.prompt and shorten(task.prompt, _KEPT_PROMPT_CHARS))
 
 
 def observe(task: Task, status: str, seq: int) -> Task:
     if task.launching or task.state == "uncertain":
         return task
-    if task.turns_ahead and status in AT_REST and seq != task.seq:
+    if not task.turns_ahead and (status == "unknown" or (status in AT_REST and task.seq is None)):
+        task = replace(task, seq=None if status == "unknown" else seq)  # a change, but no turn
+    elif task.turns_ahead and status in AT_REST and seq != task.seq:
         task = replace(task, turns_ahead=task.turns_ahead - 1, seq=seq)
     elif not task.turns_ahead and (status in _BUSY or (status in AT_REST and seq != task.seq)):
         task = replace(task, begun=True)
@@ -98,10 +105,10 @@ def conclude(task: Task, sight: Sight, settle_s: float) -> Task:
         return task  # whatever the agent does now may be for someone else
     if turn:
         task = replace(task, begun=True, turns_ahead=0)
-    if sight.status == "working":
-        return resumed(task)
-    if sight.still_s < settle_s:
-        return resumed(task) if task.state == "submitted" else task
+    if sight.status == "working" or task.state == "submitted":
+        task = resumed(task)
+    if sight.status == "working" or sight.still_s < settle_s:
+        return task
     stalled = sight.still_s >= settle_s + STALL_S
     if sight.question:
         stale = sight.question.kind == "unknown" and sight.seq == task.answered_seq and not stalled
@@ -117,14 +124,16 @@ def _at_rest(task: Task, sight: Sight, turn: Turn | None, *, stalled: bool) -> T
     if sight.status in AT_REST:
         if task.interrupted:
             return ended(task, "failed", "interrupted", turn.message if turn else sight.screen)
-        if turn and turn.message and not turn.unfinished:
+        went_round = stalled or sight.seq != task.seq or task.prompt is None
+        if turn and (turn.message or task.prompt is None) and not turn.unfinished and went_round:
             return ended(task, "completed", message=turn.message)
         mistaken = sight.turn is not None and sight.turn.other_prompts
         if task.begun and not mistaken and not (turn and turn.unfinished) and (stalled or not turn):
             return ended(task, "completed", message=sight.screen)
     if not stalled:
         return resumed(task) if task.state == "blocked" else task
-    doubted = moved(task, "uncertain", reason="turn_unfinished" if turn else "no_turn_seen")
+    reason = "state_unknown" if sight.status == "unknown" else "turn_unfinished" if turn else "no_turn_seen"
+    doubted = moved(task, "uncertain", reason=reason)
     doubted = _with_message(doubted, (turn and turn.message) or sight.screen)
     return replace(doubted, followed=sight.turn is not None)
 
@@ -164,7 +173,7 @@ def _launching(task: Task, sight: Sight, settle_s: float) -> Task:
             sight.question.kind == "unknown" and sight.seq == task.answered_seq and sight.still_s < STALL_S
         )
         return task if stale or sight.still_s < settle_s else moved(task, "blocked", sight.question)
-    if sight.launch_failed or sight.still_s >= LAUNCH_S:
+    if sight.launch_failed or (sight.still_s >= LAUNCH_S and task.state != "blocked"):
         return ended(task, "failed", "agent_did_not_start", sight.screen)
     return moved(task, "submitted")
 

@@ -20,6 +20,7 @@ REASONS = {
     "not_sent": "The prompt was never given to it.",
     "herdr_unavailable": "Herdr stopped answering, so the outcome isn't known.",
     "no_turn_seen": "The prompt was sent, but no turn was seen to take it. Look before sending it again.",
+    "state_unknown": "Herdr can't tell what it is doing.",
     "turn_unfinished": "It looks idle, but its transcript stops in the middle of the turn.",
 }
 GONE_REASONS = ("pane_closed", "agent_exited", "agent_did_not_start")
@@ -64,7 +65,7 @@ class Task:
     launching: bool = False  # the prompt waits for the agent to be ready
     agent_seen: bool = True
     sent_ms: int = 0
-    seq: int = 0  # Herdr's state_change_seq when this task's turn could first begin
+    seq: int | None = 0  # Herdr's state_change_seq when its turn could first begin; None if it can't tell
     turns_ahead: int = 0
     begun: bool = False
     interrupted: bool = False

@@ -13,7 +13,7 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
     async with run_agents(runtime.settings, runtime.view, runtime.policy) as agents:
         runtime.provide(agents)
         runtime.registry.on_revoked.append(agents.revoked)
-        agents.outbox.edge_contact(True)
+        runtime.registry.on_edge_contact.append(agents.outbox.edge_contact)
         for module in (agents_tasks, agents_conversation, agents_events):
             module.register(runtime.registry, agents)
         yield
