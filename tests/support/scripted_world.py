@@ -24,6 +24,7 @@ class World:
         self.home, self.herdr, self.runtime = home, herdr, runtime
         self._count = itertools.count(1)
         self._voice = (None, None)
+        self._idle = None
 
     @property
     def mcp(self):
@@ -46,6 +47,14 @@ class World:
     def agent(self, name=None, *quirks, **options):
         """The pane id of a hand-started agent in a folder of its own."""
         return open_scripted(self.herdr, self.folder(name, *quirks), **options)["pane_id"]
+
+    def idle_agent(self, name=None):
+        """The same one each time, unless a failed test left it busy."""
+        if self._idle and self.herdr.pane(self._idle)["agent_status"] not in ("idle", "done"):
+            self.herdr.call("pane.close", pane_id=self._idle)
+            self._idle = None
+        self._idle = self._idle or self.agent(name)
+        return self._idle
 
     def gate(self):
         """A fresh name for `hold`."""

@@ -54,7 +54,10 @@ class Agent:
             note.parent.mkdir(parents=True, exist_ok=True)
             note.write_text(json.dumps({"sessionId": self.transcript.session_id}))
             return
-        params = {
+        self.report("pane.report_agent_session", session_start_source="startup")
+
+    def report(self, method, **params):
+        params |= {
             "pane_id": os.environ["HERDR_PANE_ID"],
             "source": f"herdr:{self.kind}",
             "agent": self.kind,
@@ -64,16 +67,15 @@ class Agent:
         }
         with socket.socket(socket.AF_UNIX) as channel:
             channel.connect(os.environ["HERDR_SOCKET_PATH"])
-            channel.sendall(
-                json.dumps({"id": "1", "method": "pane.report_agent_session", "params": params}).encode()
-                + b"\n"
-            )
+            channel.sendall(json.dumps({"id": "1", "method": method, "params": params}).encode() + b"\n")
             channel.recv(4096)
 
     def rest(self, spinner="✳", status=()):
         title = f"{spinner} {self.name}" if spinner != "✳" or self.kind == "claude" else self.name
         box = ["› "] if self.kind == "codex" else [RULE, "❯ ", RULE]
         self.terminal.draw(title, [*self.history[-6:], *status, *box, "  ? for shortcuts"])
+        if self.kind == "pi":  # its integration reports its state too
+            self.report("pane.report_agent", state="idle" if spinner == "✳" else "working")
 
     def busy(self):
         self.rest("⠋", ["Working..."] if self.kind == "pi" else [])
