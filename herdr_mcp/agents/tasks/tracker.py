@@ -128,7 +128,7 @@ class Tracker:
                     async with asyncio.timeout(self._pause(terminal_id, tasks)):
                         await woken.wait()
                 if any(task.launching and task.state != "blocked" for task in tasks):
-                    await self._view.refresh()  # no event says that an agent has become ready
+                    await self._ask_if_ready(terminal_id)
                 woken.clear()
                 try:
                     async with self._keyboard.lock(terminal_id):
@@ -141,6 +141,12 @@ class Tracker:
                     await asyncio.sleep(_PATIENT_LOOK_S)
         finally:
             del self._followers[terminal_id]
+
+    async def _ask_if_ready(self, terminal_id: str) -> None:
+        """No event says so, and a headless Herdr works it out only when asked about that very agent."""
+        with suppress(ToolError):
+            await self._keyboard.agent(terminal_id)
+        await self._view.refresh()
 
     def _pause(self, terminal_id: str, tasks: list[Task]) -> float:
         mark = self.presence.mark(terminal_id)

@@ -35,6 +35,14 @@ class Answer(Arguments):
     text: str | None = None
 
 
+class Steer(Arguments):
+    """Add to the turn that an agent is in. With no turn running, nothing is sent. terminal_id fences it."""
+
+    target: str
+    text: str
+    terminal_id: str | None = None
+
+
 class Status(Arguments):
     """One task, by its id or by the idempotency_key of the call that made it."""
 
@@ -114,6 +122,9 @@ def register(registry: Registry, agents: Agents) -> None:
         call.target = pane.pane_id
         return _summary(await agents.control.answer(call, pane, given[0]))
 
+    async def steer(call: Call, params: Steer) -> Json:
+        return await agents.steer(call, params.target, params.text, params.terminal_id)
+
     async def status(call: Call, params: Status) -> Json:
         return {"task": agents.inbox.find(call.caller, params.task_id, params.idempotency_key).to_json()}
 
@@ -135,6 +146,7 @@ def register(registry: Registry, agents: Agents) -> None:
     registry.tool(Prompt, prompt)
     registry.method("herdr_mcp.agent.start", Start, start)
     registry.method("herdr_mcp.agent.answer", Answer, answer)
+    registry.method("herdr_mcp.agent.steer", Steer, steer)
     registry.method("herdr_mcp.agent.task.status", Status, status)
     registry.method("herdr_mcp.agent.task.inbox", Inbox, inbox)
     registry.method("herdr_mcp.agent.task.ack", Acknowledge, acknowledge)
