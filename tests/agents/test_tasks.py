@@ -92,6 +92,24 @@ def test_a_prompt_that_joins_the_running_turn_ends_with_it(world, pane_id):
     assert [world.reaches(task)["last_message"] for task in (first, second)] == ["Also: in blue"] * 2
 
 
+def test_steering_adds_to_a_running_turn_and_never_starts_one(world, pane_id):
+    assert attempt(world.mcp, "steer", target=pane_id, text="too early")["code"] == "no_active_turn"
+    gate = world.gate()
+    task_id = world.submit(pane_id, f"listen {gate}")
+    world.herdr.wait_for_status(pane_id, "working")
+    assert attempt(world.mcp, "steer", target=pane_id, text="x", terminal_id="old")["code"] == "stale_target"
+    assert world.mcp.method("herdr_mcp.agent.steer", target=pane_id, text="in red")["steered"]
+    until(lambda: keys_sent(world.home, pane_id).endswith("in red\x1b[201~\r"))
+    world.release(gate)
+    assert world.reaches(task_id)["last_message"] == "Also: in red"
+    assert "too early" not in keys_sent(world.home, pane_id)
+
+    for kind, code in (("gemini", "unsupported_provider"), ("claude", "session_not_resolved")):
+        other = world.herdr.open_agent(world.folder(), "working", kind=kind)["pane_id"]
+        assert attempt(world.mcp, "steer", target=other, text="x")["code"] == code
+        assert world.herdr.typed(other) == ""
+
+
 def test_prompts_sent_at_once_do_not_merge(world, pane_id):
     texts = ["say A.", "say B.", "say B."]
     calls = [world.mcp.later("herdr_prompt", target=pane_id, text=text, wait={}) for text in texts]

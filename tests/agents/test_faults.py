@@ -1,0 +1,101 @@
+"""What a real Herdr can't be made to do on demand. The stand-in here behaves as 0.9 does."""
+
+import json
+import shutil
+import threading
+
+import pytest
+
+from tests.support.herdr import StandInHerdr
+from tests.support.home import until
+from tests.support.scripted import keys_sent
+from tests.support.scripted_world import Receiver, world_of_agents
+
+
+@pytest.fixture(scope="module")
+def adviser():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="module")
+def world(adviser):
+    settings = {
+        "HERDR_MCP_ADVISORY_URL": f"http://{adviser.address}/v1",
+        "HERDR_MCP_ADVISORY_KEY": "key-123",
+    }
+    with world_of_agents(lambda home: StandInHerdr(home, version="0.9.4"), **settings) as created:
+        yield created
+
+
+def test_a_prompt_whose_answer_was_lost_is_followed_and_never_resent(world):
+    pane_id = world.idle_agent()
+    world.herdr.fail("agent.prompt", "act_then_hang_up", times=1)
+    request = {"target": pane_id, "text": "say Once.", "idempotency_key": "lost"}
+    result = world.mcp.call("herdr_prompt", **request)
+    assert (result["code"], result["delivery_state"]) == ("prompt_uncertain", "delivery_unknown")
+    assert world.mcp.call("herdr_prompt", **request)["idempotent_replay"]
+    assert world.reaches(result["task_id"])["last_message"] == "Once."
+    assert keys_sent(world.home, pane_id).count("Once.") == 1
+
+
+def test_a_prompt_that_herdr_refused_leaves_no_task_and_frees_its_key(world):
+    request = {"target": world.idle_agent(), "text": "say Second try.", "idempotency_key": "refused"}
+    before = world.inbox()["summary"]
+    world.herdr.fail("agent.prompt", times=1, code="agent_not_ready")
+    assert world.mcp.call("herdr_prompt", **request)["code"] == "agent_not_ready"
+    assert world.inbox()["summary"] == before
+    assert world.reaches(world.mcp.ok("herdr_prompt", **request)["task_id"])["state"] == "completed"
+
+
+def test_a_task_ends_although_herdrs_events_never_come(world):
+    pane_id, gate = world.idle_agent(), world.gate()
+    task_id = world.submit(pane_id, f"hold {gate}")
+    world.herdr.wait_for_status(pane_id, "working")
+    world.reaches(task_id, "running")
+    world.herdr.mute_events()
+    world.release(gate)
+    world.reaches(task_id, "completed")
+    world.herdr.mend()
+
+
+def test_an_agent_that_is_not_installed_fails_with_what_the_shell_said(world):
+    (world.herdr.bin / "pi").unlink()
+    if shutil.which("pi", path=world.herdr.env["PATH"]):
+        pytest.skip("a real pi is installed in a system folder")
+    result = world.voice.ok("start_herdr_agent", prompt="go", kind="pi", folder=world.folder().name)
+    assert (result["reason"], "not found" in result["text"]) == ("agent_did_not_start", True)
+
+
+def test_advice_comes_from_rules_at_once_and_from_the_model_when_it_has_answered(world, adviser):
+    pane_id = world.idle_agent()
+    world.mcp.method(
+        "herdr_mcp.agent.task.ack", task_ids=[task["task_id"] for task in world.inbox()["tasks"]]
+    )
+    assert (world.inbox(advisory=True)["attention"], adviser.posts) == ([], [])
+    asks, failed, blocked = (world.submit(pane_id, text) for text in ("say Shall I?", "fail No", "permit rm"))
+    world.reaches(blocked)
+    running = world.submit(world.agent(), "hold forever")
+    assert "attention" not in world.inbox()
+
+    def labels():
+        return {item["task_id"]: item["label"] for item in world.inbox(advisory=True)["attention"]}
+
+    answer = threading.Event()
+    content = json.dumps({asks: "needs_human", failed: "nonsense", blocked: "continue_unobserved"})
+    completion = {"choices": [{"message": {"content": f"```json\n{content}\n```"}}]}
+    adviser.reply = lambda _: answer.wait(60) and (200, completion, {})
+    by_rules = {asks: "verify_completion", failed: "investigate", blocked: "needs_human"}
+    by_rules[running] = "continue_unobserved"
+    assert labels() == labels() == by_rules
+    answer.set()
+    until(lambda: labels() == by_rules | {asks: "needs_human"}, "the model's label")
+    assert [(post.path, post.headers["authorization"]) for post in adviser.posts] == [
+        ("/v1/chat/completions", "Bearer key-123")
+    ]
+
+    adviser.reply = lambda _: (200, {"choices": []}, {})
+    later = world.submit(world.agent(), "say Fine.")
+    world.reaches(later)
+    until(lambda: "refining" not in world.inbox(advisory=True), "the model to fail")
+    assert labels()[later] == "verify_completion"

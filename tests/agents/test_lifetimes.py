@@ -1,0 +1,105 @@
+"""Restarts, the owner's limits, and tabs that close by themselves."""
+
+import pytest
+
+from tests.support.home import until
+from tests.support.runtime import ServedRuntime
+from tests.support.scripted import keys_sent, wait_until_ready
+from tests.support.scripted_world import world_of_agents
+
+
+def start(world, prompt, folder=None):
+    return world.mcp.method("herdr_mcp.agent.start", prompt=prompt, folder=str(folder or world.folder()))
+
+
+def test_tasks_and_a_prompt_not_yet_typed_outlive_the_runtime():
+    with world_of_agents() as world:
+        pane_id, gate = world.agent(), world.gate()
+        finished = world.submit(pane_id, "say Before.")
+        world.reaches(finished)
+        running = world.submit(pane_id, f"hold {gate}; say After.")
+        untrusted = start(world, "say Typed late.", world.folder(None, "untrusted"))
+        revision = world.reaches(untrusted["task_id"], "blocked")["revision"]
+        world.runtime.kill()
+        world.runtime.start()
+
+        assert [task["task_id"] for task in world.inbox()["tasks"]] == [finished, untrusted["task_id"]]
+        world.release(gate)
+        assert world.reaches(running)["last_message"] == "After."
+        assert world.task(untrusted["task_id"])["revision"] == revision
+        world.mcp.method("herdr_mcp.agent.answer", target=untrusted["pane_id"], allow=True)
+        assert world.reaches(untrusted["task_id"], "completed")["last_message"] == "Typed late."
+
+
+def test_after_herdr_restarts_the_pane_that_has_the_old_id_is_a_stranger():
+    with world_of_agents(HERDR_MCP_CLOSE_AFTER_HOURS="0.0001") as world:
+        started = start(world, "hold forever")
+        world.herdr.wait_for_status(started["pane_id"], "working")
+        world.herdr.restart()
+        task = world.reaches(started["task_id"], "failed")
+        assert task["reason"] == "pane_closed"
+
+        world.herdr.run(started["pane_id"], "claude")
+        wait_until_ready(world.herdr, started["pane_id"])
+        witness = start(world, "say Done.")
+        until(lambda: witness["pane_id"] not in str(world.herdr.panes()), "our new tab to be closed")
+        assert world.herdr.pane(started["pane_id"])["agent"] == "claude"
+
+
+def test_only_our_own_finished_tabs_close_by_themselves():
+    with world_of_agents(HERDR_MCP_CLOSE_AFTER_HOURS="0.0003") as world:
+        owners = world.agent(label="herdr-mcp")
+        gate = world.gate()
+        blocked, working, renamed, exited = (
+            start(world, prompt) for prompt in ("permit make", "hold forever", f"hold {gate}", "exit")
+        )
+        world.herdr.call("tab.rename", tab_id=world.herdr.pane(renamed["pane_id"])["tab_id"], label="keep")
+        world.release(gate)
+        for started in (blocked, renamed, exited):
+            world.reaches(started["task_id"])
+        finished = start(world, "say Done.")
+        session_id = world.reaches(finished["task_id"])["session_id"]
+        world.runtime.kill()
+        world.runtime.start()
+
+        spared = {owners, *(started["pane_id"] for started in (blocked, working, renamed))}
+        until(
+            lambda: {pane["pane_id"] for pane in world.herdr.panes()} <= spared, "the finished tabs to close"
+        )
+        assert {pane["pane_id"] for pane in world.herdr.panes()} == spared
+        assert session_id in [card["session_id"] for card in world.voice.ok("list_herdr_agents")["closed"]]
+
+
+@pytest.mark.parametrize(
+    ("limit", "code"),
+    [
+        ({"HERDR_MCP_READONLY": "1"}, "readonly_mode"),
+        ({"HERDR_MCP_WRITE_ROOTS": "~/other"}, "root_not_whitelisted"),
+    ],
+)
+def test_the_owners_limits_bind_every_tool_that_types(limit, code):
+    with world_of_agents(**limit) as world:
+        pane_id = world.agent("shop", label="herdr-mcp")
+        world.herdr.run(pane_id, "permit make")
+        world.herdr.wait_for_status(pane_id, "blocked")
+        typed, voice = keys_sent(world.home, pane_id), world.voice
+        session_id = voice.ok("get_herdr_agent", agent="shop")["session_id"]
+        results = [
+            world.mcp.call("herdr_prompt", target=pane_id, text="go"),
+            voice.call("prompt_herdr_agent", agent="shop", text="go"),
+            voice.call("answer_herdr_permission", agent="shop", allow=True),
+            voice.call("start_herdr_agent", prompt="go", folder="shop"),
+            voice.call("stop_herdr_agent", agent="shop"),
+            voice.call("close_herdr_agent", agent="shop"),
+        ]
+        assert (keys_sent(world.home, pane_id), len(world.herdr.panes())) == (typed, 1)
+        world.herdr.call("pane.close", pane_id=pane_id)
+        results.append(voice.call("resume_herdr_agent", session=session_id))
+        assert [result["code"] for result in results] == [code] * 7
+
+
+def test_without_herdr_the_tools_say_so(home):
+    with ServedRuntime(home, args=["--catalog", "agents"]) as runtime:
+        for tool, arguments in (("list_herdr_agents", {}), ("start_herdr_agent", {"prompt": "go"})):
+            result = runtime.mcp.call(tool, **arguments)
+            assert (result["code"], "isn't running" in result["text"]) == ("herdr_unavailable", True)
