@@ -18,7 +18,7 @@ from html import unescape
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 from herdr_mcp.contract.signing import b64url
-from tests.support.home import PATIENCE
+from tests.support.home import PATIENCE, until
 
 REDIRECT = "https://client.example/callback"
 FORM = {"content-type": "application/x-www-form-urlencoded"}
@@ -169,7 +169,7 @@ def browser_auth(approve, name="SDK client", **options):
         assert reply.status == 200, reply.text
         approve(re.search(r'id="code">(\d{6})<', reply.text)[1])
         wait_url = urljoin(url, unescape(re.search(r'data-wait="([^"]+)"', reply.text)[1]))
-        send("GET", send("GET", wait_url).headers["location"])
+        send("GET", until(lambda: send("GET", wait_url).headers.get("location"), "the owner's decision"))
 
     async def open_url(url):
         visits.append(asyncio.create_task(asyncio.to_thread(visit, url)))
