@@ -98,6 +98,9 @@ class Settings:
     undo_max_mb: float = _setting(256.0, read.positive, "MiB of replaced content kept for undo")
     exec_output_mb: float = _setting(64.0, read.positive, "MiB of one command's output kept for reading")
 
+    watchdog_interval: float = _setting(30.0, read.positive, "Seconds between the watchdog's checks")
+    log_max_mb: float = _setting(5.0, read.positive, "MiB at which a service's log is rotated")
+
     workspace: str = _setting("herdr-mcp", read.text, "The Herdr workspace for new agents")
     code_dir: str = _setting("~/code", read.path, "The parent folder of your projects")
     watch_window: float = _setting(60.0, read.amount, "Seconds that a conversational tool waits")

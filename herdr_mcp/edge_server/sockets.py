@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 
-from aiohttp import WSMsgType, web
+from aiohttp import WSMessage, WSMsgType, web
 
 from herdr_mcp.contract import frames
 from herdr_mcp.contract.results import Json
@@ -85,13 +85,20 @@ class LinkSocket:
     async def read(self, links: Links) -> None:
         with suppress(TimeoutError):
             async for message in self._websocket:
-                if message.type is not WSMsgType.TEXT:
-                    self.close(1003, "frames are text")
-                elif message.data == frames.PING:
+                if (text := _text_of(message)) is None:
+                    self.close(1003, "frames are UTF-8")
+                elif text == frames.PING:
                     self._last_ping_ms = self._host.clock.now_ms()
                     self.send(frames.PONG)
                 elif not self._closing:
-                    await links.received(self, message.data)
+                    await links.received(self, text)
+
+
+def _text_of(message: WSMessage) -> str | None:
+    with suppress(UnicodeDecodeError):
+        if message.type is WSMsgType.BINARY:
+            return bytes(message.data).decode()
+    return str(message.data) if message.type is WSMsgType.TEXT else None
 
 
 async def serve_link(request: web.BaseRequest, host: ServerHost, links: Links) -> web.StreamResponse:

@@ -193,4 +193,6 @@ class Driver:
 async def _send_all(connection: ClientConnection, messages: asyncio.Queue[str]) -> None:
     with suppress(ConnectionClosed):  # the reading task reports it
         while True:
-            await connection.send(await messages.get())
+            message = await messages.get()
+            # As UTF-8 bytes, a long message reaches a Worker's Python in half the time.
+            await connection.send(message, text=len(message) <= 4096)

@@ -37,17 +37,17 @@ def workstation(edge):
 
 @pytest.fixture(scope="module", params=["direct", "http", "socks5"])
 def route(request, edge, workstation):
-    """TLS to the edge. Behind a proxy, it has a name that only the proxy can resolve."""
+    """TLS to the edge."""
     authority = Authority(workstation.home.base)
     with ExitStack() as stack:
         front = stack.enter_context(TlsFront(authority, edge.port))
         env, proxy = {"HERDR_LINK_CA_FILE": str(authority.file)}, None
         if request.param != "direct":
             proxy = stack.enter_context({"http": HttpProxy, "socks5": SocksProxy}[request.param]())
-            env["HTTPS_PROXY"] = f"{request.param}://127.0.0.1:{proxy.port}"
-        edge.enrol(workstation.home, origin=front.proxy_only_origin if proxy else front.origin)
+            env["HERDR_LINK_PROXY"] = f"{request.param}://127.0.0.1:{proxy.port}"
+        edge.enrol(workstation.home, origin=front.origin)
         workstation.start_link(env)
-        assert not proxy or ("edge.invalid", front.port) in proxy.carried
+        assert not proxy or front.accepted == proxy.carried.count(("localhost", front.port)) > 0
         yield env
         workstation.link.stop()
 

@@ -104,7 +104,8 @@ class ScriptedEdge(_Peer):
 
     def _listen(self, connection):
         parts = frames.Reassembler()
-        for message in connection:
+        for received in connection:
+            message = received if isinstance(received, str) else received.decode()
             if message == frames.PING:
                 connection.send(frames.PONG)
             elif self.handles_frames:
