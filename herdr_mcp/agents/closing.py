@@ -55,9 +55,10 @@ class Closer:
             message = f"I didn't open that tab and it isn't in {self._settings.workspace}, so I left it."
             raise ToolError("not_our_tab", message, hint="The person can close it in Herdr.")
         async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
-            await self._tracker.look(pane.terminal_id, settle_s=0)
+            await self._tracker.wind_up(pane)
             profile = await self._roster.profile(pane)
-            if profile.state == "working":
+            running = any(task.state == "running" for task in self._store.on_terminal(pane.terminal_id))
+            if running or profile.state == "working":
                 raise ToolError("agent_working", "That agent is working, so I left it open. Stop it first.")
             await self._view.require()
             if (fresh := self._view.pane_of_terminal(pane.terminal_id)) is None:

@@ -88,8 +88,8 @@ class Control:
 
     async def _in_a_turn(self, pane: Pane, tasks: list[Task]) -> bool:
         """Herdr takes a moment to notice a turn that we have just begun."""
-        just_prompted = any(task.state == "submitted" for task in tasks)
-        return await self._comes_to(pane, busy=True, seconds=2.0 if just_prompted else 0)
+        just_prompted = any(task.prompt and task.seq in (None, pane.state_change_seq) for task in tasks)
+        return await self._comes_to(pane, busy=True, seconds=_STOP_WAIT_S if just_prompted else 0)
 
     async def _comes_to(self, pane: Pane, *, busy: bool, seconds: float) -> bool:
         if (pane.agent_status in ("working", "blocked")) == busy:

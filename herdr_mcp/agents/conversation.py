@@ -196,7 +196,10 @@ class Conversation:
         store = self._agents.store
 
         def current() -> Task:
-            return store.get(task.task_id) or task
+            """A task that is queued behind a question can't go on until that is answered."""
+            own = store.get(task.task_id) or task
+            asking = (other for other in store.on_terminal(task.terminal_id) if other.state == "blocked")
+            return own if own.settled else next(asking, own)
 
         with self._agents.callbacks.promised(call, task) as promise:
             while (left := min(until - time.monotonic(), call.seconds_left())) > 0:
@@ -205,7 +208,7 @@ class Conversation:
                 if left > _PROGRESS_EVERY_S:
                     call.progress("Still working.")
             result = self._report(current(), promised=call.callback is not None)
-            promise.kept = current().settled and not call.caller_left
+            promise.kept = current().settled and result["task_id"] == task.task_id and not call.caller_left
         return result
 
     def _report(self, task: Task, *, promised: bool) -> Json:

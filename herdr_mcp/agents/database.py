@@ -20,14 +20,14 @@ MIGRATIONS = (
             "CREATE INDEX tasks_followed ON tasks (followed) WHERE followed",
             """CREATE TABLE own_tabs (
                 terminal_id TEXT PRIMARY KEY, tab_id TEXT NOT NULL, kind TEXT NOT NULL, session_id TEXT,
-                rest INTEGER, resting_since_ms INTEGER)""",
+                title TEXT NOT NULL, rest INTEGER, resting_since_ms INTEGER)""",
             """CREATE TABLE closed_sessions (
                 session_id TEXT PRIMARY KEY, kind TEXT NOT NULL, cwd TEXT, title TEXT NOT NULL,
                 transcript TEXT, closed_ms INTEGER NOT NULL)""",
             """CREATE TABLE callbacks (
-                terminal_id TEXT NOT NULL, url TEXT NOT NULL, caller_id TEXT NOT NULL, token TEXT,
-                remote INTEGER NOT NULL, task_id TEXT NOT NULL, told_revision INTEGER NOT NULL,
-                expires_ms INTEGER NOT NULL, PRIMARY KEY (terminal_id, url, caller_id))""",
+                task_id TEXT NOT NULL, url TEXT NOT NULL, caller_id TEXT NOT NULL, token TEXT,
+                remote INTEGER NOT NULL, told_revision INTEGER NOT NULL, expires_ms INTEGER NOT NULL,
+                PRIMARY KEY (task_id, url, caller_id))""",
             """CREATE TABLE subscriptions (
                 id TEXT PRIMARY KEY, caller_id TEXT NOT NULL, caller TEXT NOT NULL, remote INTEGER NOT NULL,
                 name TEXT NOT NULL, arguments TEXT NOT NULL, url TEXT NOT NULL, secret TEXT NOT NULL,

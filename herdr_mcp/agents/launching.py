@@ -71,14 +71,15 @@ class Launcher:
             self._require_room(launch)
             pane = await self._open_tab(call, launch)
             await self._view.refresh()
-            self._own_tabs.save(OwnTab(pane.terminal_id, pane.tab_id, launch.kind, launch.session_id))
             draft = self._dispatcher.draft(call, pane, launch.prompt, launch.session_ref)
+            title = launch.title or draft.title
+            self._own_tabs.save(OwnTab(pane.terminal_id, pane.tab_id, launch.kind, launch.session_id, title))
             task = self._store.save(
                 replace(
                     draft,
                     agent=launch.kind,
                     cwd=launch.cwd,
-                    title=launch.title or draft.title,
+                    title=title,
                     session_id=launch.session_id,
                     listed=launch.prompt is not None,
                     launching=True,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from herdr_mcp.agents.titles import untitled
 from herdr_mcp.agents.words import runs, squashed, words
 
 _MIN_ID_PREFIX = 8
@@ -56,10 +57,6 @@ class Profile:
         return [
             name for name in (self.title, self.folder, self.workspace, self.name, *self.other_names) if name
         ]
-
-
-def untitled(kind: str) -> str:
-    return f"{kind} agent"
 
 
 def search(profiles: Sequence[Profile], said: str) -> list[Profile]:

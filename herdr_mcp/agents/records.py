@@ -16,6 +16,7 @@ class OwnTab(NamedTuple):
     tab_id: str
     kind: str
     session_id: str | None
+    title: str
     rest: int | None = None  # changes with any activity
     resting_since_ms: int | None = None
 
@@ -28,7 +29,9 @@ class OwnTabs:
 
     def save(self, tab: OwnTab) -> None:
         if self.all.get(tab.terminal_id) != tab:
-            query = f"INSERT OR REPLACE INTO own_tabs ({', '.join(OwnTab._fields)}) VALUES (?, ?, ?, ?, ?, ?)"
+            query = (
+                f"INSERT OR REPLACE INTO own_tabs ({', '.join(OwnTab._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+            )
             self._database.execute(query, tab)
             self.all[tab.terminal_id] = tab
 

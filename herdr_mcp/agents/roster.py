@@ -5,12 +5,13 @@ import os
 
 from herdr_mcp.agents import matching, sessions, speech
 from herdr_mcp.agents.matching import Profile
-from herdr_mcp.agents.records import ClosedSessions
+from herdr_mcp.agents.records import ClosedSessions, OwnTabs
 from herdr_mcp.agents.sessions import Session, Sessions
 from herdr_mcp.agents.tasks.presence import status_of
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.tracker import Tracker
 from herdr_mcp.agents.text import headline, shorten
+from herdr_mcp.agents.titles import shown_title, untitled
 from herdr_mcp.agents.transcripts import FORMATS
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import ToolError
@@ -21,7 +22,6 @@ from herdr_mcp.policy.gates import Policy
 SEARCHED_TRANSCRIPTS = 200
 _MAX_CANDIDATES = 20
 _URGENCY = {"blocked": 0, "working": 1, "starting": 1}
-_DEFAULT_TITLES = ("claude code", "claude", "codex", "pi")
 
 
 class Roster:
@@ -32,6 +32,7 @@ class Roster:
         store: TaskStore,
         tracker: Tracker,
         known_sessions: Sessions,
+        own_tabs: OwnTabs,
         closed: ClosedSessions,
     ) -> None:
         self._view = view
@@ -39,6 +40,7 @@ class Roster:
         self._store = store
         self._tracker = tracker
         self._sessions = known_sessions
+        self._own_tabs = own_tabs
         self._closed = closed
 
     async def target(self, caller: Caller, target: str) -> Pane:
@@ -103,18 +105,19 @@ class Roster:
         )
         tasks = [task for task in self._store.on_terminal(pane.terminal_id) if task.under_way]
         kind = pane.agent or (tasks[0].agent if tasks else "new")
-        own_title = pane.title if (pane.title or "").casefold() not in _DEFAULT_TITLES else None
-        titles = [title for title in (own_title, recorded.title, *(task.title for task in tasks)) if title]
+        ours = self._own_tabs.all.get(pane.terminal_id)
+        asked = (ours.title if ours else None, *(task.title for task in tasks))
+        titles = [title for title in (shown_title(pane), recorded.title, *asked) if title]
         workspace, tab = self._view.workspaces.get(pane.workspace_id), self._view.tabs.get(pane.tab_id)
         labels = [label for label in (pane.label, tab and tab.label) if label and not label.isdigit()]
         mark = self._tracker.presence.mark(pane.terminal_id)
         state = status_of(pane)
         if state not in ("working", "blocked") and tasks:
             # We know of a turn, or a dialog, that Herdr has yet to notice or can't.
-            ours = {"blocked": "blocked", "submitted": "starting" if tasks[0].launching else "working"}
-            state = ours.get(tasks[0].state, state)
+            known = {"blocked": "blocked", "submitted": "starting" if tasks[0].launching else "working"}
+            state = known.get(tasks[0].state, state)
         return Profile(
-            title=headline(next(iter(titles + labels), matching.untitled(kind))),
+            title=headline(next(iter(titles + labels), untitled(kind))),
             kind=kind,
             state=state,
             cwd=pane.cwd,
@@ -125,7 +128,7 @@ class Roster:
             workspace=workspace.label if workspace else None,
             workspace_id=pane.workspace_id,
             name=pane.name,
-            other_names=(*titles[1:], *labels, *self._checkout_name(pane)),
+            other_names=(*titles, *labels, *self._checkout_name(pane)),
             focused=pane.focused,
             active_ms=max(
                 recorded.written_ms, mark.since_ms if mark.witnessed or not recorded.written_ms else 0
@@ -152,7 +155,7 @@ def ambiguous(fitting: list[Profile]) -> ToolError:
 def _past(session: Session) -> Profile:
     recorded = sessions.recorded(session)
     return Profile(
-        title=recorded.title or matching.untitled(session.kind),
+        title=recorded.title or untitled(session.kind),
         kind=session.kind,
         state="closed",
         cwd=recorded.cwd,

@@ -61,7 +61,7 @@ class Agents:
         self.dispatcher.session_ref_for = self._session_ref_for
         self.control = Control(policy, store, tracker, self.dispatcher, keyboard)
         self.launcher = Launcher(settings, view, store, tracker, self.dispatcher, own_tabs)
-        self.roster = Roster(view, policy, store, tracker, sessions, self._closed)
+        self.roster = Roster(view, policy, store, tracker, sessions, own_tabs, self._closed)
         self.closer = Closer(
             settings, view, policy, store, tracker, keyboard, self.roster, own_tabs, self._closed
         )
@@ -158,7 +158,7 @@ class Agents:
 async def run_agents(settings: Settings, view: LiveView, policy: Policy) -> AsyncIterator[Agents]:
     with closing(open_agents_database(settings.home)) as database:
         agents = Agents(settings, view, policy, database)
-        agents.callbacks.catch_up()
+        agents.callbacks.recover()
         agents.tracker.start(agents.dispatcher.deliver)
         background = [asyncio.create_task(agents.outbox.run()), asyncio.create_task(agents.keep_tidy())]
         try:

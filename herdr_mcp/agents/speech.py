@@ -64,7 +64,7 @@ def asking(who: str, question: Question) -> str:
     """A command is said exactly as it is shown: the person is about to approve it."""
     text = one_line(question.text)
     if question.kind == "trust":
-        return f"{who} asks whether to trust its folder. Should it?"
+        return f"{who} asks whether to trust its folder: {shorten(text, 400)}"
     if question.kind == "permission":
         return f"{who} asks for permission: {text}"
     if question.kind in ("question", "review"):

@@ -87,6 +87,18 @@ def test_an_unclear_answer_or_a_bare_yes_is_not_guessed_at(world, pane_id):
     assert refusal(world, pane_id, "answer_herdr_permission", allow=True)["code"] == "agent_not_blocked"
 
 
+def test_a_prompt_queued_behind_a_question_comes_back_with_that_question(world, pane_id):
+    gate = world.gate()
+    first = world.submit(pane_id, f"hold {gate}; permit make")
+    queued = world.voice.later("prompt_herdr_agent", agent=pane_id, text="say Queued.")
+    until(lambda: keys_sent(world.home, pane_id).endswith("say Queued.\x1b[201~\r"))
+    world.release(gate)
+    assert (queued.result()["state"], queued.result()["task_id"]) == ("blocked", first)
+    assert world.inbox()["summary"]["blocked"] == 1
+    world.voice.ok("answer_herdr_permission", agent=pane_id, allow=True)
+    assert world.voice.ok("watch_herdr_agent", agent=pane_id)["last_message"] == "Queued."
+
+
 def test_a_lasting_grant_cannot_be_had_by_either_tool(world, pane_id):
     say(world, pane_id, "plan Yes, and use auto mode|Yes, auto-accept edits|No, keep planning")
     assert refusal(world, pane_id, "answer_herdr_permission", allow=True)["code"] == "unexpected_screen"

@@ -1,5 +1,8 @@
 """Restarts, the owner's limits, and tabs that close by themselves."""
 
+import os
+import time
+
 import pytest
 
 from tests.support.home import until
@@ -18,11 +21,22 @@ def test_tasks_and_a_prompt_not_yet_typed_outlive_the_runtime():
         finished = world.submit(pane_id, "say Before.")
         world.reaches(finished)
         running = world.submit(pane_id, f"hold {gate}; say After.")
+        world.herdr.wait_for_status(pane_id, "working")
         untrusted = start(world, "say Typed late.", world.folder(None, "untrusted"))
         revision = world.reaches(untrusted["task_id"], "blocked")["revision"]
+        dormant = world.agent("attic")
+        world.mcp.method(
+            "herdr_mcp.agent.task.ack", task_ids=[world.reaches(world.submit(dormant, "hi"))["task_id"]]
+        )
+        for transcript in world.home.path.glob(".claude/projects/*/*.jsonl"):
+            os.utime(transcript, (time.time() - 7 * 3600,) * 2)
         world.runtime.kill()
         world.runtime.start()
 
+        def listed(**query):
+            return {card["pane_id"] for card in world.voice.ok("list_herdr_agents", **query)["agents"]}
+
+        assert (listed(), listed(query="attic")) == ({pane_id, untrusted["pane_id"]}, {dormant})
         assert [task["task_id"] for task in world.inbox()["tasks"]] == [finished, untrusted["task_id"]]
         world.release(gate)
         assert world.reaches(running)["last_message"] == "After."

@@ -6,7 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from herdr_mcp.agents.tasks.machine import LAUNCH_S, OUTAGE_S, STALL_S, Question, Sight, conclude, observe
+from herdr_mcp.agents.tasks.machine import (
+    DOUBT_S,
+    LAUNCH_S,
+    OUTAGE_S,
+    STALL_S,
+    Question,
+    Sight,
+    conclude,
+    observe,
+)
 from herdr_mcp.agents.tasks.task import REASONS, Task
 from herdr_mcp.agents.transcripts.turns import Turn
 
@@ -69,6 +78,16 @@ def test_the_end_of_an_earlier_turn_completes_nothing(ahead):
     assert look(through(sent(turns_ahead=ahead), *earlier, "working", "done")).state == "completed"
 
 
+def test_a_view_that_is_behind_the_prompt_begins_nothing():
+    assert look(observe(observe(sent(), "working", 9), "idle", 10)).state == "submitted"
+
+
+def test_without_a_transcript_a_task_keeps_its_own_last_words_when_the_next_one_begins():
+    task = look(through(sent(), "working", "idle"), still_s=0, screen="First")
+    done = look(observe(task, "working", 13), "working", 0, overtaken=True)
+    assert (task.state, done.state, done.last_message) == ("running", "completed", "First")
+
+
 def test_a_turn_that_someone_elses_prompt_began_is_not_ours():
     task = through(sent(), "working", "idle")
     assert look(task, still_s=LONG, turn=Turn(other_prompts=True)).state == "uncertain"
@@ -85,6 +104,7 @@ def test_an_idle_look_in_mid_turn_becomes_uncertain_and_can_still_complete():
     doubted = look(task, still_s=LONG, turn=open_turn)
     assert (doubted.state, doubted.followed) == ("uncertain", True)
     assert look(doubted, turn=Turn(0, "Green", "completed")).state == "completed"
+    assert not look(doubted, turn=open_turn, in_state_s=DOUBT_S + 1).followed
 
 
 def test_later_activity_does_not_redeem_an_uncertain_task():

@@ -119,6 +119,19 @@ def test_a_result_that_the_call_gave_is_not_sent_again_but_a_closed_pane_is_told
     assert hook.received(1).body["state"] == "closed"
 
 
+def test_two_prompts_that_share_a_turn_give_one_question_and_one_result(world, pane_id, hook):
+    voice, gate = with_webhook(world, hook.url), world.gate()
+    for text in (f"listen {gate}; permit make", "in blue"):
+        assert voice.ok("prompt_herdr_agent", agent=pane_id, text=text)["state"] == "working"
+    world.release(gate)
+    hook.received(1)
+    world.herdr.call("pane.send_keys", pane_id=pane_id, keys=["1"])
+    hook.received(2)
+    assert voice.ok("prompt_herdr_agent", agent=pane_id, text="work 2; say Next.")["state"] == "working"
+    assert hook.received(3).body["text"].endswith("Next.")
+    assert [post.body["state"] for post in hook.posts] == ["blocked", "done", "done"]
+
+
 def test_a_caller_that_hung_up_gets_the_result_by_webhook(world, pane_id, hook):
     client, gate = RawMcp(world.runtime.url.replace("/mcp", "/agents/mcp"), world.runtime.token), world.gate()
     message = tool_call("prompt_herdr_agent", agent=pane_id, text=f"hold {gate}; say Late.")

@@ -128,6 +128,16 @@ def test_a_long_prompt_is_introduced_by_typed_words(world, pane_id):
     assert f"{LEAD_IN}\x1b[200~one" in keys_sent(world.home, pane_id)
 
 
+def test_long_messages_are_cut_and_the_inbox_comes_in_pages(world, pane_id):
+    tasks = [world.submit(pane_id, f"say {at}{'x' * 17_000}", browser_session_ref="long") for at in range(7)]
+    assert world.reaches(tasks[-1])["truncated"]
+    first = world.inbox(browser_session_ref="long")
+    rest = world.inbox(browser_session_ref="long", offset=first["next_offset"])
+    assert (first["truncated"], "truncated" in rest, first["summary"]["total"]) == (True, False, 7)
+    assert [task["task_id"] for task in rest["tasks"] + first["tasks"]] == tasks
+    world.mcp.method("herdr_mcp.agent.task.ack", task_ids=tasks)
+
+
 def test_an_api_error_is_a_failure_with_its_message(world, pane_id):
     task = world.reaches(world.submit(pane_id, "fail Overloaded"))
     assert (task["state"], task["reason"], task["last_message"]) == ("failed", "agent_error", "Overloaded")

@@ -22,8 +22,8 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.failures import NetError
 
 MAX_PER_CALLER = 500
-_MAX_TOKEN_CHARS = 4096
-_BY_KEY = "terminal_id = ? AND url = ? AND caller_id = ?"
+_TOGETHER_MS = 10_000
+_BY_KEY = "task_id = ? AND url = ? AND caller_id = ?"
 
 _Key = tuple[str, str, str]
 
@@ -44,17 +44,14 @@ class Callbacks:
         self._store = store
         self._outbox = outbox
         self._held: Counter[_Key] = Counter()
+        self._recent: dict[object, tuple[int, str]] = {}  # when it was told, and of which task
 
     def check(self, call: Call) -> None:
         """Before anything is done, so that a result is never promised to an address that can't get it."""
         if call.callback is None:
             return
         token = call.callback.token or ""
-        if (
-            not isinstance(token, str)
-            or len(token) > _MAX_TOKEN_CHARS
-            or not (token.isascii() and token.isprintable())
-        ):
+        if not (token.isascii() and token.isprintable()):
             raise ToolError("invalid_callback", "X-Callback-Token can't be sent as a bearer token.")
         try:
             Destination.named_by(call.caller, call.callback.url).check(self._settings)
@@ -68,18 +65,18 @@ class Callbacks:
 
     @contextmanager
     def promised(self, call: Call, task: Task) -> Iterator[Promise]:
-        """A pane has one for each address, so two calls about one agent don't hear of a settling twice."""
+        """A task has one for each address, so two calls about it don't hear of a settling twice."""
         promise = Promise()
         if call.callback is None:
             yield promise
             return
         url, remote = Destination.named_by(call.caller, call.callback.url)
-        key = (task.terminal_id, url, call.caller.id)
+        key = (task.task_id, url, call.caller.id)
         expires_ms = self._outbox.clock() + int(self._settings.subscription_ttl_hours * 3_600_000)
         self._database.execute(
-            "INSERT OR REPLACE INTO callbacks (terminal_id, url, caller_id, token, remote, task_id, "
-            "told_revision, expires_ms) VALUES (?, ?, ?, ?, ?, ?, -1, ?)",
-            (*key, (call.callback.token or "").strip(), remote, task.task_id, expires_ms),
+            "INSERT OR REPLACE INTO callbacks (task_id, url, caller_id, token, remote, expires_ms, "
+            "told_revision) VALUES (?, ?, ?, ?, ?, ?, -1)",
+            (*key, call.callback.token, remote, expires_ms),
         )
         self._held[key] += 1
         try:
@@ -87,40 +84,46 @@ class Callbacks:
         finally:
             self._held -= Counter([key])
             if promise.kept:
-                self._database.execute(
-                    f"DELETE FROM callbacks WHERE {_BY_KEY} AND task_id = ?", (*key, task.task_id)
-                )
-            self.catch_up(task.terminal_id)
+                self._database.execute(f"DELETE FROM callbacks WHERE {_BY_KEY}", key)
+            self._catch_up(task.task_id)
 
-    def catch_up(self, terminal_id: str | None = None) -> None:
-        """Tell of settlings that happened while a call was holding their webhook."""
-        query = "SELECT DISTINCT task_id FROM callbacks WHERE terminal_id = coalesce(?, terminal_id)"
-        for row in self._database.execute(query, (terminal_id,)).fetchall():
-            if (task := self._store.get(row["task_id"])) and task.settled:
-                with transaction(self._database):
-                    self.settled(task)
+    def recover(self) -> None:
+        """Tell of what settled while a call of the last runtime was holding its webhook."""
+        for row in self._database.execute("SELECT DISTINCT task_id FROM callbacks").fetchall():
+            self._catch_up(row["task_id"])
 
     def settled(self, task: Task) -> None:
-        query = "SELECT * FROM callbacks WHERE terminal_id = ? AND task_id = ? AND told_revision < ?"
-        for row in self._database.execute(query, (task.terminal_id, task.task_id, task.revision)).fetchall():
-            key = (row["terminal_id"], row["url"], row["caller_id"])
+        query = "SELECT * FROM callbacks WHERE task_id = ? AND told_revision < ?"
+        for row in self._database.execute(query, (task.task_id, task.revision)).fetchall():
+            key = (task.task_id, row["url"], row["caller_id"])
+            is_news = self._is_news(task, key)
             if self._held[key]:
                 continue
-            body = {
-                "source": "herdr",
-                "text": speech.outcome(task, task.title),
-                "title": task.title,
-                "state": speech.settled_state(task),
-                "pane_id": task.pane_id,
-            }
-            delivery_id = stable_id("msg", task.task_id, task.revision, *key)
-            where = (row["caller_id"], row["remote"], row["url"])
-            self._outbox.add(
-                Delivery(delivery_id, *where, compact_json(body), row["expires_ms"], row["token"])
-            )
+            if is_news:
+                delivery_id = stable_id("msg", task.revision, *key)
+                where = (row["caller_id"], row["remote"], row["url"])
+                self._outbox.add(Delivery(delivery_id, *where, _body(task), row["expires_ms"], row["token"]))
             if task.followed:
-                self._database.execute(
-                    f"UPDATE callbacks SET told_revision = ? WHERE {_BY_KEY}", (task.revision, *key)
-                )
+                update = f"UPDATE callbacks SET told_revision = ? WHERE {_BY_KEY}"
+                self._database.execute(update, (task.revision, *key))
             else:
                 self._database.execute(f"DELETE FROM callbacks WHERE {_BY_KEY}", key)
+
+    def _catch_up(self, task_id: str) -> None:
+        if (task := self._store.get(task_id)) and task.settled:
+            with transaction(self._database):
+                self.settled(task)
+
+    def _is_news(self, task: Task, key: _Key) -> bool:
+        """Prompts that shared a turn end together, and that is one settling."""
+        now = self._outbox.clock()
+        self._recent = {news: told for news, told in self._recent.items() if now - told[0] < _TOGETHER_MS}
+        news = (*key[1:], task.terminal_id, task.settled_seq, task.state, task.last_message, task.question)
+        return self._recent.setdefault(news, (now, task.task_id))[1] == task.task_id
+
+
+def _body(task: Task) -> str:
+    text, state = speech.outcome(task, task.title), speech.settled_state(task)
+    return compact_json(
+        {"source": "herdr", "text": text, "title": task.title, "state": state, "pane_id": task.pane_id}
+    )

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from herdr_mcp.agents.keyboard import Keyboard
-from herdr_mcp.agents.matching import untitled
 from herdr_mcp.agents.sessions import Session, Sessions
 from herdr_mcp.agents.tasks import machine
 from herdr_mcp.agents.tasks.evidence import question_on
@@ -14,6 +13,7 @@ from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task, new_task_id, now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
 from herdr_mcp.agents.text import headline, typeable
+from herdr_mcp.agents.titles import shown_title, untitled
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.client import HerdrError
@@ -47,7 +47,7 @@ class Dispatcher:
             workspace_id=pane.workspace_id,
             agent=pane.agent or "",
             cwd=pane.cwd,
-            title=headline(prompt or pane.title or untitled(pane.agent or "")),
+            title=shown_title(pane) or headline(prompt or untitled(pane.agent or "")),
             prompt=prompt,
             idempotency_key=call.idempotency_key,
             browser_session_ref=session_ref or self.session_ref_for(call, pane.workspace_id),
@@ -65,8 +65,7 @@ class Dispatcher:
         self._policy.require_writable(target.cwd)
         async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
             if pane.agent_status in machine.AT_REST:
-                # The next turn would hide the end of the last, so that one needn't settle first.
-                await self._tracker.look(pane.terminal_id, settle_s=0)
+                await self._tracker.wind_up(pane)
             earlier = self.under_way(pane.terminal_id)
             session = await self._sessions.of_pane(pane)
             await self._require_input_box(pane)

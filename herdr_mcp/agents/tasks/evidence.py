@@ -1,7 +1,8 @@
 """Gathering what the task machine needs to know: the screen, and the task's turn in the transcript."""
 
-import re
+import os
 from dataclasses import replace
+from functools import lru_cache
 
 from herdr_mcp.agents import sessions
 from herdr_mcp.agents.dialogs import Dialog, parse_dialog
@@ -9,8 +10,11 @@ from herdr_mcp.agents.screens import bottom_of, last_words
 from herdr_mcp.agents.sessions import Session
 from herdr_mcp.agents.tasks.machine import Question, Sight
 from herdr_mcp.agents.tasks.presence import Mark
-from herdr_mcp.agents.tasks.task import Task
+from herdr_mcp.agents.tasks.task import Task, now_ms
+from herdr_mcp.agents.transcripts.entries import Format
 from herdr_mcp.agents.transcripts.turns import Bookmark, Turn, latest_turn, turn_of
+
+_SHELL_COMPLAINTS = ("{}: not found", "{}: command not found", "not found: {}", "Unknown command: {}")
 
 
 def question_of(dialog: Dialog) -> Question:
@@ -25,9 +29,7 @@ def question_on(screen: str, status: str) -> Question | None:
 
 
 def sight_of(task: Task, mark: Mark, screen: str, turn: Turn | None) -> Sight:
-    missing = re.search(
-        rf"\b{task.agent}: (command )?not found|(not found|Unknown command): {task.agent}\b", screen
-    )
+    not_installed = any(complaint.format(task.agent) in screen for complaint in _SHELL_COMPLAINTS)
     return Sight(
         status=mark.status,
         still_s=mark.still_s,
@@ -36,7 +38,8 @@ def sight_of(task: Task, mark: Mark, screen: str, turn: Turn | None) -> Sight:
         question=question_on(screen, mark.status),
         screen=bottom_of(screen) if task.launching else last_words(screen),
         cut_short=mark.cut_short,
-        launch_failed=task.launching and not task.agent_seen and missing is not None,
+        launch_failed=task.launching and not task.agent_seen and not_installed,
+        in_state_s=(now_ms() - task.updated_ms) / 1000,
     )
 
 
@@ -56,7 +59,15 @@ async def find_turn(task: Task, current: Session) -> tuple[Task, Turn | None]:
 
 
 async def _turn_in(task: Task, session: Session) -> Turn | None:
-    prompt, bookmark = task.prompt, Bookmark(task.offset, task.sent_ms, task.twins)
-    if prompt is None:
-        return await sessions.read(session, latest_turn)
-    return await sessions.read(session, lambda form, path: turn_of(form, path, prompt, bookmark))
+    def reader(form: Format, path: str) -> Turn:
+        about = os.stat(path)
+        bookmark = Bookmark(task.offset, task.sent_ms, task.twins)
+        return _turn(form, path, task.prompt, bookmark, (about.st_size, about.st_mtime_ns))
+
+    return await sessions.read(session, reader)
+
+
+@lru_cache(maxsize=128)
+def _turn(form: Format, path: str, prompt: str | None, bookmark: Bookmark, _version: object) -> Turn:
+    """A blocked task is looked at for hours, and its transcript doesn't change."""
+    return latest_turn(form, path) if prompt is None else turn_of(form, path, prompt, bookmark)

@@ -25,7 +25,7 @@ class Selection:
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    """A fixed view: tasks are immutable."""
+    """The latest tasks, in the order they settled, so that a backlog never hides news."""
 
     settled: list[Task]
     unsettled: list[Task]
@@ -63,7 +63,7 @@ class Inbox:
         end = selection.offset + len(tasks)
         counts = Counter(state for _, state in rows)
         return Page(
-            tasks,
+            tasks[::-1],
             list(filter(None, map(self._store.get, unsettled[:PAGE_TASKS]))),
             {"total": len(settled), **{state: counts[state] for state in STATES}},
             end if end < len(settled) else None,

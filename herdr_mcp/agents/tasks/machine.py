@@ -47,6 +47,8 @@ class Sight:
     cut_short: bool = False  # we watched it go while it was working or blocked
     launch_failed: bool = False
     behind_another: bool = False  # an earlier task on this pane is under way
+    overtaken: bool = False  # a later one has begun
+    in_state_s: float = 0.0  # since the task last had news
 
 
 def moved(task: Task, state: str, question: Question | None = None, reason: str | None = None) -> Task:
@@ -74,7 +76,7 @@ def ended(task: Task, state: str, reason: str | None = None, message: str | None
 
 
 def observe(task: Task, status: str, seq: int) -> Task:
-    if task.launching or task.state == "uncertain":
+    if task.launching or task.state == "uncertain" or seq < (task.seq or 0):  # the view can be behind us
         return task
     if not task.turns_ahead and (status == "unknown" or (status in AT_REST and task.seq is None)):
         task = replace(task, seq=None if status == "unknown" else seq)  # a change, but no turn
@@ -92,6 +94,8 @@ def resumed(task: Task) -> Task:
 
 
 def conclude(task: Task, sight: Sight, settle_s: float) -> Task:
+    if task.state == "uncertain" and sight.in_state_s > DOUBT_S:
+        return replace(task, followed=False)
     if sight.status == "unreachable":
         return _out_of_reach(task, sight)
     if task.launching:
@@ -105,7 +109,12 @@ def conclude(task: Task, sight: Sight, settle_s: float) -> Task:
         return task  # whatever the agent does now may be for someone else
     if turn:
         task = replace(task, begun=True, turns_ahead=0)
-    if sight.status == "working" or task.state == "submitted":
+    elif sight.turn is None and task.begun:
+        if sight.overtaken:
+            return ended(task, "completed")
+        if sight.status in AT_REST and not sight.question:
+            task = _with_message(task, sight.screen)  # a queued prompt may soon wipe it
+    if sight.status == "working" or (task.under_way and not sight.question):
         task = resumed(task)
     if sight.status == "working" or sight.still_s < settle_s:
         return task
@@ -131,7 +140,7 @@ def _at_rest(task: Task, sight: Sight, turn: Turn | None, *, stalled: bool) -> T
         if task.begun and not mistaken and not (turn and turn.unfinished) and (stalled or not turn):
             return ended(task, "completed", message=sight.screen)
     if not stalled:
-        return resumed(task) if task.state == "blocked" else task
+        return task
     reason = "state_unknown" if sight.status == "unknown" else "turn_unfinished" if turn else "no_turn_seen"
     doubted = moved(task, "uncertain", reason=reason)
     doubted = _with_message(doubted, (turn and turn.message) or sight.screen)

@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 from herdr_mcp.agents.database import storable
@@ -38,14 +38,13 @@ class TaskStore:
     def by_key(self, caller_id: str, key: str) -> Task | None:
         return self._one("caller_id = ? AND idempotency_key = ?", caller_id, storable(key))
 
-    def index(self, *, acknowledged_too: bool) -> Iterator[sqlite3.Row]:
-        """Listed tasks without their bodies: the unacknowledged first, and the oldest of those first."""
-        query = "SELECT task_id, workspace_id, browser_session_ref, cwd, state FROM tasks WHERE listed = 1"
-        yield from self._database.execute(f"{query} AND acknowledged = 0 ORDER BY updated_ms").fetchall()
-        if acknowledged_too:
-            yield from self._database.execute(
-                f"{query} AND acknowledged = 1 ORDER BY updated_ms DESC"
-            ).fetchall()
+    def index(self, *, acknowledged_too: bool) -> list[sqlite3.Row]:
+        """Listed tasks without their bodies: the unacknowledged first, and the latest of those first."""
+        return self._database.execute(
+            "SELECT task_id, workspace_id, browser_session_ref, cwd, state FROM tasks "
+            "WHERE listed = 1 AND acknowledged <= ? ORDER BY acknowledged, updated_ms DESC, rowid DESC",
+            (acknowledged_too,),
+        ).fetchall()
 
     def unacknowledged(self, limit: int) -> list[Task]:
         """The latest, oldest first."""

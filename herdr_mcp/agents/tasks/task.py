@@ -69,6 +69,7 @@ class Task:
     turns_ahead: int = 0
     begun: bool = False
     interrupted: bool = False
+    settled_seq: int | None = None  # tasks that shared a turn have the same
     answered_seq: int | None = None  # Herdr goes on saying "blocked" for a moment after an answer
 
     session_id: str | None = None

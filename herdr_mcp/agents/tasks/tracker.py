@@ -12,7 +12,8 @@ from herdr_mcp.agents.tasks import machine
 from herdr_mcp.agents.tasks.evidence import find_turn, sight_of
 from herdr_mcp.agents.tasks.presence import Mark, Presence
 from herdr_mcp.agents.tasks.store import TaskStore
-from herdr_mcp.agents.tasks.task import Task, now_ms
+from herdr_mcp.agents.tasks.task import Task
+from herdr_mcp.agents.titles import shown_title
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.herdr.events import Event
@@ -64,45 +65,46 @@ class Tracker:
         self.presence.touch(terminal_id)
         self.wake(terminal_id)
 
-    async def look(self, terminal_id: str, *, settle_s: float | None = None) -> None:
-        """Bring the pane's tasks up to date. The caller holds the pane's lock."""
-        settle_s = self._settle_s if settle_s is None else settle_s
+    async def wind_up(self, pane: Pane) -> None:
+        """Before a new turn or a closing hides how the last turn ended. The caller holds the pane's lock."""
+        if self._store.on_terminal(pane.terminal_id):
+            await self._view.refresh()
+            await self._look(pane.terminal_id, settle_s=0)
+
+    async def _look(self, terminal_id: str, settle_s: float) -> None:
         mark, pane = self.presence.mark(terminal_id), self.presence.pane(terminal_id)
-        tasks = self._store.on_terminal(terminal_id)
-        screen, session = await self._around(pane, mark, tasks)
+        if not (tasks := self._store.on_terminal(terminal_id)):
+            return
+        screen, session = await self._around(pane, mark, tasks[0])
         behind_another = False
-        for task in tasks:
+        for at, task in enumerate(tasks):
             located, turn = await find_turn(task, session)
-            sight = replace(sight_of(task, mark, screen, turn), behind_another=behind_another)
+            overtaken = any(later.begun and later.prompt for later in tasks[at + 1 :])
+            sight = sight_of(task, mark, screen, turn)
+            sight = replace(sight, behind_another=behind_another, overtaken=overtaken)
             after = machine.conclude(located, sight, settle_s)
-            if (
-                after.state == "uncertain" == task.state
-                and now_ms() - task.updated_ms > machine.DOUBT_S * 1000
-            ):
-                after = replace(after, followed=False)
             if after.settled and after.revision != task.revision:
+                after = replace(after, settled_seq=mark.seq)
                 await self._view.refresh()  # an event may be on its way, or lost
             if self.presence.mark(terminal_id) is not mark or self._store.get(task.task_id) != task:
-                return self.wake(terminal_id)
+                self.wake(terminal_id)
+                return
             after = self._store.save(after)
-            behind_another = behind_another or (after.under_way and after.listed)
+            behind_another = behind_another or after.under_way
             ready = mark.status in machine.AT_REST or (
                 mark.status == "unknown" and pane and pane.interactive_ready
             )
             if after.launching and after.followed and ready and not sight.question and self._on_ready:
                 await self._on_ready(after)
-        return None
 
-    async def _around(self, pane: Pane | None, mark: Mark, tasks: list[Task]) -> tuple[str, Session]:
-        if not tasks:
-            return "", Session("")
-        if pane is None or mark.status == "unreachable":
-            return "", await self._sessions.find(tasks[0].agent, tasks[0].session_id)
-        screen = "" if mark.status == "working" else await self._keyboard.screen(pane)
-        session = await self._sessions.of_pane(pane)
-        return screen, session if session.id else await self._sessions.find(
-            tasks[0].agent, tasks[0].session_id
-        )
+    async def _around(self, pane: Pane | None, mark: Mark, task: Task) -> tuple[str, Session]:
+        screen = ""
+        if pane and mark.status != "unreachable":
+            if mark.status != "working":
+                screen = await self._keyboard.screen(pane)
+            if (session := await self._sessions.of_pane(pane)).id:
+                return screen, session
+        return screen, await self._sessions.find(task.agent, task.session_id)
 
     def _view_changed(self, _: Sequence[Event]) -> None:
         changed = self.presence.sync({task.terminal_id for task in self._store.followed.values()})
@@ -119,7 +121,7 @@ class Tracker:
             return machine.ended(task, "uncertain", "agent_exited")
         seen = task.agent_seen or pane.agent is not None
         task = replace(task, pane_id=pane.pane_id, workspace_id=pane.workspace_id, agent_seen=seen)
-        return machine.observe(task, mark.status, mark.seq)
+        return machine.observe(replace(task, title=shown_title(pane) or task.title), mark.status, mark.seq)
 
     async def _follow(self, terminal_id: str, woken: asyncio.Event) -> None:
         try:
@@ -132,7 +134,7 @@ class Tracker:
                 woken.clear()
                 try:
                     async with self._keyboard.lock(terminal_id):
-                        await self.look(terminal_id)
+                        await self._look(terminal_id, self._settle_s)
                 except (ToolError, sqlite3.Error) as error:
                     log.debug("a task could not be looked at", cause=error)
                     await self._view.refresh()
