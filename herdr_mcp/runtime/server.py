@@ -1,9 +1,7 @@
 """Starting and stopping the runtime: one per settings folder."""
 
 import asyncio
-import importlib
 import os
-import pkgutil
 import secrets
 import shutil
 import sqlite3
@@ -26,16 +24,17 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.tokens import Tokens
 from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.policy.gates import Policy
-from herdr_mcp.runtime import features
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.doors.http import HttpDoor
 from herdr_mcp.runtime.doors.private import PrivateDoor
+from herdr_mcp.runtime.features import agents, artifacts, browser, commands, files, git, herdr, request_status
 from herdr_mcp.runtime.journal import Journal
 from herdr_mcp.runtime.pipeline import Pipeline
 from herdr_mcp.runtime.registry import Registry
 
 log = get_logger("runtime")
 
+_FEATURES = (request_status, herdr, files, git, commands, artifacts, agents, browser)
 _STOP_GRACE_S = 3.0
 _PRUNE_EVERY_S = 3600
 _DAY_MS = 86_400_000
@@ -72,9 +71,8 @@ async def run_runtime(
         )
         pipeline = Pipeline(settings, registry, journal, audit)
         runtime = Runtime(settings, info, view, Policy(settings, view), registry, pipeline, audit)
-        for module in pkgutil.iter_modules(features.__path__, f"{features.__name__}."):
-            if start := getattr(importlib.import_module(module.name), "start", None):
-                await stack.enter_async_context(start(runtime))
+        for feature in _FEATURES:
+            await stack.enter_async_context(feature.start(runtime))
         stack.push_async_callback(_cancel_calls, pipeline)
         runtime.started.set()
 

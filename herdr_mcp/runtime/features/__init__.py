@@ -1,1 +1,1 @@
-"""Each module here plugs one area into the runtime, through an async context manager `start(runtime)`."""
+"""Each feature plugs one area into the runtime, through an async context manager `start(runtime)`."""
