@@ -1,0 +1,30 @@
+"""`herdr-mcp uninstall`"""
+
+import sys
+
+import click
+
+from herdr_mcp.cli.output import json_option, print_json, print_table
+from herdr_mcp.core.redaction import printable
+
+
+@click.command("uninstall", epilog="Example: herdr-mcp uninstall --purge")
+@click.option("--purge", is_flag=True, help="Also delete the settings, keys, grants, history and logs.")
+@click.option("--yes", is_flag=True, help="On a terminal, don't ask before purging.")
+@json_option
+def command(purge: bool, yes: bool, as_json: bool) -> None:
+    """Remove the services, the ~/.local/bin link and the native host, and list what remains."""
+    from herdr_mcp.core.paths import config_dir
+    from herdr_mcp.ops.services.uninstall import uninstall
+
+    home = config_dir()
+    if purge and not yes and sys.stdin and sys.stdin.isatty():
+        click.confirm(f"Delete {home}, with this device's keys and the undo history?", abort=True, err=True)
+    report = uninstall(home, purge=purge)
+    if as_json:
+        print_json(report)
+        return
+    click.echo("\n".join(f"Removed {printable(path)}" for path in report["removed"]) or "Nothing to remove.")
+    click.echo()
+    rows = [(each["kind"], each["name"], each["to_remove"]) for each in report["remains"]]
+    print_table(("REMAINS", "WHICH", "TO REMOVE IT"), rows, empty="Nothing remains.")

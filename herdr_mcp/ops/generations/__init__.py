@@ -1,0 +1,1 @@
+"""Installed copies of the program, side by side, and moving between them."""

@@ -1,0 +1,1 @@
+"""File access under macOS privacy protection."""

@@ -1,0 +1,1 @@
+"""Keeping the runtime and the Link running, under launchd or systemd."""

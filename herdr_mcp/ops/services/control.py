@@ -1,0 +1,176 @@
+"""Starting and stopping installed services. Callers hold `maintenance`."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+import psutil
+
+from herdr_mcp.contract.results import Json
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.link.status import read_link_status
+from herdr_mcp.ops.services import logs
+from herdr_mcp.ops.services.definitions import EDGE, LINK, SERVER, SERVICES, Service
+from herdr_mcp.ops.services.draining import drained, runtime_info
+from herdr_mcp.ops.services.launchd import Launchd
+from herdr_mcp.ops.services.manager import Manager
+from herdr_mcp.ops.services.record import read_record
+from herdr_mcp.ops.services.systemd import Systemd
+
+_START_PATIENCE_S = 60
+
+
+def local_manager() -> Manager | None:
+    if shutil.which("launchctl"):
+        return Launchd(Launchd.default_folder())
+    return Systemd(Systemd.default_folder()) if shutil.which("systemctl") else None
+
+
+class Services:
+    def __init__(self, home: Path, manager: Manager, installed: Sequence[Service]) -> None:
+        self.home = home
+        self.manager = manager
+        self.installed = installed
+
+    @classmethod
+    def find(cls, home: Path) -> "Services | None":
+        if (record := read_record(home)) is None:
+            return None
+        manager = Launchd if record.manager == Launchd.name else Systemd
+        return cls(home, manager(record.folder), record.services)
+
+    @classmethod
+    def require(cls, home: Path) -> "Services":
+        if services := cls.find(home):
+            return services
+        raise UserError("The services are not installed. Run `herdr-mcp install`.")
+
+    def named(self, names: Sequence[str]) -> list[Service]:
+        """All that are installed, if none is named."""
+        for name in names:
+            if SERVICES[name] not in self.installed:
+                raise UserError(f"The {name} service is not installed here.")
+        return [service for service in self.installed if not names or service.name in names]
+
+    def is_wanted(self, service: Service) -> bool:
+        return service in self.installed and self.manager.state(service).state in ("running", "waiting")
+
+    def owns(self, service: Service, pid: int | None) -> bool:
+        """Whether that is the service's process, or the child of its broker."""
+        if pid is None or service not in self.installed or not (ours := self.manager.state(service).pid):
+            return False
+        with suppress(psutil.Error):
+            return ours in (pid, psutil.Process(pid).ppid())
+        return False
+
+    def describe(self) -> list[Json]:
+        return [
+            {"name": each.name, "label": each.label, "log": str(each.log(self.home))}
+            | self.manager.state(each)._asdict()
+            for each in self.installed
+        ]
+
+    def start(self, chosen: Sequence[Service]) -> None:
+        self.refuse_rivals(chosen)
+        for service in chosen:
+            if self.manager.definition(service) is None:
+                raise UserError(f"{self.manager.path(service)} is missing. Run `herdr-mcp install`.")
+        for service in chosen:
+            logs.prepare(service.log(self.home))
+            self.manager.start(service)
+        for service in chosen:
+            self.wait_until_up(service)
+
+    def stop(self, chosen: Sequence[Service], settings: Settings) -> None:
+        """The Link goes after the runtime, whose last answers it carries."""
+        if SERVER in chosen:
+            with drained(settings, tries=1) if self.runs_the_runtime() else nullcontext():
+                self.manager.stop(SERVER)
+        for service in reversed(chosen):
+            self.manager.stop(service)
+
+    def restart(self, chosen: Sequence[Service], settings: Settings) -> None:
+        """One at a time, so that each gap is shorter than the edge's grace."""
+        self.refuse_rivals(chosen)
+        for service in chosen:
+            drains = service in (EDGE, SERVER) and self.runs_the_runtime()
+            with drained(settings, tries=1) if drains else nullcontext():
+                self.replace(service)
+
+    def replace(self, service: Service) -> None:
+        """Give the service a new process, and wait until it is up."""
+        if self.is_wanted(service):
+            logs.prepare(service.log(self.home))
+            before = self.manager.state(service).pid
+            self.manager.restart(service)
+            self.wait_until_up(service, besides=before)
+        else:
+            self.start([service])
+
+    def runs_the_runtime(self) -> bool:
+        return self.owns(SERVER, (runtime_info(self.home) or {}).get("pid"))
+
+    def refuse_rivals(self, chosen: Sequence[Service]) -> None:
+        """A part that was started by hand holds its lock, so its service could only fail over and over."""
+        runtime = runtime_info(self.home)
+        # One that `serve --stdio` started has no URL, and makes way by itself.
+        pids = {SERVER: runtime and runtime["local_mcp_url"] and runtime["pid"], LINK: self._link_pid()}
+        for service, pid in pids.items():
+            if pid and service in chosen and not self.owns(service, pid):
+                raise UserError(
+                    f"The {service.title} is already running outside the services (process {pid}). "
+                    "Stop it, with Ctrl-C where `up`, `serve` or `link run` was started, and try again."
+                )
+
+    def wait_until_up(self, service: Service, *, besides: int | None = None) -> None:
+        """Raises UserError, with the end of its log, once a new process has failed or the wait is over."""
+        deadline = time.monotonic() + _START_PATIENCE_S
+        first_pid, pause = None, 0.05
+        while time.monotonic() < deadline:
+            state = self.manager.state(service)
+            if first_pid is None and state.pid != besides:
+                first_pid = state.pid
+            if first_pid and state.pid == first_pid and self._answers(service):
+                return
+            if service is LINK and state.state == "stopped" and self._link_is_revoked():
+                return
+            if first_pid and state.pid != first_pid:
+                break
+            time.sleep(pause)
+            pause = min(pause * 1.5, 0.25)
+        log = service.log(self.home)
+        said = "".join(f"\n  {line}" for line in logs.last_lines(log, 5))
+        raise UserError(f"The {service.title} did not start. {log} {f'ends:{said}' if said else 'is empty.'}")
+
+    def _answers(self, service: Service) -> bool:
+        if service is SERVER:
+            return self.runs_the_runtime()
+        if service is LINK:
+            return self.owns(LINK, self._link_pid())
+        if service is EDGE:
+            with suppress(psutil.Error):
+                sockets = psutil.Process(self.manager.state(EDGE).pid).net_connections("tcp")
+                return any(each.status == psutil.CONN_LISTEN for each in sockets)
+            return False
+        return True
+
+    def _link_pid(self) -> int | None:
+        status = read_link_status(self.home)
+        return None if status["state"] == "stopped" else status["pid"]
+
+    def _link_is_revoked(self) -> bool:
+        return bool(read_link_status(self.home)["stop_reason"] == "revoked")
+
+
+def wait_for_link(home: Path, seconds: float) -> Json:
+    """Its status, once it is online with a runtime, or has stopped, or the time is up."""
+    deadline = time.monotonic() + seconds
+    while True:
+        status = read_link_status(home)
+        ready = status["state"] == "online" and status["runtime"]
+        if ready or status["state"] == "stopped" or time.monotonic() > deadline:
+            return status
+        time.sleep(0.1)

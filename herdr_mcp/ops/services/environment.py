@@ -1,0 +1,39 @@
+"""What the services take from the shell that installs them."""
+
+import os
+from typing import NamedTuple
+
+from herdr_mcp.core.redaction import redact
+from herdr_mcp.core.settings import DEFINITIONS, Settings
+from herdr_mcp.net import proxies
+
+_CARRIED = (
+    *("PATH", "HOME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "XDG_CONFIG_HOME"),
+    *(proxies.LINK_PROXY, *proxies.VARIABLES, "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("HERDR_SESSION", "CLAUDE_CONFIG_DIR", "CODEX_HOME"),
+    *("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"),
+)
+
+
+class Variables(NamedTuple):
+    public: dict[str, str]  # for the plists and units, which anyone may read
+    private: dict[str, str]  # secrets, and what those formats can't hold
+
+
+def carried_variables() -> Variables:
+    variables = Variables({}, {})
+    for name in _CARRIED:
+        if value := os.environ.get(name):
+            has_login = "@" in value and name.upper().endswith("_PROXY")
+            is_private = has_login or redact(value) != value or not value.isprintable()
+            (variables.private if is_private else variables.public)[name] = value
+    return variables
+
+
+def settings_to_save(settings: Settings) -> dict[str, object]:
+    """Settings given as variables go to config.toml: in a plist, they would overrule `config set` forever."""
+    return {
+        key: getattr(settings, key)
+        for key, item in DEFINITIONS.items()
+        if settings.sources.get(key) == item.variable and item.variable not in _CARRIED
+    }

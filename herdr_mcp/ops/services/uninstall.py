@@ -1,0 +1,133 @@
+"""`uninstall`: remove what runs by itself, and say what remains."""
+
+import os
+import shlex
+import shutil
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from herdr_mcp.browser import registration
+from herdr_mcp.browser.copies import standalone_path
+from herdr_mcp.contract.results import Json
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.locks import hold_lock
+from herdr_mcp.core.settings import Settings, load_settings
+from herdr_mcp.net.identity import read_enrolment
+from herdr_mcp.ops.cloudflare.saved import read_deployment
+from herdr_mcp.ops.generations.ledger import running_copy
+from herdr_mcp.ops.permissions.broker import broker_path
+from herdr_mcp.ops.services import command_link
+from herdr_mcp.ops.services.control import Services, local_manager
+from herdr_mcp.ops.services.definitions import SERVICES
+from herdr_mcp.ops.services.launcher import launcher_path, private_variables_path
+from herdr_mcp.ops.services.record import maintenance, record_path
+
+_SIGNS_OF_US = (
+    "journal.sqlite3",
+    "services.json",
+    "enrolment.json",
+    "generations/ledger.json",
+    "config.toml",
+)
+
+
+def uninstall(home: Path, *, purge: bool) -> Json:
+    """Works with damaged settings too, which may be why the owner is here."""
+    settings = Settings(home=home)
+    with suppress(UserError):
+        settings = load_settings()
+    if not home.exists():
+        return {"removed": _remove_all_but_data(settings), "remains": _remains(settings, purge=True)}
+    if purge:
+        _refuse_purge_of_more_than_ours(settings)
+    try:
+        with maintenance(home):
+            removed, remains = _remove_all_but_data(settings), _remains(settings, purge=purge)
+            if purge:
+                _purge(home)
+                removed.append(str(home))
+    except OSError as error:
+        raise UserError(f"Can't remove {error.filename}: {error.strerror}.") from None
+    return {"removed": removed, "remains": remains}
+
+
+def _remove_all_but_data(settings: Settings) -> list[str]:
+    home, removed = settings.home, []
+    if services := _our_services(home):
+        services.stop(services.installed, settings)
+        for service in services.installed:
+            services.manager.remove(service)
+            removed.append(str(services.manager.path(service)))
+    record_path(home).unlink(missing_ok=True)
+    private_variables_path(home).unlink(missing_ok=True)
+    if command_link.remove_link(home):
+        removed.append(str(command_link.link_path()))
+    return [*removed, *map(str, registration.uninstall(home))]
+
+
+def _our_services(home: Path) -> Services | None:
+    """By their definitions, so that they are found when the record or its whole folder is lost."""
+    recorded = None
+    with suppress(UserError):
+        recorded = Services.find(home)
+    if (manager := recorded.manager if recorded else local_manager()) is None:
+        return None
+    ours = []
+    for service in SERVICES.values():
+        found = manager.definition(service)
+        if manager.serves(found, home) if found else recorded and service in recorded.installed:
+            ours.append(service)
+    return Services(home, manager, ours) if ours else None
+
+
+def _refuse_purge_of_more_than_ours(settings: Settings) -> None:
+    folder = settings.home.resolve()
+    for other in (Path.home(), *map(Path, settings.roots)):
+        if other.resolve().is_relative_to(folder):
+            raise UserError(
+                f"{settings.home} holds {other}, so --purge won't delete it. Nothing was changed."
+            )
+    has_content = any(entry.suffix != ".lock" for entry in folder.iterdir())
+    if (folder / ".git").exists() or (has_content and not any((folder / n).exists() for n in _SIGNS_OF_US)):
+        raise UserError(f"{settings.home} isn't just our settings folder, so --purge won't delete it.")
+
+
+def _purge(home: Path) -> None:
+    with ExitStack() as locks:
+        for part in ("runtime", "link", "edge"):
+            try:
+                locks.enter_context(hold_lock(home, part))
+            except UserError as error:
+                raise UserError(f"{error} The data was kept; stop it and run this again.") from None
+        shutil.rmtree(home.resolve())
+        home.unlink(missing_ok=True)  # if it was a link to that
+
+
+def _remains(settings: Settings, *, purge: bool) -> list[Json]:
+    home, remains = settings.home, []
+
+    def add(kind: str, name: object, how: str) -> None:
+        remains.append({"kind": kind, "name": str(name), "to_remove": how})
+
+    launcher = launcher_path(home)
+    command = shlex.quote(str(launcher)) if launcher.exists() else "herdr-mcp"
+    deployment = enrolment = None
+    with suppress(UserError):
+        deployment = read_deployment(home)
+    with suppress(UserError):
+        enrolment = read_enrolment(settings, embedded=False)
+    if deployment:
+        dashboard = "Delete it in Cloudflare's dashboard, under Workers & Pages."
+        add("worker", deployment.name, dashboard if purge else f"{command} worker destroy")
+    elif enrolment:
+        add("device", enrolment.origin, f"On an admin device: herdr-mcp device revoke {enrolment.device_id}")
+    if not purge:
+        add("data", home, f"{command} uninstall --purge")
+    if standalone_path(home).exists():
+        add("extension", "herdr-mcp", "Remove it at chrome://extensions.")
+    if broker_path(home).exists():
+        add("privacy_grant", broker_path(home).name, "If you gave one: System Settings, Full Disk Access.")
+    program = running_copy()
+    if not Path(os.path.abspath(program.python)).is_relative_to(home):
+        add("program", program.location, "Uninstall it with pip, pipx or uv, or delete its checkout.")
+    return remains
