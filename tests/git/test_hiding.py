@@ -131,6 +131,8 @@ def test_a_caller_limited_to_a_subfolder_sees_nothing_of_the_rest(served, checko
     assert call("show", ref="HEAD:a")["output"] == call("show", ref="HEAD:app/a")["output"] == "2\n"
     for ref in ("HEAD:app2/hush", "HEAD:../app2/hush", "HEAD:app/../app2/hush", "HEAD:..", "HEAD:/app2/hush"):
         assert call("show", ref=ref)["code"] in ("not_found", "outside_managed_roots")
+    for ref in ("HEAD^{/Only h}", "HEAD^{/no such words}", ":/Only h|x"):
+        assert call("log", ref=ref)["code"] == "invalid_params"
     assert call("diff", path="../app2")["code"] == "outside_managed_roots"
 
 
@@ -200,3 +202,24 @@ def test_the_filter_shows_nothing_of_arbitrary_input_when_everything_is_hidden(p
 def test_splitting_a_ref_loses_nothing(ref):
     halves = revisions.split_file(ref)
     assert halves is None or ":".join(halves) == ref
+
+
+def test_a_path_in_a_ref_is_only_ever_a_path(checkout):
+    """To Git, `x-g1234` can be an object's id, and `0:name` a stage of the index."""
+    repo = checkout({"id_rsa": "hush\n", "secrets/db.txt": "hush\n", "a": "a\n"})
+    blob, tree = repo.git("rev-parse", "HEAD:id_rsa", "HEAD:secrets").split()
+    results = {
+        ref: repo.call("show", ref=ref)
+        for ref in (
+            f"HEAD:x-g{blob[:7]}",
+            f":x-g{blob}",
+            f"HEAD:x-g{tree}",
+            ":./0:id_rsa",
+            ":./0:secrets/db.txt",
+        )
+    }
+    assert {ref: result.get("output") for ref, result in results.items() if result["ok"]} == {}
+    odd = {f"x-g{blob[:7]}": "one\n", "0:a": "two\n", "b@{0}": "three\n"}
+    repo.commit("Odd names", odd)
+    for name, content in odd.items():
+        assert repo.output("show", ref=f"HEAD:{name}") == repo.output("show", ref=f":./{name}") == content

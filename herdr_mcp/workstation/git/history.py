@@ -78,7 +78,7 @@ async def _file(scope: Scope, revision: str, path: str) -> Output:
         if not within(absolute, scope.base):
             raise ToolError("outside_managed_roots", f"{path} is not in {scope.base}.")
         inner = "" if absolute == scope.repository.top else os.path.relpath(absolute, scope.repository.top)
-        found = await revisions.find(scope, f"{revision}:{inner}")
+        found = await revisions.entry(scope, revision or ":0", inner)
         if scope.is_secret(absolute, found is not None and found[1] == "tree"):
             raise ToolError("secret_path_denied", f"{path} may hold secrets, so tools keep out.")
         if found and found[1] in ("blob", "tree"):

@@ -5,6 +5,7 @@ A bare blob or tree is refused: with no name to judge it by, it could be any sec
 
 import os
 import re
+from contextlib import aclosing
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.git.scope import Scope
@@ -32,7 +33,29 @@ def split_file(ref: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found else None
 
 
-async def find(scope: Scope, name: str) -> tuple[str, str] | None:
+async def entry(scope: Scope, revision: str, path: str) -> tuple[str, str] | None:
+    """The id and type of what a commit, or a stage of the index such as `:0`, has at that path.
+
+    Git is never given `COMMIT:path`: it would take `x-g1234` for an object's id, and `0:x` for a stage.
+    """
+    in_index = revision.startswith(":")
+    if not path:
+        return None if in_index else (revision, "tree")
+    listing = ("ls-files", "--stage") if in_index else ("ls-tree", "--full-tree", revision)
+    async with aclosing(scope.records(listing[0], "-z", *listing[1:], "--", path)) as records:
+        async for record in records:
+            about, _, name = os.fsdecode(record).partition("\t")
+            if name != path:
+                break  # the index has only what is in a folder
+            mode, second, third = about.split()
+            if not in_index:
+                return third, second
+            if third == revision[1:]:
+                return second, "commit" if mode == "160000" else "blob"
+    return None
+
+
+async def _find(scope: Scope, name: str) -> tuple[str, str] | None:
     """An object's id and type."""
     line = await scope.run("cat-file", "--batch-check", stdin=os.fsencode(name) + b"\n")
     found = re.fullmatch(rb"([0-9a-f]+) (\w+) \d+\n", line)
@@ -40,7 +63,10 @@ async def find(scope: Scope, name: str) -> tuple[str, str] | None:
 
 
 async def commit(scope: Scope, name: str) -> str:
-    found = await find(scope, f"{name}^{{commit}}")
+    if scope.base != scope.repository.top and (name.startswith(":") or "^{/" in name):
+        # Hit or miss, it would spell out the messages of commits that lie elsewhere.
+        raise ToolError("invalid_params", "A ref can search commit messages only at the top of a checkout.")
+    found = await _find(scope, f"{name}^{{commit}}")
     if found is None or found[1] != "commit":
         hint = "Give a branch, tag or commit id. To read a file as it was, use show with ref COMMIT:path."
         raise ToolError("unknown_ref", f"{name[:200]} is not a commit in this repository.", hint=hint)
@@ -55,7 +81,7 @@ async def commits(scope: Scope, ref: str) -> str:
 
 
 async def is_unborn(scope: Scope, ref: str) -> bool:
-    return ref == "HEAD" and await find(scope, "HEAD") is None
+    return ref == "HEAD" and await _find(scope, "HEAD") is None
 
 
 async def empty_tree(scope: Scope) -> str:
