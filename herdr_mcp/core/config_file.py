@@ -35,9 +35,17 @@ def read_config(home: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UserError(
-            f'{path} is not valid TOML: {error}. A line looks like: roots = ["~/code/app"]'
-        ) from None
+        advice = _look_alike(text) or 'A line looks like: roots = ["~/code/app"]'
+        raise UserError(f"{path} is not valid TOML: {error}. {advice}") from None
+
+
+def _look_alike(text: str) -> str | None:
+    """Word processors and web pages swap spaces and quotes for ones that look the same."""
+    import unicodedata
+
+    odd = (char for char in text if char != " " and unicodedata.category(char) in ("Zs", "Cf", "Pi", "Pf"))
+    char = next(odd, None)
+    return char and f"It holds a {unicodedata.name(char).lower()}; retype that as a plain character."
 
 
 def save_config(home: Path, **values: object) -> None:

@@ -62,6 +62,11 @@ def words(value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(text(item) for item in items if item.strip()))
 
 
+def hosts(value: object) -> tuple[str, ...]:
+    """No host name holds a space, so spaces separate them too."""
+    return tuple(name for item in words(value) for name in item.split())
+
+
 def paths(value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(path, words(value))))
 

@@ -43,7 +43,7 @@ class Settings:
     host: str = _setting("127.0.0.1", read.text, "Address of the local HTTP door")
     port: int = _setting(8772, read.port, "Port of the local HTTP door; 0 picks a free one")
     token: str | None = _setting(None, read.text, "The owner's local bearer; generated if unset", secret=True)
-    allowed_hosts: tuple[str, ...] = _setting((), read.words, "Further `Host` names for the local door")
+    allowed_hosts: tuple[str, ...] = _setting((), read.hosts, "Further `Host` names for the local door")
     roots: tuple[str, ...] = _setting((), read.paths, "Folders to serve besides those of live Herdr panes")
     readonly: bool = _setting(False, read.boolean, "Refuse every change, command and prompt")
     write_roots: tuple[str, ...] = _setting((), read.paths, "Allow changes only here; empty means every root")
@@ -62,13 +62,13 @@ class Settings:
     public_url: str | None = _setting(None, read.origin, "Where web clients reach that edge")
     artifacts: bool = _setting(False, read.boolean, "Turn on that edge's artifact relay")
     outbound_allow: tuple[str, ...] = _setting(
-        (), read.words, "`host:port` entries that client documents and webhooks may use although not public"
+        (), read.hosts, "`host:port` entries that client documents and webhooks may use although not public"
     )
 
     link_proxy: str | None = _setting(
         None, read.text, "Proxy for the Link, tried first", prefix="HERDR_", secret=True
     )
-    link_relays: tuple[str, ...] = _setting((), read.words, "Fallback relays", prefix="HERDR_")
+    link_relays: tuple[str, ...] = _setting((), read.hosts, "Fallback relays", prefix="HERDR_")
     link_ca_file: str | None = _setting(
         None, read.path, "Certificates to trust besides the system's", prefix="HERDR_"
     )

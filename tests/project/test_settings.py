@@ -36,6 +36,11 @@ def test_a_file_as_editors_save_it_with_values_as_people_type_them(config, tmp_p
     assert (settings.readonly, settings.port, settings.edge_url) == (True, 9000, "https://edge.example")
 
 
+def test_host_names_may_be_separated_by_spaces(config):
+    config.write_text('allowed_hosts = "desk.lan desk, other"')
+    assert load_settings().allowed_hosts == ("desk.lan", "desk", "other")
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -47,6 +52,8 @@ def test_a_file_as_editors_save_it_with_values_as_people_type_them(config, tmp_p
         ("settle = -1", "settle must be a number, 0 or more"),
         ("call_timeout = nan", "call_timeout must be a number above 0"),
         ("roots = ~/code", "line 1"),
+        ("port =\u00a08000", "no-break space"),
+        ("host = \u201clocalhost\u201d", "left double quotation mark"),
     ],
 )
 def test_a_bad_file_names_itself_the_key_and_what_was_expected(config, text, expected):
