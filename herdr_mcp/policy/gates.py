@@ -7,10 +7,12 @@ from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.herdr.view import LiveView
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import Root, Roots, within
 from herdr_mcp.policy.secrets import Secrets
 
 _MAX_PATH_CHARS = 4096
+_MAX_PATH_PARTS = 256  # each costs a system call, while other calls wait
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,7 @@ class Place:
 
     path: str  # absolute, every symlink resolved
     root: Root  # the innermost root that holds it
+    top: str  # the root to give `Secrets.hides` for it, and for what is in it
 
     @property
     def relative(self) -> str:
@@ -44,14 +47,16 @@ class Policy:
         root = _innermost(real, roots)
         literal = os.path.normpath(spelt)
         if root is None:
-            raise _outside(path, literal, roots)
+            raise _outside(show_name(path), literal, roots)
+        top = root.path if root.kind == "named" else _top(real, roots)
         is_dir = os.path.isdir(real)
-        if self.secrets.hides(real, root.path, is_dir=is_dir) or (
+        if self.secrets.hides(real, top, is_dir=is_dir) or (
             literal != real and self.secrets.hides(literal, literal, is_dir=is_dir)
         ):
             hint = "Ask the owner for what you need from it."
-            raise ToolError("secret_path_denied", f"{path} may hold secrets, so tools keep out.", hint=hint)
-        return Place(real, root)
+            message = f"{show_name(path)} may hold secrets, so tools keep out."
+            raise ToolError("secret_path_denied", message, hint=hint)
+        return Place(real, root, top)
 
     def folder(self, caller: Caller, path: str | None, *, workspace: str | None = None) -> Place:
         """An existing folder to work in: `path`, else that workspace id's root, else the only root."""
@@ -61,7 +66,7 @@ class Policy:
         place = self.resolve(caller, path)
         if not os.path.isdir(place.path):
             code = "not_a_directory" if os.path.lexists(place.path) else "not_found"
-            raise ToolError(code, f"{path} is not a folder.")
+            raise ToolError(code, f"{show_name(path)} is not a folder.")
         return place
 
     def sees(self, caller: Caller, folder: str | None) -> bool:
@@ -77,8 +82,10 @@ class Policy:
         if self._settings.readonly:
             raise ToolError("readonly_mode", "The owner has put this workstation in read-only mode.")
         if not self.roots.owner_allows_changes(self.roots.of_pane(path)[0]):
-            message = f"The owner allows changes only in certain roots, and not in {path or 'any place'}."
-            raise ToolError("root_not_whitelisted", message, write_roots=list(self._settings.write_roots))
+            where = show_name(path or "any place")
+            message = f"The owner allows changes only in certain roots, and not in {where}."
+            allowed = list(map(show_name, self._settings.write_roots))
+            raise ToolError("root_not_whitelisted", message, write_roots=allowed)
 
     def require_no_agent_working(self, root: Root, *, confirm_busy: bool) -> None:
         if confirm_busy:
@@ -92,7 +99,7 @@ class Policy:
                 busy.append({"pane_id": pane.pane_id, "agent": pane.agent})
         if busy:
             hint = "Wait until it settles, or pass confirm_busy: true if your work can't clash with its."
-            message = f"An agent is working in {root.path}."
+            message = f"An agent is working in {show_name(root.path)}."
             raise ToolError("agent_working", message, hint=hint, retryable=True, agents=busy)
 
     def _is_in(self, root: Root, folder: str | None) -> bool:
@@ -105,7 +112,7 @@ class Policy:
         found = {root for pane in panes if (root := _innermost(self.roots.of_pane(pane.cwd)[0], visible))}
         if not found:
             message = f"No pane of workspace {workspace} is in a served root."
-            raise ToolError("workspace_not_found", message, roots=[root.path for root in visible])
+            raise ToolError("workspace_not_found", message, roots=_names(visible))
         return sorted(found, key=lambda root: root.path)
 
 
@@ -114,13 +121,14 @@ def _absolute(path: str, base: str | None, roots: list[Root]) -> str:
         usable = 0 < len(path) <= _MAX_PATH_CHARS and b"\0" not in os.fsencode(path)
     except UnicodeEncodeError:
         usable = False
-    if not usable:
+    if not usable or path.count("/") > _MAX_PATH_PARTS:
         raise ToolError("invalid_params", "The path is empty, too long, or holds a character no name can.")
     if path == "~" or path.startswith("~/"):
         return os.path.expanduser(path)
     if path.startswith("/"):
         return "/" + path.lstrip("/")
-    return os.path.join(base or _only(roots, f"{path} is relative; give its full path.").path, path)
+    base = base or _only(roots, f"{show_name(path)} is relative; give its full path.").path
+    return os.path.join(base, path)
 
 
 def _real(path: str) -> str:
@@ -140,6 +148,17 @@ def _innermost(path: str, roots: list[Root]) -> Root | None:
     )
 
 
+def _top(path: str, roots: list[Root]) -> str:
+    """A pane that enters `project/secrets` makes it a root, which must not make it less of a secret."""
+    holding = [root for root in roots if within(path, root.path)]
+    named = _innermost(path, [root for root in holding if root.kind == "named"])
+    return named.path if named else min((root.path for root in holding), key=len)
+
+
+def _names(roots: list[Root]) -> list[str]:
+    return [show_name(root.path) for root in roots]
+
+
 def _only(roots: list[Root], otherwise: str) -> Root:
     if len(roots) == 1:
         return roots[0]
@@ -147,14 +166,18 @@ def _only(roots: list[Root], otherwise: str) -> Root:
         hint = "The owner can name one with --root, or open a Herdr pane in the project."
         raise ToolError("outside_managed_roots", "No root is being served.", hint=hint, roots=[])
     message = f"Several roots are served. {otherwise}"
-    raise ToolError("invalid_params", message, roots=[root.path for root in roots])
+    raise ToolError("invalid_params", message, roots=_names(roots))
 
 
 def _outside(given: str, literal: str, roots: list[Root]) -> ToolError:
     """Neither answer says where the path leads, or whether anything is there."""
-    folder = literal
-    while (folder := os.path.dirname(folder)) != "/":
-        if _innermost(os.path.realpath(folder), roots):
+    folder = "/"
+    for name in literal.split("/")[1:-1]:
+        if not os.path.isdir(folder := os.path.join(folder, name)):
+            break
+        if os.path.islink(folder):
+            folder = os.path.realpath(folder)
+        if _innermost(folder, roots):
             return ToolError("symlink_escape", f"{given} leads out of its root through a symlink.")
     message = f"{given} is not in a served root."
-    return ToolError("outside_managed_roots", message, roots=[root.path for root in roots])
+    return ToolError("outside_managed_roots", message, roots=_names(roots))

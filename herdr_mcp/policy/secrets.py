@@ -5,33 +5,45 @@ import re
 import unicodedata
 
 _FOLDERS = frozenset(
-    {".git", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store", ".secrets", ".credentials"}
+    # A version control system's own folder holds a copy of every file, secret or not.
+    {".git", ".bare", ".hg", ".svn", ".jj"}
+    | {".ssh", ".gnupg", ".aws", ".azure", ".kube", ".cloudflared", ".password-store"}
+    | {".secrets", ".credentials"}
 )
 _PAIRS = frozenset(
-    {
-        (".config", "gcloud"),
-        (".config", "gh"),
-        (".config", "herdr-mcp"),
-        (".docker", "config.json"),
-        (".codex", "auth.json"),
-        ("library", "keychains"),
-    }
+    {(".config", name) for name in ("gcloud", "gh", "github-copilot", "herdr-mcp", "hub", "op", "rclone")}
+    | {(folder, "auth.json") for folder in (".codex", ".composer", "composer", "containers", "opencode")}
+    | {(".docker", "config.json"), (".m2", "settings.xml"), (".wrangler", "config")}
+    | {("library", "keychains"), ("share", "keyrings")}
 )
-# These may be a package of source code or a drawer of passwords, so each file is judged by its ending.
+_PI_LOGIN = [".pi", "agent", "auth.json"]
+# These may be a package of source code or a drawer of passwords, so each file is judged by its name.
 _AMBIGUOUS_FOLDERS = frozenset({"secrets", "credentials"})
 _SOURCE = re.compile(
-    r"\.(pyi?|[cm]?[jt]sx?|go|rs|java|kt|scala|swift|rb|php|cs|[ch](pp)?|cc|exs?|tf|proto|vue|svelte"
-    r"|s?css|html|mdx?|rst)\Z"
+    r"""(?x)
+      \.( pyi? | [cm]?[jt]sx? | go | rs | java | kts? | scala | swift | e?rb | php | [cf]s | [ch](pp|xx)?
+        | cc | hh | mm? | exs? | heex | erl | dart | lua | zig | hs | mli? | clj[cs]? | tf | proto | graphql
+        | vue | svelte | astro | s?css | less | html | haml | jbuilder | mdx? | rst )\Z
+    | \A( makefile | dockerfile | license | readme | build(\.bazel)? | cmakelists\.txt | go\.(mod|sum)
+        | (cargo|pyproject)\.toml | (package|tsconfig)\.json | py\.typed | \.git(ignore|keep) )\Z
+    """
 )
 _TEMPLATE = re.compile(r"[._-](example|sample|template|dist|pub)(\.[a-z]+)?\Z")
 _NAME = re.compile(
     r"""(?xs)
-      \.env([._~-].*)? | .+\.env | \.envrc | \.dev\.vars(\..+)?
-    | (id_(rsa|dsa|ecdsa|ed25519) | ssh_host_[a-z0-9]+_key)[^.]*(\.(bak|old|orig))?
-    | .+\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfstate)(\.(bak|backup|old|orig)|~)?
-    | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|vault-token)
-    | \.?(secrets?|credentials?)(\.[\w-]+)?\.(json|ya?ml|toml|ini|cfg|conf|txt|xml|csv|properties)
-    | (client_secret|service[-_]account)[^/]*\.json | \.?tokens?\.txt | \.?token\.json
+    [.\#]? (?:  # an editor's swap or autosave file puts one of these first
+      \.env([._~-].*)? | .+\.env(\.(local|dev(elopment)?|staging|prod(uction)?))?
+    | \.envrc(\.(local|private))? | \.flaskenv | \.dev\.vars(\..+)?
+    | (id_(rsa|dsa|ecdsa|ed25519) | ssh_host_[a-z0-9]+_key)[^.]*
+    | .+\.(pem|key|p8|p12|pkcs12|pfx|ppk|jks|keystore|keytab|kdbx|ovpn|tfstate|kubeconfig)
+    | [._]netrc | kubeconfig(\.ya?ml)? | \.(bash|zsh|python|psql|mysql)_history
+    | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|vault-token|my\.cnf|s3cfg|boto|dockercfg|terraformrc)
+    | \.(secret|token|claude\.json)
+    | (secrets?|credentials?)(\.[\w-]+)?\.(json|ya?ml|toml|ini|cfg|conf|txt|xml|csv|properties|tfvars)
+    | .+[._-](credentials|creds)\.(json|csv) | .+\.secrets?\.(json|ya?ml|toml|tfvars)
+    | (client_secret|service[-_]?account)[^/]*\.json | [^/]*firebase-adminsdk[^/]*\.json
+    | tokens?\.txt | token\.(json|pickle)
+    ) (\.(bak|backup|old|orig|save|sw[op]) | \.\d+\.backup | [~\#])?  # a copy is as secret
     """
 )
 
@@ -59,7 +71,7 @@ class Secrets:
         name = parts[-1]
         if is_dir or _TEMPLATE.search(name):
             return False
-        if _NAME.fullmatch(name):
+        if _NAME.fullmatch(name) or parts[-3:] == _PI_LOGIN:
             return True
         # Only below the root: a project may itself be kept in a folder of that name.
         below = parts[root.rstrip("/").count("/") + 1 :]

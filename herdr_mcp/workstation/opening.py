@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from herdr_mcp.contract.results import ToolError
-from herdr_mcp.workstation.files.names import show_name
+from herdr_mcp.policy.names import show_name
 
 _NO_SYMLINKS = getattr(os, "O_NOFOLLOW_ANY", 0)  # macOS checks the whole path in one call
 _STEP = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW

@@ -111,3 +111,26 @@ def test_with_write_roots_a_native_change_must_be_aimed_inside_them(home, herdr)
         assert len(herdr.panes()) == 2
         assert call(runtime.mcp, "tab.create", cwd=str(allowed))["ok"]
         assert call(runtime.mcp, "pane.close", pane_id=inside["pane_id"])["ok"]
+
+
+def test_a_command_cannot_name_a_workspace_that_is_out_of_sight(site, split):
+    client, mine, _, other = split
+    for workspace in ("private workspace", "no such workspace"):
+        refusal = client.call("herdr_exec", workspace=workspace, command="pwd")
+        assert refusal["code"] == "workspace_not_found"
+        assert other["workspace_id"] not in json.dumps(refusal)
+    aimed = {"workspace": other["workspace_id"], "project_root": mine["cwd"], "confirm_busy": True}
+    pane_id = client.ok("herdr_exec", command="pwd", visible=True, **aimed)["pane_id"]
+    assert site.herdr.pane(pane_id)["workspace_id"] == mine["workspace_id"]
+
+
+def test_a_label_that_two_workspaces_have_picks_no_root(site):
+    twins = [site.open_pane(site.home.repository(name), label="twin") for name in ("one", "two")]
+    refusal = site.mcp.call("herdr_exec", workspace="Twin", command="pwd")
+    assert refusal["workspace_ids"] == sorted(pane["workspace_id"] for pane in twins)
+
+
+def test_a_native_read_of_a_folder_stays_in_the_roots(site):
+    reader = site.runtime.limited_client(["read"])
+    for folder in (site.home.repository("unserved"), site.home.path / "absent"):
+        assert call(reader, "worktree.list", cwd=str(folder))["code"] == "outside_managed_roots"

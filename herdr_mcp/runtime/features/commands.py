@@ -9,14 +9,15 @@ from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place
+from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.runtime.catalog.commands import Exec, ExecKill, ExecRead, ExecStart
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.herdr_limits import workspace_ids
 from herdr_mcp.workstation.commands import following
 from herdr_mcp.workstation.commands.pane import Panes
 from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.session import Session
 from herdr_mcp.workstation.commands.sessions import Sessions
-from herdr_mcp.workstation.files.names import parse_name
 from herdr_mcp.workstation.os_errors import os_errors
 
 FINISHED_LISTED = 10
@@ -42,7 +43,7 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
 
 class CommandTools:
     def __init__(self, runtime: Runtime, sessions: Sessions) -> None:
-        self._view = runtime.view
+        self._runtime = runtime
         self._policy = runtime.policy
         self._sessions = sessions
         self._panes = Panes(runtime.settings, runtime.view, runtime.policy.roots, sessions)
@@ -50,8 +51,8 @@ class CommandTools:
     async def run(self, call: Call, arguments: Exec) -> Json:
         if (arguments.command is None) == (arguments.steps is None):
             raise ToolError("invalid_params", "Give either command or steps.")
-        workspace = self._workspace_id(arguments.workspace)
         root = parse_name(arguments.project_root) if arguments.project_root else None
+        workspace = self._workspace_id(call.caller, arguments.workspace, root)
         place = self._policy.folder(call.caller, root, workspace=workspace)
         if arguments.steps:
             plan = Plan.of_steps(place.path, [[step.program, *step.args] for step in arguments.steps])
@@ -70,7 +71,7 @@ class CommandTools:
             keep = "session_id" in result
             return result
         finally:
-            self._sessions.release(session, keep=keep)
+            self._release(call, session, keep=keep)
 
     async def start(self, call: Call, arguments: ExecStart) -> Json:
         place = self._policy.folder(call.caller, parse_name(arguments.root))
@@ -80,7 +81,7 @@ class CommandTools:
         try:
             return await following.started(session, call.seconds_left())
         finally:
-            self._sessions.release(session)
+            self._release(call, session, keep=True)
 
     async def read(self, call: Call, arguments: ExecRead) -> Json:
         session = self._find(call, arguments.session_id)
@@ -99,32 +100,46 @@ class CommandTools:
         # A command line may hold a secret, so it takes the scope that could have run it.
         name = "command" if "exec" in caller.scopes else "program"
         return [
-            {"session_id": session.id, "root": session.folder, name: session.fields[name], **session.state()}
+            {"session_id": session.id, "root": show_name(session.folder), name: session.fields[name]}
+            | session.state()
             for session in (*(session for session in seen if session.kept), *finished)
         ]
 
     def _admit(self, call: Call, place: Place, plan: Plan, *, confirm_busy: bool) -> None:
-        call.target = f"{place.path} ({plan.program})"
+        call.target = f"{show_name(place.path)} ({plan.program})"
         self._policy.require_writable(place.path)
         self._policy.require_no_agent_working(place.root, confirm_busy=confirm_busy)
-        with os_errors(place.path):  # names macOS privacy protection, which a command would only trip over
+        # This names macOS privacy protection, which a command would only trip over.
+        with os_errors(show_name(place.path)):
             os.scandir(place.path).close()
+
+    def _release(self, call: Call, session: Session, *, keep: bool) -> None:
+        if session.fields.get("refused"):
+            call.acted = False  # nothing ran, so the idempotency key is free for another try
+        self._sessions.release(session, keep=keep)
 
     def _find(self, call: Call, session_id: str) -> Session:
         session = self._sessions.get(session_id)
         if session is None or not self._policy.sees(call.caller, session.folder):
             hint = "herdr_inspect lists the sessions. Finished ones are kept for a limited time."
             raise ToolError("session_not_found", f"There is no session {session_id[:100]}.", hint=hint)
-        call.target = f"{session.folder} ({session.fields['program']})"
+        call.target = f"{show_name(session.folder)} ({session.fields['program']})"
         return session
 
-    def _workspace_id(self, given: str | None) -> str | None:
-        """A label is taken too, when just one workspace has it."""
-        workspaces = self._view.workspaces
-        if not given or given in workspaces:
-            return given or None
-        labelled = [key for key, item in workspaces.items() if item.label.casefold() == given.casefold()]
-        return labelled[0] if len(labelled) == 1 else given
+    def _workspace_id(self, caller: Caller, given: str | None, root: str | None) -> str | None:
+        """With a root, a workspace only says where a visible command's tab goes, so it need not exist."""
+        if not given:
+            return None
+        try:
+            found = sorted(workspace_ids(self._runtime, caller, given))
+        except ToolError:
+            if root is None:
+                raise
+            return None
+        if len(found) > 1 and root is None:
+            message = f"Several workspaces are labelled {given[:100]}; give an id."
+            raise ToolError("invalid_params", message, workspace_ids=found)
+        return found[0] if found else given
 
 
 def _seconds(call: Call, wanted_ms: int) -> float:

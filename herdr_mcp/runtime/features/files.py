@@ -9,6 +9,7 @@ from pydantic import Field
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place, Policy
+from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.runtime.catalog.base import Arguments, FileGates
 from herdr_mcp.runtime.catalog.files import (
     FsEdit,
@@ -22,7 +23,6 @@ from herdr_mcp.runtime.catalog.files import (
 )
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.workstation.files.changes import Consent, FileChanges
-from herdr_mcp.workstation.files.names import parse_name, show_name
 from herdr_mcp.workstation.files.pages import Span
 from herdr_mcp.workstation.files.reading import Reader, read_image
 from herdr_mcp.workstation.os_errors import os_errors
@@ -86,14 +86,14 @@ class _Reads:
         place = self._place(call, arguments.path)
         glob = arguments.glob and parse_name(arguments.glob)
         request = Listing(
-            place.path, place.root.path, arguments.recursive, glob, arguments.max_entries, arguments.offset
+            place.path, place.top, arguments.recursive, glob, arguments.max_entries, arguments.offset
         )
         return await self._pool.list(request, call.seconds_left())
 
     async def grep(self, call: Call, arguments: FsGrep) -> Json:
         place = self._place(call, arguments.root)
         glob = arguments.glob and parse_name(arguments.glob)
-        request = Search(path=place.path, **dict(arguments))._replace(root=place.root.path, glob=glob)
+        request = Search(path=place.path, **dict(arguments))._replace(root=place.top, glob=glob)
         return await self._pool.ask(request, call.seconds_left())
 
     async def _read_one(self, call: Call, path: str, span: Span) -> Json:

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
+from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
 from herdr_mcp.runtime.catalog.commands import Git
 from herdr_mcp.runtime.context import Runtime
-from herdr_mcp.workstation.files.names import parse_name
 from herdr_mcp.workstation.git import changes, history, revisions
 from herdr_mcp.workstation.git.paging import page
 from herdr_mcp.workstation.git.scope import Output, Scope
@@ -24,18 +24,18 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
 
     async def git(call: Call, arguments: Git) -> Json:
         folder = policy.folder(call.caller, parse_name(arguments.root))
-        call.target = only = folder.path
+        only, call.target = folder.path, show_name(folder.path)
         if arguments.path:
             only = policy.resolve(
                 call.caller, parse_name(arguments.path), base=folder.path, follow=False
             ).path
             if not within(only, folder.path):
-                raise ToolError("invalid_params", f"path must be inside root, {folder.path}.")
-            call.target = only
+                raise ToolError("invalid_params", f"path must be inside root, {show_name(folder.path)}.")
+            call.target = show_name(only)
         revisions.check(arguments.ref or "")
 
         def is_secret(path: str, is_dir: bool) -> bool:
-            return policy.secrets.hides(path, folder.root.path, is_dir=is_dir)
+            return policy.secrets.hides(path, folder.top, is_dir=is_dir)
 
         try:
             async with asyncio.timeout(call.seconds_left()), turns:

@@ -34,14 +34,16 @@ async def call_native(
     guarded = changes and bool(runtime.settings.write_roots)
     request_line(method, params)  # refuses what is too big to send, before any work is spent on it
     warnings = await _check(runtime, schema, method, params, changes=changes)
+    if not changes and isinstance(folder := params.get("cwd"), str):
+        params = params | {"cwd": runtime.policy.folder(call.caller, folder).path}  # as for any other read
     params = _with_real_folder(params)
     if limited or guarded:
         await view.require()  # a pane may have changed its directory, which gives no event
     if limited:
         Sight(runtime, call.caller).require_targets(params)
     if guarded:
-        for folder in folders_changed(view, method, params):
-            runtime.policy.require_writable(folder)
+        for changed in folders_changed(view, method, params):
+            runtime.policy.require_writable(changed)
 
     if method == "session.snapshot":
         snapshot, pieced_together = await SnapshotReader(view.client).read()

@@ -1,15 +1,14 @@
 """`herdr_inspect` and `herdr_since`. Both answer from the live view, and both work without Herdr."""
 
-from collections.abc import Iterable
-
 from herdr_mcp.contract.callers import Caller
-from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.contract.results import Json
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.events import LoggedEvent
 from herdr_mcp.herdr.records import Pane, most_urgent
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.runtime.catalog.herdr import Inspect, Since
 from herdr_mcp.runtime.context import Runtime
-from herdr_mcp.runtime.features.herdr_limits import visible_panes
+from herdr_mcp.runtime.features.herdr_limits import visible_panes, workspace_ids
 
 MAX_EVENTS = 200
 MAX_TEXT_CHARS = 200  # a program sets its own title
@@ -21,7 +20,7 @@ async def inspect(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
         await view.catch_up()
     panes = visible_panes(runtime, caller)
     if arguments.workspace:
-        chosen = _workspace_ids(runtime, panes, arguments.workspace)
+        chosen = workspace_ids(runtime, caller, arguments.workspace)
         panes = [pane for pane in panes if pane.workspace_id in chosen]
     roots = runtime.policy.roots.of(caller)
     warnings = list(view.warnings)
@@ -32,7 +31,9 @@ async def inspect(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
         "runtime": {"version": runtime.info["version"], "contract_epoch": runtime.info["epoch"]},
         "herdr": {"available": view.available} | _given(version=view.version, reason=view.problem),
         "scopes": sorted(caller.scopes),
-        "roots": [{"root": root.path, "kind": root.kind, "writable": root.writable} for root in roots],
+        "roots": [
+            {"root": show_name(root.path), "kind": root.kind, "writable": root.writable} for root in roots
+        ],
         "workspaces": _workspace_rows(runtime, panes),
         **({"tabs": _tab_rows(runtime, panes)} if full else {}),
         "panes": [_full_pane_row(runtime, caller, pane) if full else _pane_row(pane) for pane in panes],
@@ -52,7 +53,7 @@ async def since(runtime: Runtime, call: Call, arguments: Since) -> Json:
     panes = visible_panes(runtime, call.caller)
     if wanted := arguments.workspace:
         closed = wanted not in view.workspaces and any(row.get("workspace_id") == wanted for row in rows)
-        chosen = {wanted} if closed else _workspace_ids(runtime, panes, wanted)
+        chosen = {wanted} if closed else workspace_ids(runtime, call.caller, wanted)
         panes = [pane for pane in panes if pane.workspace_id in chosen]
         rows = [row for row in rows if "workspace_id" not in row or row["workspace_id"] in chosen]
     truncated = len(rows) > MAX_EVENTS
@@ -72,19 +73,6 @@ async def since(runtime: Runtime, call: Call, arguments: Since) -> Json:
 
 def _unheard_of(runtime: Runtime, workspace: str | None) -> bool:
     return bool(workspace) and workspace not in runtime.view.workspaces
-
-
-def _workspace_ids(runtime: Runtime, panes: Iterable[Pane], wanted: str) -> set[str]:
-    """The workspace with that id, else those with that label."""
-    ids = {pane.workspace_id for pane in panes}
-    known = {key: workspace.label for key, workspace in runtime.view.workspaces.items() if key in ids}
-    labelled = {key for key, label in known.items() if label.casefold() == wanted.casefold()}
-    if wanted in ids:
-        return {wanted}
-    if labelled or not runtime.view.available:
-        return labelled
-    listed = [{"workspace_id": key, "label": label} for key, label in known.items()]
-    raise ToolError("workspace_not_found", f"There is no workspace {wanted[:100]}.", workspaces=listed)
 
 
 def _given(**fields: object) -> Json:

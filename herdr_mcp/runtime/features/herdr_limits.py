@@ -37,6 +37,19 @@ def visible_panes(runtime: Runtime, caller: Caller) -> list[Pane]:
     return list(panes) if caller.roots is None else [p for p in panes if runtime.policy.sees(caller, p.cwd)]
 
 
+def workspace_ids(runtime: Runtime, caller: Caller, wanted: str) -> set[str]:
+    """Among the workspaces that this caller can see, the one with that id, else those with that label."""
+    ids = {pane.workspace_id for pane in visible_panes(runtime, caller)}
+    if wanted in ids:
+        return {wanted}
+    known = {key: workspace.label for key, workspace in runtime.view.workspaces.items() if key in ids}
+    labelled = {key for key, label in known.items() if label.casefold() == wanted.casefold()}
+    if labelled or not runtime.view.available:
+        return labelled
+    listed = [{"workspace_id": key, "label": label} for key, label in known.items()]
+    raise ToolError("workspace_not_found", f"There is no workspace {wanted[:100]}.", workspaces=listed)
+
+
 def targets(params: Json) -> Iterator[tuple[str, str]]:
     """(subject, id) for each workspace, tab, pane or agent that `params` names."""
     for name, subject in _SUBJECTS.items():

@@ -10,12 +10,12 @@ from weakref import WeakValueDictionary
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place, Policy
+from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
 from herdr_mcp.workstation.files import patching
 from herdr_mcp.workstation.files.diffs import unified_diff
 from herdr_mcp.workstation.files.dirty import require_committed
 from herdr_mcp.workstation.files.document import Document, in_kind, require_unicode
-from herdr_mcp.workstation.files.names import parse_name, show_name
 from herdr_mcp.workstation.files.patch_text import parse_patch
 from herdr_mcp.workstation.files.replacing import replace
 from herdr_mcp.workstation.os_errors import os_errors
@@ -96,7 +96,7 @@ class FileChanges:
             place = self.writable_place(call, path, consent, base=base.path, follow=follow)
             if not within(place.path, base.root.path):
                 message = f"{path} is not in the root that this patch is for."
-                raise ToolError("outside_managed_roots", message, roots=[base.root.path])
+                raise ToolError("outside_managed_roots", message, roots=[show_name(base.root.path)])
             return place.path
 
         located = patching.locate_all(await asyncio.to_thread(parse_patch, patch), locate)

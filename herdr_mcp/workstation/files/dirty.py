@@ -4,8 +4,8 @@ import os
 from collections import defaultdict
 
 from herdr_mcp.contract.results import ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import checkout_of
-from herdr_mcp.workstation.files.names import show_name
 from herdr_mcp.workstation.git.runner import GitError, Repository
 
 _PATHS_PER_RUN = 200

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from herdr_mcp.contract.results import ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.encoding import UTF8, Encoding, detect_in, line_break
-from herdr_mcp.workstation.files.names import show_name
 from herdr_mcp.workstation.files.reading import binary_file
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")

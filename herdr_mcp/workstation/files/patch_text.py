@@ -50,7 +50,7 @@ def _parse_envelope(lines: list[str], begin: int) -> list[FilePatch]:
 
 
 def _parse_file(lines: list[str], start: int, end: int) -> FilePatch:
-    if not (header := _FILE_HEADER.match(lines[start])):
+    if not (header := _FILE_HEADER.match(lines[start].rstrip())):
         raise invalid_patch(start, "expected `*** Add File: `, `*** Update File: ` or `*** Delete File: `.")
     file = FilePatch(header[1].lower(), header[2])
     while not lines[end - 1]:

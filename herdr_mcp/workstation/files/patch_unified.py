@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 
-from herdr_mcp.workstation.files.names import show_name
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.patch_model import FilePatch, Hunk, invalid_patch
 
 HUNK_HEADER = re.compile(r"@@ -(\d{1,12})(?:,(\d{1,12}))? \+\d{1,12}(?:,(\d{1,12}))? @@", re.ASCII)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.document import Document
 from herdr_mcp.workstation.files.encoding import UTF8
 from herdr_mcp.workstation.files.hunks import apply_hunks
-from herdr_mcp.workstation.files.names import show_name
 from herdr_mcp.workstation.files.patch_model import FilePatch
 from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take_or_refuse
 from herdr_mcp.workstation.undo.steps import Step

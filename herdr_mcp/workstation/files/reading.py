@@ -8,8 +8,8 @@ import time
 from functools import partial
 
 from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.encoding import HEAD_BYTES, detect
-from herdr_mcp.workstation.files.names import show_name
 from herdr_mcp.workstation.files.pages import CHUNK_BYTES, Span, Survey
 from herdr_mcp.workstation.opening import read_whole, reading
 

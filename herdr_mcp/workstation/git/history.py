@@ -4,6 +4,7 @@ import os
 from contextlib import aclosing
 
 from herdr_mcp.contract.results import ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import within
 from herdr_mcp.workstation.git import revisions
 from herdr_mcp.workstation.git.changes import patch
@@ -48,7 +49,7 @@ async def _commit(scope: Scope, ref: str | None) -> Output:
     else:
         commit = (await scope.run("log", "-1", "--format=%H", "HEAD", *scope.pathspec)).decode().strip()
     if not commit:
-        scope.notes["hint"] = f"No commit has changed {scope.only}."
+        scope.notes["hint"] = f"No commit has changed {show_name(scope.only)}."
         return
     parents = (await scope.run("log", "-1", "--format=%P", commit, "--")).decode().split()
     before = parents[0] if parents else await revisions.empty_tree(scope)
@@ -57,7 +58,7 @@ async def _commit(scope: Scope, ref: str | None) -> Output:
         "diff", "--name-only", before, commit, *scope.pathspec
     ):
         scope.notes["hint"] = (
-            f"That commit didn't change {scope.only}. For a file's text, use ref COMMIT:path."
+            f"That commit didn't change {show_name(scope.only)}. For a file's text, use ref COMMIT:path."
         )
         return
     yield (await scope.run("log", "-1", _COMMIT_HEADER, commit, "--")).rstrip() + b"\n\n"
@@ -76,11 +77,11 @@ async def _file(scope: Scope, revision: str, path: str) -> Output:
     for name in dict.fromkeys((given.removeprefix(scope.label), given.removeprefix(scope.from_top))):
         absolute = scope.absolute(name)
         if not within(absolute, scope.base):
-            raise ToolError("outside_managed_roots", f"{path} is not in {scope.base}.")
+            raise ToolError("outside_managed_roots", f"{show_name(path)} is not in {show_name(scope.base)}.")
         inner = "" if absolute == scope.repository.top else os.path.relpath(absolute, scope.repository.top)
         found = await revisions.entry(scope, revision or ":0", inner)
         if scope.is_secret(absolute, found is not None and found[1] == "tree"):
-            raise ToolError("secret_path_denied", f"{path} may hold secrets, so tools keep out.")
+            raise ToolError("secret_path_denied", f"{show_name(path)} may hold secrets, so tools keep out.")
         if found and found[1] in ("blob", "tree"):
             is_blob = found[1] == "blob"
             async with aclosing(
@@ -90,7 +91,7 @@ async def _file(scope: Scope, revision: str, path: str) -> Output:
                     yield piece
             return
     hint = "The path is relative to root. For a file in a submodule, make that the root."
-    raise ToolError("not_found", f"There is no {path} at that ref.", hint=hint)
+    raise ToolError("not_found", f"There is no {show_name(path)} at that ref.", hint=hint)
 
 
 async def _blob(scope: Scope, object_id: str) -> Output:

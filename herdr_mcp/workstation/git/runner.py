@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from herdr_mcp.contract.results import ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import checkout_of
 
 TIMEOUT_S = 30.0
@@ -82,7 +83,7 @@ class Repository:
             keys.remove("core.worktree")
             work_tree = await plain.run("rev-parse", "--show-toplevel")
             if os.path.realpath(os.fsdecode(work_tree[:-1])) != top:
-                message = f"The repository in {top} keeps its files in another folder (core.worktree)."
+                message = f"The repository in {show_name(top)} keeps its files elsewhere (core.worktree)."
                 raise GitError("git_work_tree_elsewhere", message)
         return cls(top, tuple(flag for key in sorted(keys) for flag in _emptied(key)))
 

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 
 from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import checkout_of, within
 from herdr_mcp.workstation.git.runner import GitError, Repository
 from herdr_mcp.workstation.os_errors import os_errors
@@ -24,12 +25,12 @@ class Scope:
 
     @classmethod
     async def open(cls, folder: str, only: str, is_secret: Callable[[str, bool], bool]) -> "Scope":
-        with os_errors(folder):  # or a folder closed to us would pass for one with no repository
+        with os_errors(show_name(folder)):  # or one closed to us would pass for having no repository
             os.scandir(folder).close()
         # A submodule named as the path is first of all an entry of the checkout around it.
         around = os.path.dirname(only) if only != folder and checkout_of(os.path.dirname(only)) else only
         if (repository := await Repository.open(around)) is None:
-            raise ToolError("not_a_git_repository", f"{only} is not in a Git checkout.")
+            raise ToolError("not_a_git_repository", f"{show_name(only)} is not in a Git checkout.")
         return cls(repository, folder, only, is_secret)
 
     @property
@@ -88,7 +89,8 @@ class Scope:
                         async for piece in pieces:
                             yield piece
             except GitError as error:
-                self.notes.setdefault("warnings", []).append(f"Skipped the submodule {path}. {error.message}")
+                warning = f"Skipped the submodule {show_name(path)}. {error.message}"
+                self.notes.setdefault("warnings", []).append(warning)
 
     async def _submodule_folders(self) -> list[str]:
         top = self.repository.top

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Policy
+from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
-from herdr_mcp.workstation.files.names import parse_name, show_name
 from herdr_mcp.workstation.undo.history import History, change_not_found, describe
 from herdr_mcp.workstation.undo.store import Change
 

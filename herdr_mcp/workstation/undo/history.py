@@ -13,7 +13,7 @@ from itertools import islice
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.workstation.files.names import show_name
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.undo.snapshots import Snapshot, fingerprint, take_or_refuse
 from herdr_mcp.workstation.undo.steps import Step, remove_empty_folders
 from herdr_mcp.workstation.undo.store import Change, ChangedFile, Origin, Store

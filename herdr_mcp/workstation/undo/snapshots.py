@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from herdr_mcp.workstation.files.names import show_name
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.opening import beside, closing, open_in, read_whole
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo import extended_attributes

@@ -15,7 +15,7 @@ from itertools import islice, zip_longest
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.logs import get_logger
-from herdr_mcp.workstation.files.names import show_name
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo import steps as disk
 from herdr_mcp.workstation.undo.snapshots import Snapshot, fingerprint, take, take_or_refuse
