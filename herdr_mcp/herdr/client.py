@@ -2,13 +2,11 @@
 
 import asyncio
 import json
-import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from herdr_mcp.contract.results import Json, ToolError, compact_json
-from herdr_mcp.core.settings import Settings
 
 DEFAULT_TIMEOUT_S = 10.0
 MAX_REQUEST_BYTES = 1024 * 1024  # Herdr hangs up on a longer line without a word
@@ -17,6 +15,7 @@ MAX_REPLY_BYTES = 32 * 1024 * 1024
 # Herdr can give these after it has acted.
 _INCONCLUSIVE = frozenset(
     {"timeout", "internal_error", "server_unavailable", "agent_prompt_stalled", "agent_not_running"}
+    | {"pane_send_failed", "agent_prompt_failed"}  # some of the keys, or the text without its Enter
 )
 
 
@@ -57,17 +56,6 @@ class HerdrRefusal(HerdrError):
         super().__init__(code, message)
         if self.may_have_run:
             self.details["may_have_run"] = True
-
-
-def find_socket(settings: Settings) -> str:
-    """Where Herdr's own command line would look."""
-    if settings.socket_path:
-        return settings.socket_path
-    folder = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "herdr")
-    session = os.environ.get("HERDR_SESSION", "").strip()
-    if session and session != "default":
-        folder = os.path.join(folder, "sessions", session)
-    return os.path.join(folder, "herdr.sock")
 
 
 def request_line(method: str, params: Json) -> bytes:

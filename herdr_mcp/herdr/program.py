@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,13 +9,12 @@ from typing import Generic, TypeVar
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.herdr.locations import find_program
 
 RUN_TIMEOUT_S = 10.0
 FAILURE_KEPT_S = 5.0
 MAX_OUTPUT_BYTES = 8 * 1024 * 1024
 
-# A service manager's PATH lacks the places where Herdr's installers put it.
-_USUAL_FOLDERS = ("~/.local/bin", "~/.cargo/bin", "~/.nix-profile/bin", "/opt/homebrew/bin", "/usr/local/bin")
 _PASSED_ON = ("HOME", "PATH", "LANG", "TMPDIR", "XDG_CONFIG_HOME")
 
 T = TypeVar("T")
@@ -26,11 +24,6 @@ class ProgramUnavailable(ToolError):
     def __init__(self, reason: str) -> None:
         hint = "The owner can set HERDR_BIN to the herdr program."
         super().__init__("herdr_program_unavailable", reason, hint=hint)
-
-
-def find_program(settings: Settings) -> str | None:
-    folders = [*os.get_exec_path(), *map(os.path.expanduser, _USUAL_FOLDERS)]
-    return shutil.which(settings.bin or "herdr", path=os.pathsep.join(filter(os.path.isabs, folders)))
 
 
 def _identity(program: str) -> object:

@@ -12,8 +12,9 @@ from typing import Self
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.herdr.client import HerdrClient, HerdrError, HerdrUnavailable, find_socket
+from herdr_mcp.herdr.client import HerdrClient, HerdrError, HerdrUnavailable
 from herdr_mcp.herdr.events import Event, EventLog, differences
+from herdr_mcp.herdr.locations import find_socket
 from herdr_mcp.herdr.records import Pane, Snapshot, Tab, Workspace, parse_snapshot
 from herdr_mcp.herdr.snapshots import SnapshotReader
 from herdr_mcp.herdr.streams import LAYOUT_SUBSCRIPTIONS, Stream, status_subscriptions

@@ -1,4 +1,5 @@
 import os
+import resource
 from contextlib import suppress
 
 import pytest
@@ -102,6 +103,18 @@ def test_live_sessions_are_bounded(served):
     served.mcp.ok("herdr_exec_kill", session_id=sessions[0])
     assert served.mcp.ok("herdr_exec", command="touch ran", idempotency_key="k")["exit_code"] == 0
     (served.root / "gate").write_text("")
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+def test_a_command_that_could_not_be_started_leaves_its_key_free(home):
+    with ServedRuntime(home, home.repository()) as runtime:
+        keeper = int(runtime.mcp.ok("herdr_exec", command="echo $PPID")["output"])
+        usual = resource.prlimit(keeper, resource.RLIMIT_NOFILE)
+        resource.prlimit(keeper, resource.RLIMIT_NOFILE, (3, usual[1]))
+        asked = {"command": "echo ran", "idempotency_key": "k"}
+        assert runtime.mcp.call("herdr_exec", **asked)["code"] == "exec_failed"
+        resource.prlimit(keeper, resource.RLIMIT_NOFILE, usual)
+        assert runtime.mcp.ok("herdr_exec", **asked)["output"] == "ran\n"
 
 
 def test_the_calls_own_deadline_cuts_a_longer_wait_short(home):

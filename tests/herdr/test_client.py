@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.herdr.client import HerdrClient, HerdrError, find_socket, parse_line
+from herdr_mcp.herdr.client import HerdrClient, HerdrError, parse_line
 from herdr_mcp.herdr.events import differences
+from herdr_mcp.herdr.locations import find_socket
 from herdr_mcp.herdr.records import Pane, parse_snapshot
 
 
@@ -24,6 +25,13 @@ async def test_a_call_returns_the_result_or_raises_herdrs_own_code(herdr):
     assert created["workspace"]["label"] == label
     assert await failure(herdr.socket_path, "pane.get", {"pane_id": "w9:p9"}) == ("pane_not_found", False)
     assert await failure(herdr.socket_path, "pane.get") == ("invalid_request", False)
+
+
+@pytest.mark.parametrize("code", ["pane_send_failed", "agent_prompt_failed"])
+def test_input_that_failed_may_have_been_partly_typed(code):
+    with pytest.raises(HerdrError) as raised:
+        parse_line(b'{"error": {"code": "%s"}}' % code.encode())
+    assert raised.value.may_have_run
 
 
 async def test_with_no_herdr_nothing_was_sent(home):

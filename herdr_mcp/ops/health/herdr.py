@@ -6,8 +6,7 @@ import socket
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.herdr.client import find_socket
-from herdr_mcp.herdr.program import find_program
+from herdr_mcp.herdr.locations import find_program, find_socket
 from herdr_mcp.ops.health.checks import Finding, found, passed
 
 _PING = b'{"id":"herdr-mcp","method":"ping","params":{}}\n'
