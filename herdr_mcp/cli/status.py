@@ -1,5 +1,7 @@
 """`herdr-mcp status`: a quick look at each layer, from this computer alone."""
 
+from collections.abc import Callable
+
 import click
 
 from herdr_mcp.cli.output import json_option, print_json
@@ -16,14 +18,15 @@ _MARKS = {
 _INDENT = " " * 15
 
 
+def timeout_option(seconds: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    about = "Seconds to wait for each part to answer."
+    return click.option(
+        "--timeout", type=click.IntRange(1, 600), default=seconds, show_default=True, help=about
+    )
+
+
 @click.command("status", epilog="Example: herdr-mcp status --json")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0.01, 600),
-    default=5.0,
-    show_default=True,
-    help="Seconds to wait for each part.",
-)
+@timeout_option(5)
 @json_option
 def command(timeout: float, as_json: bool) -> None:
     """Show each layer and the first broken one, without using the network.

@@ -17,7 +17,7 @@ _SET_ISSUER = (
     "and restart or redeploy it."
 )
 _NO_RUNTIME = ("runtime_down", "port_taken", "runtime_starting")
-_NO_WAY = ("proxy_needs_login", "proxy_pac_only", "proxy_failed", "tls_untrusted_issuer", "bad_link_setting")
+NO_WAY = ("proxy_needs_login", "proxy_pac_only", "proxy_failed", "tls_untrusted_issuer", "bad_link_setting")
 _REFUSED = ("device_revoked", "device_unknown", "contract_mismatch", "duplicate_link")
 
 
@@ -97,24 +97,6 @@ CHECKS = {
         "The root {root} is not a folder.",
         "Create or mount it, or correct `roots` with `herdr-mcp config set`.",
     ),
-    "file_access_blocked": Check(
-        "runtime",
-        "failure",
-        "The runtime can't read {root}: {why}",
-        "Let your user read and enter that folder.",
-    ),
-    "macos_tcc_access_blocked": Check(
-        "runtime",
-        "failure",
-        "macOS privacy protection keeps the runtime out of {root}.",
-        "Run `herdr-mcp permissions setup`.",
-    ),
-    "installed_but_not_on_shell_path": Check(
-        "runtime",
-        "warning",
-        "{program} is installed, but its folder is not on this shell's PATH.",
-        "Add this line to {profile}, then open a new terminal: {line}",
-    ),
     "local_only": Check(
         "link",
         "note",
@@ -135,7 +117,7 @@ CHECKS = {
         "failure",
         "The Link is not running.",
         _START + " Beside `serve`, run `herdr-mcp link run`.",
-        (*_NO_RUNTIME, *_NO_WAY, *_REFUSED, "workstation_offline"),
+        (*_NO_RUNTIME, *NO_WAY, *_REFUSED, "workstation_offline"),
     ),
     "link_frozen": Check("link", "failure", "The Link is running but doesn't answer.", _RESTART),
     "link_offline": Check(
@@ -144,13 +126,14 @@ CHECKS = {
         "The Link is not connected. {why}",
         "It retries by itself. `herdr-mcp doctor` tests the edge; `herdr-mcp link status` shows each route.",
         (
-            *_NO_WAY,
+            *NO_WAY,
             *_REFUSED,
             "edge_unreachable",
             "edge_not_ours",
             "workstation_offline",
             "link_frozen",
             "not_enrolled",
+            "public_url_wrong",
         ),
     ),
     "workstation_offline": Check(
@@ -158,7 +141,7 @@ CHECKS = {
         "failure",
         "The edge is healthy, but this workstation is offline there. {why}",
         "Don't redeploy. {step}",
-        (*_NO_RUNTIME, *_NO_WAY, *_REFUSED, "link_frozen"),
+        (*_NO_RUNTIME, *NO_WAY, *_REFUSED, "link_frozen"),
     ),
     "link_without_runtime": Check(
         "link",
@@ -211,7 +194,11 @@ CHECKS = {
         "Turn on automatic time here, and on the edge's host if you run it.",
     ),
     "edge_unreachable": Check(
-        "edge", "failure", "The edge at {origin} can't be reached. {why}", "{step}", _NO_WAY
+        "edge",
+        "failure",
+        "The edge at {origin} can't be reached. {why}",
+        "Check the network and that the edge is running. If a proxy is needed, set HERDR_LINK_PROXY.",
+        NO_WAY,
     ),
     "edge_not_ours": Check(
         "edge",
@@ -234,6 +221,9 @@ CHECKS = {
     ),
     "issuer_mismatch": Check(
         "oauth", "failure", "The edge names {issuer} as its OAuth issuer, but {why}", _SET_ISSUER
+    ),
+    "public_url_wrong": Check(
+        "oauth", "failure", "The edge refuses to serve at {origin}: {why}", _SET_ISSUER
     ),
     "public_url_unreachable": Check(
         "oauth",

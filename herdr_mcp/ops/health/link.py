@@ -10,6 +10,7 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.ops.health.checks import Finding, found, passed
 from herdr_mcp.ops.health.runtime import is_listening
+from herdr_mcp.ops.services.record import is_installed
 
 _REJECTIONS = {
     frames.DEVICE_REVOKED: "device_revoked",
@@ -38,10 +39,9 @@ def named_cause(failure: Json) -> Finding | None:
     return found(code, why=without_advice) if code else None
 
 
-def clock_findings(edge_ahead_ms: float | None) -> Iterator[Finding]:
-    if edge_ahead_ms and abs(edge_ahead_ms) > MAX_CLOCK_SKEW_MS:
-        minutes = round(abs(edge_ahead_ms) / 60_000)
-        yield found("clock_skew", gap=f"{minutes} min {'behind' if edge_ahead_ms > 0 else 'ahead of'}")
+def clock_skew(edge_ahead_ms: float) -> Finding:
+    minutes = round(abs(edge_ahead_ms) / 60_000)
+    return found("clock_skew", gap=f"{minutes} min {'behind' if edge_ahead_ms > 0 else 'ahead of'}")
 
 
 def link_findings(settings: Settings, link: Json) -> Iterator[Finding]:
@@ -49,7 +49,8 @@ def link_findings(settings: Settings, link: Json) -> Iterator[Finding]:
         through = f" ({link['proxy_source']})" if link["route"] == "proxy" else ""
         yield passed("link", f"Online, by the {link['route']} route{through}.")
         yield passed("edge", f"{link['origin']} has accepted this device's Link.")
-        yield from clock_findings(link["clock_offset_ms"])
+        if abs(link["clock_offset_ms"] or 0) > MAX_CLOCK_SKEW_MS:
+            yield clock_skew(link["clock_offset_ms"])
         if not link["runtime"]:
             yield found("link_without_runtime")
     elif link["state"] == "stopped":
@@ -72,10 +73,11 @@ def _stopped(settings: Settings, link: Json) -> Iterator[Finding]:
         yield found("not_enrolled", edge=settings.edge_url) if settings.edge_url else found("local_only")
         return
     address = urlsplit(enrolment.origin)
-    if enrolment.embedded and not is_listening(address.hostname or "", address.port or 80):
+    in_use = not enrolment.embedded or is_installed(settings.home)
+    if not in_use and not is_listening(address.hostname or "", address.port or 80):
         yield found("local_only")  # left by an earlier `up`
         return
     yield found("link_stopped")
     gave_up = link["stop_reason"] in ("revoked", "offline") and link["device_id"] == enrolment.device_id
     if gave_up and (cause := named_cause(link["last_failure"] or {})):
-        yield cause
+        yield cause._replace(next_step=f"{cause.next_step} The Link has stopped, so then start it again.")

@@ -18,17 +18,30 @@ LAYERS = {
 _GRAVEST_FIRST = ("failure", "warning", "pass", "note")
 
 
-def judge(findings: Iterable[Finding]) -> Json:
+def judge(
+    findings: Iterable[Finding], *, unchecked: str = "Not checked here; `herdr-mcp doctor` does that."
+) -> Json:
     """A layer's `ok` is true only if one of its checks passed, and null if nothing was shown either way."""
-    seen = sorted(dict.fromkeys(findings), key=lambda finding: _GRAVEST_FIRST.index(finding.severity))
+    seen = _without_repeats(sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding.severity)))
     failed = {finding.code for finding in seen if finding.severity == "failure"}
     shown = [finding for finding in seen if failed.isdisjoint(finding.causes)]
     broken = [name for name in LAYERS if any(f.layer == name and f.severity == "failure" for f in shown)]
-    layers = [_layer(name, seen, shown, broken) for name in LAYERS]
+    layers = [_layer(name, seen, shown, broken, unchecked) for name in LAYERS]
     return {"ok": not broken, "first_failure": broken[0] if broken else None, "layers": layers}
 
 
-def _layer(name: str, seen: Sequence[Finding], shown: Sequence[Finding], broken: Sequence[str]) -> Json:
+def _without_repeats(findings: Iterable[Finding]) -> list[Finding]:
+    """The Link and `doctor` often meet the same trouble, and word it differently."""
+    first: dict[object, Finding] = {}
+    for finding in findings:
+        is_one_trouble = finding.code and finding.layer in ("link", "catalog")
+        first.setdefault(finding.code if is_one_trouble else finding, finding)
+    return list(first.values())
+
+
+def _layer(
+    name: str, seen: Sequence[Finding], shown: Sequence[Finding], broken: Sequence[str], unchecked: str
+) -> Json:
     own = [finding for finding in shown if finding.layer == name]
     severities = {finding.severity for finding in own}
     symptom = next((f for f in seen if f.layer == name and f.severity == "failure"), None)
@@ -36,7 +49,8 @@ def _layer(name: str, seen: Sequence[Finding], shown: Sequence[Finding], broken:
     if name in broken:
         state, ok, detail = "failed", False, own[0].message
     elif symptom:
-        state, ok, detail = "not_judged", None, f"Not judged until the {blocker or broken[0]} layer works."
+        culprit = next((f.layer for f in shown if f.code in symptom.causes), broken[0])
+        state, ok, detail = "not_judged", None, f"Not judged until the {culprit} layer works."
     elif "pass" in severities:
         state, ok = "warning" if "warning" in severities else "ok", True
         detail = " ".join(finding.message for finding in own if finding.severity == "pass")
@@ -49,7 +63,7 @@ def _layer(name: str, seen: Sequence[Finding], shown: Sequence[Finding], broken:
     elif any(finding.code == "bad_config" for finding in shown):
         state, ok, detail = "not_judged", None, "Not judged until the settings can be read."
     else:
-        state, ok, detail = "not_checked", None, "Not checked here; `herdr-mcp doctor` does that."
+        state, ok, detail = "not_checked", None, unchecked
     coded = [finding for finding in own if finding.code]
     return {
         "name": name,

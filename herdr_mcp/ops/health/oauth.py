@@ -1,0 +1,141 @@
+"""The first steps of a client's sign-in, taken as a client takes them. They register and store nothing."""
+
+from collections.abc import AsyncIterator
+from urllib.parse import urlsplit
+
+from herdr_mcp.contract import frames, signing
+from herdr_mcp.contract.catalog import CATALOG_PATHS
+from herdr_mcp.contract.results import Json
+from herdr_mcp.core import setting_values
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.net.addresses import is_loopback
+from herdr_mcp.net.edge_client import EdgeClient
+from herdr_mcp.net.failures import NetError
+from herdr_mcp.net.http import HttpResponse
+from herdr_mcp.ops.health.checks import Finding, found, passed
+from herdr_mcp.ops.health.edge import EdgeVisit
+
+_RESOURCE = "/.well-known/oauth-protected-resource/mcp"
+_SERVER = "/.well-known/oauth-authorization-server"
+_LIST_TOOLS = b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}'
+_MCP_HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+
+
+async def oauth_findings(
+    settings: Settings, visit: EdgeVisit, typed_url: str | None, timeout: float
+) -> AsyncIterator[Finding]:
+    """`typed_url` is the MCP URL that the owner gave a client."""
+    if not (visit.client and visit.health):
+        return
+    issuer, client = str(visit.health.get("issuer")), visit.client
+    if wrong := _wrong_issuer(settings, visit, issuer):
+        yield found("issuer_mismatch", issuer=issuer, why=wrong)
+        return
+    if issuer not in visit.enrolment.origins:
+        client = EdgeClient(settings, [issuer])
+        if finding := await _leads_elsewhere(client, issuer, visit.enrolment.device_id, timeout):
+            yield finding
+            return
+    try:
+        flaw = await _discovery_flaw(client, issuer, timeout)
+    except NetError as error:
+        flaw = error.message
+    if flaw:
+        yield found("discovery_broken", why=flaw)
+        return
+    yield passed("oauth", f"Sign-in starts as it should. The MCP URL is {issuer}/mcp")
+    if typed_url and (wrong := await _wrong_url(settings, visit, typed_url, issuer, timeout)):
+        yield found("mcp_url_wrong", url=typed_url, why=wrong, expected=f"{issuer}/mcp")
+    if _is_local(issuer):
+        yield found("not_public")
+    if visit.device and visit.device.get("connectors") == 0:
+        yield found("no_connectors", url=f"{issuer}/mcp")
+
+
+def _is_local(origin: str) -> bool:
+    return is_loopback(urlsplit(origin).hostname or "")
+
+
+def _origin_of(url: str) -> str | None:
+    try:
+        return setting_values.origin(urlsplit(url)._replace(path="", query="", fragment="").geturl())
+    except ValueError:
+        return None
+
+
+def _wrong_issuer(settings: Settings, visit: EdgeVisit, issuer: str) -> str | None:
+    enrolment = visit.enrolment
+    if _origin_of(issuer) != issuer:
+        return "an issuer is a bare origin, with no /mcp or other path."
+    if enrolment.embedded and settings.public_url not in (None, issuer):
+        return f"public_url is {settings.public_url}."
+    if _is_local(issuer) and not _is_local(visit.origin):
+        return f"it is reached at {visit.origin}."
+    return None
+
+
+async def _leads_elsewhere(client: EdgeClient, issuer: str, device_id: str, timeout: float) -> Finding | None:
+    """Only our edge knows this device. The question is unsigned, so a stranger gets nothing to replay."""
+    try:
+        await client.health()
+        named = {signing.DEVICE_HEADER: device_id}
+        refusal = _object(await client.send("GET", "/admin/self", headers=named, timeout=timeout))
+    except NetError as error:
+        return found("public_url_unreachable", issuer=issuer, why=error)
+    if refusal.get("code") == frames.DEVICE_UNKNOWN:
+        return found("issuer_mismatch", issuer=issuer, why="that address leads to another edge.")
+    return None
+
+
+def _object(response: HttpResponse) -> Json:
+    return data if isinstance(data := response.json(), dict) else {}
+
+
+async def _discovery_flaw(client: EdgeClient, issuer: str, timeout: float) -> str | None:
+    challenge = await client.send("POST", "/mcp", _LIST_TOOLS, headers=_MCP_HEADERS, timeout=timeout)
+    if challenge.status != 401:
+        return f"/mcp answered HTTP {challenge.status} to a request with no token, where 401 is needed."
+    if f'resource_metadata="{issuer}{_RESOURCE}"' not in challenge.headers.get("www-authenticate", ""):
+        return f"the 401 from /mcp has no WWW-Authenticate header that points to {issuer}{_RESOURCE}."
+    documents: dict[str, Json] = {
+        _RESOURCE: {"resource": f"{issuer}/mcp", "authorization_servers": [issuer]},
+        _SERVER: {
+            "issuer": issuer,
+            "authorization_endpoint": f"{issuer}/authorize",
+            "token_endpoint": f"{issuer}/token",
+        },
+    }
+    for path, expected in documents.items():
+        response = await client.send("GET", path, timeout=timeout)
+        if response.status != 200:
+            return f"{path} answered HTTP {response.status}."
+        for name, value in expected.items():
+            if (given := _object(response).get(name)) != value:
+                return f"{path} gives {name} as {str(given)[:200]}, not {value}."
+    return None
+
+
+async def _wrong_url(
+    settings: Settings, visit: EdgeVisit, url: str, issuer: str, timeout: float
+) -> str | None:
+    """A client compares the URL that it was given with the resource that the edge names."""
+    if (origin := _origin_of(url.strip())) is None:
+        return "is not an address that starts with https://"
+    if origin != issuer and not await _is_another_name(settings, visit, origin, timeout):
+        return f"has another origin than the edge's issuer, {issuer}"
+    parts = urlsplit(url.strip())
+    if parts.path.removesuffix("/") not in CATALOG_PATHS or parts.query or parts.fragment:
+        return "must end in /mcp, once (or in /agents/mcp, for the conversational tools)"
+    return None
+
+
+async def _is_another_name(settings: Settings, visit: EdgeVisit, origin: str, timeout: float) -> bool:
+    """An edge with no public URL set is the issuer at each of its names."""
+    if origin in visit.failures:
+        return True  # one of its own, which the edge layer has found unreachable from here
+    client = EdgeClient(settings, [origin])
+    try:
+        issuer = (await client.health()).get("issuer")
+    except NetError:
+        return False
+    return issuer == origin and not await _leads_elsewhere(client, origin, visit.enrolment.device_id, timeout)

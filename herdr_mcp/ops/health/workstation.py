@@ -1,0 +1,65 @@
+"""The runtime's surroundings: its HTTP door, its roots, its services and the command on PATH."""
+
+import os
+from collections.abc import Iterator
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import urlsplit
+
+from herdr_mcp.core.runtime_client import RuntimeUnavailable
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.ops.health.checks import Finding, found, told
+from herdr_mcp.ops.health.status import Survey
+from herdr_mcp.ops.permissions.access import blocked_roots
+from herdr_mcp.ops.services.command_link import path_problem
+from herdr_mcp.ops.services.findings import service_findings
+
+
+def workstation_findings(seen: Survey, timeout: float) -> Iterator[Finding]:
+    settings, runtime = seen.settings, seen.runtime
+    if runtime.healthy and runtime.info and (url := runtime.info["local_mcp_url"]):
+        yield from _door_findings(url, timeout)
+    for root in settings.roots:
+        if _is_missing(root):
+            yield found("root_missing", root=root)
+    if runtime.healthy:
+        yield from _access_findings(settings)
+    # Only warnings: whether a layer works has been seen directly, whoever runs it.
+    for problem in service_findings(settings.home)["problems"]:
+        service = problem["service"]
+        yield told(service if service in ("link", "edge") else "runtime", "warning", problem)
+    if problem := path_problem(settings.home):
+        yield told("runtime", "warning", problem)
+
+
+def _access_findings(settings: Settings) -> Iterator[Finding]:
+    try:
+        for blocked in blocked_roots(settings):
+            code = "file_access_blocked" if blocked["code"] == "permission_denied" else blocked["code"]
+            yield told("runtime", "failure", blocked | {"code": code})
+    except RuntimeUnavailable as error:
+        yield found("runtime_frozen", why=error)
+
+
+def _is_missing(root: str) -> bool:
+    """One that this shell may not look at is not missing: the runtime's own access decides."""
+    try:
+        os.scandir(root).close()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def _door_findings(url: str, timeout: float) -> Iterator[Finding]:
+    """The bearer isn't sent, since the point is to learn who is listening."""
+    connection = HTTPConnection(urlsplit(url).netloc, timeout=timeout)
+    try:
+        connection.request("GET", "/mcp")
+        response = connection.getresponse()
+        if response.status != 401 or "herdr-mcp" not in response.getheader("www-authenticate", ""):
+            yield found(
+                "local_door_broken", url=url, why=f"HTTP {response.status} to a request with no bearer."
+            )
+    except (OSError, HTTPException) as error:
+        yield found("local_door_broken", url=url, why=f"{error}.")
+    finally:
+        connection.close()
