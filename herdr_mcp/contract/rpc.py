@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from herdr_mcp import __version__
 from herdr_mcp.contract.limits import MAX_BATCH
-from herdr_mcp.contract.nesting import shallow
+from herdr_mcp.contract.nesting import modest
 from herdr_mcp.contract.results import Json, compact_json
 
 MODERN_VERSION = "2026-07-28"
@@ -78,7 +78,7 @@ _decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
 
 def load(body: bytes) -> object:
     try:
-        return _decode(shallow(body.decode("utf-8-sig")))
+        return _decode(modest(body.decode("utf-8-sig")))
     except ValueError as error:
         raise RpcError(PARSE_ERROR, f"The body is not JSON: {str(error)[:200]}") from None
 
