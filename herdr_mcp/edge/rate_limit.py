@@ -10,14 +10,14 @@ MAX_TRACKED = 1024
 
 
 def network_of(address: str) -> str:
-    """Who shares a limit. One IPv6 customer has a whole /64."""
+    """Who shares a limit. One IPv6 customer can have a whole /48 (RFC 6177)."""
     try:
         parsed = ipaddress.ip_address(address)
     except ValueError:
         return "unknown"
     if isinstance(parsed, ipaddress.IPv4Address):
         return str(parsed)
-    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))
+    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 48), strict=False))
 
 
 def too_many(message: str, wait_ms: float) -> Refusal:

@@ -28,12 +28,12 @@ def test_registering_writes_no_row_and_is_rate_limited(memory):
 def test_one_network_holds_twenty_requests_even_across_hibernation(memory):
     client = memory.client()
     for number in range(20):
-        memory.address = f"2001:db8::{number + 1:x}"
+        memory.address = f"2001:db8:0:{number:x}00::1"
         client.authorize()
     memory.wake()
     written = memory.rows_written
     assert client.ask().refusal == (429, "temporarily_unavailable") and memory.rows_written == written
-    memory.address = "2001:db8:0:1::1"
+    memory.address = "2001:db8:1::1"
     assert client.ask().status == 200
 
 
