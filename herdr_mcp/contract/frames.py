@@ -1,8 +1,9 @@
 """Messages between the edge, the Link and the runtime.
 
 A frame is one line of JSON (the header, whose `t` is its kind), a newline, and an opaque text body.
-On the WebSocket it is one text message; on the private socket it is UTF-8 after a 4-byte big-endian
-length. Receivers ignore kinds and fields they don't know, so either end can be upgraded first.
+On the WebSocket it is one message: text or, from the Link, UTF-8 bytes, which enter a Worker faster.
+On the private socket it is UTF-8 after a 4-byte big-endian length. Receivers ignore kinds and fields
+they don't know, so either end can be upgraded first.
 
 Edge and Link, on `LINK_PATH`:
 

@@ -29,8 +29,8 @@ class Edge:
         self.enrolled = Devices(host)
         if config.owner_key:
             self.enrolled.enrol(parse_public_key(config.owner_key), config.owner_name, admin=True)
-        self._signatures = Signatures(host, self.enrolled)
-        self.pairing = Pairing(host, self.enrolled, self._signatures)
+        self.signatures = Signatures(host, self.enrolled)
+        self.pairing = Pairing(host, self.enrolled, self.signatures)
         self._oauth = OAuthServer(host, config, on_revoked=lambda: self.links.connectors_revoked())
         self.links: Links = Links(host, self, config)
         self._mcp = McpEndpoint(self.links)
@@ -64,9 +64,17 @@ class Edge:
         return limits.MAX_BODY_BYTES if takes_files else MAX_FORM_BYTES
 
     def refuse_unread(self, request: Request) -> Response | None:
-        """Lets a host turn a stranger away from an MCP endpoint before reading a large body."""
-        if (name := catalog_at(request.path)) and isinstance(answer := self._admit(request, name), Response):
-            return answer
+        """Lets a host turn a stranger away, whatever the method, wherever `body_limit` is large."""
+        if name := catalog_at(request.path):
+            return answer if isinstance(answer := self._admit(request, name), Response) else None
+        if request.path == artifacts.PATH:
+            try:
+                if signing.DEVICE_HEADER in request.headers:
+                    self.signatures.require_enrolled(request)  # the signature covers the body, so it waits
+                else:
+                    self._uploading_connector(request)
+            except Refusal as refusal:
+                return refusal.response()
         return None
 
     async def _route(self, request: Request) -> Response:
@@ -74,7 +82,7 @@ class Edge:
         if name := catalog_at(path):
             return await self._serve_mcp(request, name)
         if path.startswith("/admin/"):
-            return await self._admin.handle(request, await self._signatures.authenticate(request))
+            return await self._admin.handle(request, await self.signatures.authenticate(request))
         if path.startswith(PAIR_PATH) and request.method == "POST":
             return await self.pairing.join(request)
         if (response := await self._oauth.handle(request)) is not None:
@@ -111,7 +119,10 @@ class Edge:
 
     async def _uploader(self, request: Request) -> str:
         if signing.DEVICE_HEADER in request.headers:
-            return (await self._signatures.authenticate(request)).device_id
+            return (await self.signatures.authenticate(request)).device_id
+        return self._uploading_connector(request)
+
+    def _uploading_connector(self, request: Request) -> str:
         caller = self._oauth.authenticate(request, WORKSTATION).caller
         if "write" not in caller.scopes:
             challenge = {"www-authenticate": 'Bearer error="insufficient_scope", scope="write"'}

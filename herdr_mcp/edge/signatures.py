@@ -28,24 +28,44 @@ class Signatures:
     def __init__(self, host: Host, devices: Devices) -> None:
         self._host = host
         self._devices = devices
+        self._earliest_ms: dict[str, int] = {}
 
     async def authenticate(self, request: Request) -> Device:
         """The enrolled device that signed `request`. Writes one row, and only for a good signature."""
+        device, stamp = await self.signer(request)
+        self._require_fresh(stamp)
+        self._accept_once(device.device_id, stamp)
+        return device
+
+    async def signer(self, request: Request) -> tuple[Device, Stamp]:
+        """The enrolled device that signed `request`, perhaps long ago. Writes nothing."""
+        stamp = await self._stamp(request, self._claimed(request).public_key)
+        return self.require_enrolled(request), stamp  # it may have been revoked meanwhile
+
+    def require_enrolled(self, request: Request) -> Device:
+        """The device that `request` names, which proves nothing."""
+        if (device := self._claimed(request)).revoked:
+            message = "This device was revoked. Enrol it again with `herdr-mcp worker connect`."
+            raise Refusal(401, frames.DEVICE_REVOKED, message)
+        return device
+
+    async def verify(self, request: Request, public_key: bytes) -> None:
+        """Refuse unless the holder of that key signed `request` just now."""
+        self._require_fresh(await self._stamp(request, public_key))
+
+    def refuse_signed_before(self, device_id: str, time_ms: int) -> None:
+        """For a device that shares the edge's clock. It lasts until the edge is rebuilt."""
+        self._earliest_ms[device_id] = time_ms
+
+    def _claimed(self, request: Request) -> Device:
         if not (device_id := request.headers.get(signing.DEVICE_HEADER)):
             raise _bad_signature()
         if (device := self._devices.get(device_id)) is None:
             message = "This edge does not know this device. Enrol it with `herdr-mcp worker connect`."
             raise Refusal(401, frames.DEVICE_UNKNOWN, message)
-        stamp = await self.verify(request, device.public_key)
-        device = self._devices.get(device_id)  # it may have been revoked meanwhile
-        if device is None or device.revoked:
-            message = "This device was revoked. Enrol it again with `herdr-mcp worker connect`."
-            raise Refusal(401, frames.DEVICE_REVOKED, message)
-        self._accept_once(device_id, stamp)
         return device
 
-    async def verify(self, request: Request, public_key: bytes) -> Stamp:
-        """Refuse unless the holder of that key signed `request` just now."""
+    async def _stamp(self, request: Request, public_key: bytes) -> Stamp:
         time = request.headers.get(signing.TIME_HEADER, "")
         nonce = request.headers.get(signing.NONCE_HEADER, "")
         if not re.fullmatch(r"[0-9]{1,15}", time) or not re.fullmatch(r"[!-~]{8,128}", nonce):
@@ -58,11 +78,13 @@ class Signatures:
             raise _bad_signature() from None
         if not await self._host.verify(public_key, message, signature):
             raise _bad_signature()
+        return Stamp(int(time), nonce)
+
+    def _require_fresh(self, stamp: Stamp) -> None:
         now = self._host.clock.now_ms()
-        if abs(skew := int(time) - now) > signing.MAX_CLOCK_SKEW_MS:
+        if abs(skew := stamp.time_ms - now) > signing.MAX_CLOCK_SKEW_MS:
             gap = f"{abs(skew) // 1000} s {'ahead of' if skew > 0 else 'behind'}"
             raise Refusal(401, "clock_skew", f"This device's clock is {gap} the edge's. Set it.", now_ms=now)
-        return Stamp(int(time), nonce)
 
     def _accept_once(self, device_id: str, stamp: Stamp) -> None:
         """One row holds a device's latest nonces. Forgetting one raises the floor to its time."""
@@ -72,6 +94,9 @@ class Signatures:
         entry = [stamp.time_ms, digest(stamp.nonce)[:16]]
         if stamp.time_ms <= floor_ms or entry in recent:
             raise Refusal(401, "replayed_request", "This signed request was already used. Sign it afresh.")
+        if stamp.time_ms < self._earliest_ms.get(device_id, 0):
+            message = "This request is dated before the edge started. If the clock was set back, restart it."
+            raise Refusal(401, "replayed_request", message)
         recent = sorted([*recent, entry])
         stale_ms = self._host.clock.now_ms() - signing.MAX_CLOCK_SKEW_MS
         while recent and (len(recent) > MAX_REMEMBERED_NONCES or recent[0][0] < stale_ms):

@@ -1,6 +1,7 @@
 """Running the edge on this computer: embedded in `up`, or by itself."""
 
 import asyncio
+import logging
 import socket
 import sqlite3
 from collections.abc import AsyncIterator
@@ -8,6 +9,7 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from herdr_mcp.core.database import open_database
 from herdr_mcp.core.errors import UserError
@@ -19,7 +21,7 @@ from herdr_mcp.edge.credentials import new_secret
 from herdr_mcp.edge.ports import EdgeConfig
 from herdr_mcp.edge.schema import MIGRATIONS
 from herdr_mcp.edge_server.door import Door
-from herdr_mcp.edge_server.host import ServerHost
+from herdr_mcp.edge_server.host import LoopClock, ServerHost
 from herdr_mcp.net.addresses import is_loopback
 from herdr_mcp.net.device_name import default_name
 from herdr_mcp.net.identity import DeviceKey, Enrolment, read_enrolment, save_enrolment
@@ -39,6 +41,7 @@ class RunningEdge:
 @asynccontextmanager
 async def serve_edge(settings: Settings, *, embedded: bool) -> AsyncIterator[RunningEdge]:
     """When `embedded`, this computer is enrolled as an admin device, with the port that is in use."""
+    started_ms = LoopClock().now_ms()
     with (
         hold_lock(settings.home, "edge"),
         listen(
@@ -51,12 +54,15 @@ async def serve_edge(settings: Settings, *, embedded: bool) -> AsyncIterator[Run
         host = ServerHost(settings, connection)
         edge = Edge(host, _config(settings, embedded=embedded))
         if embedded:
-            _enrol_this_computer(settings, edge, local_origin)
+            # Another user's program may have had the port until now, and kept what we signed for the edge.
+            device_id = _enrol_this_computer(settings, edge, local_origin)
+            edge.signatures.refuse_signed_before(device_id, started_ms)
         server = web.Server(
             Door(edge, host, settings.public_url).handle,
             handler_cancellation=True,
             auto_decompress=False,
             access_log=None,
+            logger=_http_log(),
             max_line_size=MAX_LINE_BYTES,
         )
         runner = web.ServerRunner(server, shutdown_timeout=SHUTDOWN_TIMEOUT_S)
@@ -70,6 +76,17 @@ async def serve_edge(settings: Settings, *, embedded: bool) -> AsyncIterator[Run
             for link in host.sockets():
                 link.close(1001, "the edge is stopping")
             await runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+def _http_log() -> logging.Logger:
+    """Malformed HTTP gets its 400 in silence. The traceback would quote the line, secrets and all."""
+    logger = logging.getLogger("edge.http")
+    logger.addFilter(_is_our_fault)
+    return logger
 
 
 async def _sweep_artifacts(edge: Edge, host: ServerHost) -> None:
@@ -97,7 +114,7 @@ def _local_origin(listener: socket.socket) -> str:
     return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
 
 
-def _enrol_this_computer(settings: Settings, edge: Edge, origin: str) -> None:
+def _enrol_this_computer(settings: Settings, edge: Edge, origin: str) -> str:
     if not is_loopback(origin.removeprefix("http://").rpartition(":")[0].strip("[]")):
         raise UserError(
             "An embedded edge must be reachable on loopback: set edge_host to 127.0.0.1 or 0.0.0.0."
@@ -112,3 +129,4 @@ def _enrol_this_computer(settings: Settings, edge: Edge, origin: str) -> None:
             edge.enrolled.revoke(earlier)
     device = edge.enrolled.enrol(saved.key.public_key, saved.name, admin=True, edge_secret=saved.edge_secret)
     save_enrolment(settings, replace(saved, origin=origin, name=device.name, edge_secret=device.edge_secret))
+    return device.device_id

@@ -14,6 +14,7 @@ from websockets.sync.client import connect
 from herdr_mcp.contract import frames, signing
 from herdr_mcp.contract.results import encode_result
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.net.edge_client import signature_headers
 from herdr_mcp.net.identity import enrolment_path, read_enrolment
 from tests.support.edges import start_edge
 from tests.support.home import PATIENCE, until
@@ -105,11 +106,13 @@ def test_the_client_address_is_the_one_that_the_tunnel_appended(server, tunnelle
         ]
 
 
-def test_a_ping_is_answered_and_a_binary_frame_ends_the_link(server):
+def test_a_frame_may_be_bytes_but_anything_other_than_utf8_ends_the_link(server):
     with linked(server) as link:
         link.send(frames.PING)
         assert link.recv(PATIENCE) == frames.PONG
-        link.send(b"binary")
+        link.send(frames.encode("probe", id="é").encode())
+        assert next_frame(link, "probed").header["id"] == "é"
+        link.send(b"\xff")
         with pytest.raises(ConnectionClosed) as closed:
             link.recv(PATIENCE)
     assert closed.value.rcvd.code == 1003
@@ -210,3 +213,28 @@ def test_ctrl_c_during_a_call_stops_the_edge_cleanly_and_tells_the_link():
         with pytest.raises(ConnectionClosed) as closed:
             link.recv(PATIENCE)
         assert closed.value.rcvd.code == 1001 and "Traceback" not in edge.log
+
+
+def test_malformed_http_gets_400_and_leaves_nothing_in_the_log(server):
+    for line in (b"x-callback-token: sesame\0", b"sesame"):
+        with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as connection:
+            connection.sendall(b"GET /health HTTP/1.1\r\nhost: localhost\r\n" + line + b"\r\n\r\n")
+            assert b" 400 " in read_until(connection, b"\r\n")
+    server.pair(name="logged-afterwards")
+    until(lambda: "logged-afterwards" in server.log)
+    server.admin("POST", "/admin/devices/revoke", {"device": "logged-afterwards"}).expect()
+    assert "sesame" not in server.log and "Traceback" not in server.log
+
+
+def test_what_was_signed_while_the_embedded_edge_was_down_is_refused_afterwards(home):
+    """Whoever had its port meanwhile could otherwise fetch an admin pairing code."""
+    first = home.start("edge", "serve", "--embedded", "--json")
+    first.first_json()
+    first.stop(signal.SIGINT)
+    key = read_enrolment(Settings(home=home.config), embedded=True).key
+    body = b'{"admin": true}'
+    kept = signature_headers(key, "POST", "/admin/pairings", body)
+
+    url = home.start("edge", "serve", "--embedded", "--json").first_json()["origin"] + "/admin/pairings"
+    assert send("POST", url, kept, body).refusal == (401, "replayed_request")
+    assert send("POST", url, signature_headers(key, "POST", "/admin/pairings", body), body).status == 200

@@ -36,8 +36,8 @@ def _refusal(status: int, error: str, description: str) -> Response:
 async def _take_body(edge: Edge, incoming: Any, request: Request) -> Response | None:
     """Fill in the request's body, or say why not. A stranger's large one is never held in memory."""
     length, limit = declared_length(request), edge.body_limit(request.path)
-    large = length is None or length > _SMALL_BODY_BYTES
-    if large and request.method == "POST" and (refusal := edge.refuse_unread(request)):
+    large = bool(incoming.body) if length is None else length > _SMALL_BODY_BYTES
+    if large and (refusal := edge.refuse_unread(request)):
         return refusal
     if (body := await read_body(incoming, length, limit)) is None:
         return _refusal(413, "request_too_large", f"The body is over {limit} bytes.")
