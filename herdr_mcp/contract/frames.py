@@ -5,6 +5,10 @@ On the WebSocket it is one message: text or, from the Link, UTF-8 bytes, which e
 On the private socket it is UTF-8 after a 4-byte big-endian length. Receivers ignore kinds and fields
 they don't know, so either end can be upgraded first.
 
+The Link signs its upgrade request as it would an admin request, but the edge ignores the time and
+nonce: that signature only keeps strangers from holding a socket, and the hello is the proof. A refusal
+is a 401 whose `REJECTED_HEADER` has a `rejected` code.
+
 Edge and Link, on `LINK_PATH`:
 
     edge  challenge  {nonce, protocol}
@@ -41,6 +45,7 @@ from herdr_mcp.contract.results import Json, compact_json
 
 PROTOCOL = 1
 LINK_PATH = "/link"
+REJECTED_HEADER = "x-herdr-rejected"
 PING = "ping"
 PONG = "pong"
 

@@ -1,7 +1,7 @@
 """The edge as its hosts see it: one object that answers every HTTP request."""
 
 from herdr_mcp import __version__
-from herdr_mcp.contract import catalog, limits, signing
+from herdr_mcp.contract import catalog, frames, limits, signing
 from herdr_mcp.contract.results import Json
 from herdr_mcp.edge import artifacts, cors, schema
 from herdr_mcp.edge.admin import AdminApi
@@ -14,7 +14,7 @@ from herdr_mcp.edge.oauth.resources import WORKSTATION, catalog_at, issuer_of
 from herdr_mcp.edge.oauth.server import OAuthServer
 from herdr_mcp.edge.pairing import PAIR_PATH, Pairing
 from herdr_mcp.edge.ports import EdgeConfig, Host, Request, Response, json_response
-from herdr_mcp.edge.rate_limit import RateLimit, network_of
+from herdr_mcp.edge.rate_limit import RateLimit
 from herdr_mcp.edge.records import Device, Grant
 from herdr_mcp.edge.signatures import Signatures
 
@@ -49,12 +49,19 @@ class Edge:
             return Refusal(500, "server_error", "The edge failed to answer. Its log says why.").response()
 
     async def admit_link(self, request: Request) -> Response | None:
-        """The answer to give instead of accepting a Link's WebSocket, if there is one."""
+        """The answer to give instead of accepting a Link's WebSocket, if there is one.
+
+        A stranger gets no socket: a Worker can't refuse a 32 MiB message before it is in memory.
+        """
         if "origin" in request.headers:
             return Refusal(403, "forbidden_origin", "A web page can't open a Link.").response()
         try:
-            self._link_limit.spend(network_of(request.client_address))
+            device, _stamp = await self.signatures.signer(request)
+            self._link_limit.spend(device.device_id)
         except Refusal as refusal:
+            if refusal.status == 401:
+                about_device = refusal.code in (frames.DEVICE_UNKNOWN, frames.DEVICE_REVOKED)
+                refusal.headers[frames.REJECTED_HEADER] = refusal.code if about_device else frames.BAD_HELLO
             return refusal.response()
         return None
 

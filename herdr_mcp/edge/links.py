@@ -54,7 +54,7 @@ class Links:
 
     def opened(self, socket: Socket) -> None:
         now, challenge = self._host.clock.now_ms(), secrets.token_urlsafe(24)
-        # The oldest make room, so idle strangers can't lock a real Link out. A timer would cost hibernation.
+        # The oldest make room, so abandoned dials can't lock a Link out. A timer would cost hibernation.
         for waiting, opened_ms in list(self._unproven.items()):
             if len(self._unproven) >= MAX_UNPROVEN_SOCKETS or now - opened_ms > HELLO_TIMEOUT_MS:
                 self._reject(waiting, frames.BAD_HELLO, "No hello came in time.")

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
@@ -10,11 +11,13 @@ from herdr_mcp.contract import frames
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.wire import MAX_FRAME_BYTES
+from herdr_mcp.link.greeting import rejection
 from herdr_mcp.link.reputation import Reputation
 from herdr_mcp.net import routes
 from herdr_mcp.net.dial import Dialler, time_limit
+from herdr_mcp.net.edge_client import signature_headers
 from herdr_mcp.net.failures import Kind, NetError
-from herdr_mcp.net.identity import Enrolment, load_enrolment, require_enrolment
+from herdr_mcp.net.identity import DeviceKey, Enrolment, load_enrolment, require_enrolment
 from herdr_mcp.net.race import race
 from herdr_mcp.net.routes import Route
 
@@ -49,7 +52,8 @@ class RouteFinder:
         self.failures = {route: error for route, error in self.failures.items() if route in self.routes}
         order = self._reputation.doubted_last(routes.last_good_first(self._settings.home, self.routes))
         failed: dict[Route, NetError] = {}
-        won = await race(order, self._attempt, head_start=routes.HEAD_START_S, failures=failed, discard=_drop)
+        attempt = partial(self._attempt, enrolment.key)
+        won = await race(order, attempt, head_start=routes.HEAD_START_S, failures=failed, discard=_drop)
         if won is None:
             raise routes.most_telling(self.routes, failed)
         self.route, answered = won
@@ -80,12 +84,21 @@ class RouteFinder:
             self.route, self.failures[route] = None, error
             self._reputation.lost(route, error, now)
 
-    async def _attempt(self, route: Route) -> Answered:
+    async def _open(self, key: DeviceKey, route: Route) -> ClientConnection:
+        signed = signature_headers(key, "GET", frames.LINK_PATH, b"")
+        try:
+            return await self._dialler.websocket(
+                route.address, frames.LINK_PATH, route.way, max_bytes=MAX_FRAME_BYTES, headers=signed
+            )
+        except NetError as error:
+            if error.kind == Kind.HTTP_STATUS and error.code:
+                raise rejection({"code": error.code, "message": "It did not accept the signature."}) from None
+            raise
+
+    async def _attempt(self, key: DeviceKey, route: Route) -> Answered:
         try:
             async with time_limit(route.address, routes.ROUTE_TIMEOUT_S):
-                connection = await self._dialler.websocket(
-                    route.address, frames.LINK_PATH, route.way, max_bytes=MAX_FRAME_BYTES
-                )
+                connection = await self._open(key, route)
                 try:
                     return Answered(connection, await _first_message(connection, route))
                 except BaseException:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from herdr_mcp import __version__
+from herdr_mcp.contract.frames import REJECTED_HEADER
 from herdr_mcp.net import trust
 from herdr_mcp.net.addresses import Address, parse_url
 from herdr_mcp.net.bridge import CHUNK_BYTES, as_socket, stream_end, websocket_end
@@ -56,10 +57,16 @@ class Dialler:
         return await self._open(address, way, lambda tcp, tls: _start_stream(tcp, tls, address))
 
     async def websocket(
-        self, address: Address, target: str, way: Way, *, max_bytes: int
+        self,
+        address: Address,
+        target: str,
+        way: Way,
+        *,
+        max_bytes: int,
+        headers: Mapping[str, str] | None = None,
     ) -> "ClientConnection":
         return await self._open(
-            address, way, lambda tcp, tls: _start_websocket(tcp, tls, address, target, max_bytes)
+            address, way, lambda tcp, tls: _start_websocket(tcp, tls, address, target, max_bytes, headers)
         )
 
     async def _open(
@@ -193,7 +200,12 @@ async def _start_stream(connection: socket.socket, tls: ssl.SSLContext | None, a
 
 
 async def _start_websocket(
-    connection: socket.socket, tls: ssl.SSLContext | None, address: Address, target: str, max_bytes: int
+    connection: socket.socket,
+    tls: ssl.SSLContext | None,
+    address: Address,
+    target: str,
+    max_bytes: int,
+    headers: Mapping[str, str] | None,
 ) -> "ClientConnection":
     from websockets.asyncio.client import connect
     from websockets.exceptions import InvalidStatus, WebSocketException
@@ -210,6 +222,7 @@ async def _start_websocket(
             ssl=tls,
             proxy=None,
             compression=None,
+            additional_headers=headers,
             user_agent_header=USER_AGENT,
             open_timeout=None,
             ping_interval=None,
@@ -220,7 +233,8 @@ async def _start_websocket(
         status = error.response.status_code
         wait = retry_after_seconds(next(iter(error.response.headers.get_all("retry-after")), None))
         message = f"{address.authority} answered HTTP {status} instead of opening a WebSocket."
-        raise NetError(Kind.HTTP_STATUS, message, status=status, retry_after=wait) from None
+        code = next(iter(error.response.headers.get_all(REJECTED_HEADER)), None)
+        raise NetError(Kind.HTTP_STATUS, message, status=status, code=code, retry_after=wait) from None
     except WebSocketException as error:
         if isinstance(error.__cause__, EOFError | OSError):
             raise ConnectionResetError from None

@@ -21,6 +21,7 @@ ROUTE_TIMEOUT_S = 10.0
 
 # When every route fails, the failure that says most about what to do.
 _TELLING = (
+    Kind.REJECTED,
     Kind.HTTP_STATUS,
     Kind.TLS,
     Kind.PROTOCOL,

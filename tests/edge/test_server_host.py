@@ -44,6 +44,7 @@ def next_frame(link, kind):
 
 @contextmanager
 def linked(edge, **options):
+    options["additional_headers"] = signature_headers(edge.key, "GET", "/link", b"")
     with connect(f"ws://127.0.0.1:{edge.port}/link", proxy=None, close_timeout=0, **options) as link:
         challenge = next_frame(link, "challenge").header["nonce"]
         signature = signing.b64url(edge.key.sign(signing.hello_message(edge.key.device_id, challenge)))

@@ -11,6 +11,7 @@ from websockets.sync.client import connect
 from herdr_mcp.contract import frames, signing
 from herdr_mcp.contract.catalog import CONTRACT_EPOCH
 from herdr_mcp.contract.results import encode_result
+from herdr_mcp.net.edge_client import signature_headers
 from tests.support.home import PATIENCE
 
 RUNTIME = {"version": "0.1.0", "epoch": CONTRACT_EPOCH, "boot_id": "b", "journal_id": "j", "draining": False}
@@ -33,7 +34,10 @@ class ScriptedLink:
 
     def __enter__(self):
         options = {"proxy": None, "ping_interval": None, "compression": None, "max_size": None}
-        self.socket = connect(self._url, open_timeout=PATIENCE, **options).__enter__()
+        signed = signature_headers(self._key, "GET", frames.LINK_PATH, b"")
+        self.socket = connect(
+            self._url, additional_headers=signed, open_timeout=PATIENCE, **options
+        ).__enter__()
         challenge = frames.decode(self.socket.recv(PATIENCE)).header["nonce"]
         signature = signing.b64url(self._key.sign(signing.hello_message(self._key.device_id, challenge)))
         hello = {"nonce": "n" * 24, "instance": "one", "protocol": frames.PROTOCOL, "runtime": RUNTIME}
