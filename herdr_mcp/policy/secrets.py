@@ -16,6 +16,8 @@ _PAIRS = frozenset(
     | {(".docker", "config.json"), (".m2", "settings.xml"), (".wrangler", "config")}
     | {("library", "keychains"), ("share", "keyrings")}
 )
+# Only Git's own parts of a bare repository, since its worktrees may be kept inside it.
+_IN_BARE_REPOSITORY = re.compile(r"\.git/(config\Z|(objects|worktrees|modules|hooks)(/|\Z))")
 _PI_LOGIN = [".pi", "agent", "auth.json"]
 # These may be a package of source code or a drawer of passwords, so each file is judged by its name.
 _AMBIGUOUS_FOLDERS = frozenset({"secrets", "credentials"})
@@ -67,6 +69,8 @@ class Secrets:
             return True
         parts = folded.split("/")
         if not _FOLDERS.isdisjoint(parts) or not _PAIRS.isdisjoint(zip(parts, parts[1:], strict=False)):  # noqa: RUF007
+            return True
+        if ".git/" in folded and _IN_BARE_REPOSITORY.search(folded):
             return True
         name = parts[-1]
         if is_dir or _TEMPLATE.search(name):

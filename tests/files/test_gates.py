@@ -280,6 +280,21 @@ def test_clean_and_ignored_files_need_no_confirming_until_someone_else_writes(se
     assert codes(served.mcp, changes(root, str(root / "clean"))) == {"file_dirty_confirmation_required"}
 
 
+@pytest.mark.parametrize("mark", ["--skip-worktree", "--assume-unchanged"])
+def test_local_edits_that_git_was_told_to_overlook_need_confirming(served, mark):
+    root = committed(served, {"file": "old"})
+    served.home.git(root, "update-index", mark, "file")
+    fill(root, {"file": PRIVATE})
+    assert codes(served.mcp, changes(root, str(root / "file"))) == {"file_dirty_confirmation_required"}
+    assert (root / "file").read_text() == PRIVATE
+
+
+@pytest.mark.parametrize("path", ["new/", "new/.", "new/sub/.."])
+def test_a_path_that_names_a_folder_makes_no_file(mcp, folder, path):
+    assert mcp.call("herdr_fs_write", path=f"{folder}/{path}", content="x")["code"] == "is_a_directory"
+    assert picture(folder) == {}
+
+
 def test_a_file_counts_as_dirty_when_git_cannot_say(served):
     root = committed(served, {"file": PRIVATE})
     fill(root, {".git/index": "damaged"})

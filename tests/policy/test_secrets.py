@@ -12,12 +12,14 @@ SECRET = """
     kubeconfig .zsh_history .claude.json .claude/.credentials.json .codex/auth.json .pi/agent/auth.json
     .gemini/oauth_creds.json .config/.wrangler/config/default.toml .cloudflared/tunnel.json
     .git/config .bare/config .svn/pristine/ab/ab12.svn-base .hg/hgrc .jj/repo/config.toml
+    app.git/config app.git/worktrees/main/commondir app.git/objects/info/alternates app.git/hooks/update
     secrets/db secrets/db.txt secrets/set-up.sh credentials/prod.json
 """
 PLAIN = """
     .env.example .env.sample prod.env.template id_rsa.pub credentials.example.json env.py environment.ts
     secrets.py tokenizer.py tokens.json token.go keys.ts monkey.js auth.json agent/auth.json kubeconfig.go
     charts/external-secrets.yaml test_credentials.py .gitignore .github/workflows/ci.yml .wrangler/tmp/a.js
+    app.git/main/config app.git/config/routes.rb
     secrets/store.py secrets/Makefile secrets/go.mod secrets/package.json secrets/py.typed secrets/.gitignore
     credentials/BUILD.bazel credentials/store.dart credentials/vault.m views/credentials/index.html.erb
 """

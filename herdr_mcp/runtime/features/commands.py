@@ -139,7 +139,7 @@ class CommandTools:
         if len(found) > 1 and root is None:
             message = f"Several workspaces are labelled {given[:100]}; give an id."
             raise ToolError("invalid_params", message, workspace_ids=found)
-        return found[0] if found else given
+        return found[0] if found else None if root else given
 
 
 def _seconds(call: Call, wanted_ms: int) -> float:

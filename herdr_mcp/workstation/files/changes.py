@@ -47,7 +47,7 @@ class FileChanges:
         place = self._policy.resolve(call.caller, parse_name(path), base=base, follow=follow)
         if base is None:
             call.target = show_name(place.path)
-        if path.endswith("/"):
+        if path.endswith(("/", "/.", "/..")):
             raise ToolError("is_a_directory", f"{path} names a folder; give a file's name.")
         self._policy.require_writable(place.path if follow else os.path.dirname(place.path))
         self._policy.require_no_agent_working(place.root, confirm_busy=consent.confirm_busy)

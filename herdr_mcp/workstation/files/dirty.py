@@ -1,5 +1,6 @@
 """The gate that protects uncommitted work which isn't ours."""
 
+import asyncio
 import os
 from collections import defaultdict
 
@@ -9,6 +10,7 @@ from herdr_mcp.policy.roots import checkout_of
 from herdr_mcp.workstation.git.runner import GitError, Repository
 
 _PATHS_PER_RUN = 200
+_UNWATCHED = (b"S", b"s", b"h")
 _CODE = "file_dirty_confirmation_required"
 _HINT = "If you mean to change it, pass the sha256 of your read as expected_sha256, or confirm_dirty: true."
 
@@ -39,6 +41,11 @@ async def _dirty_in(top: str, names: list[str], seconds: float) -> list[str]:
     for start in range(0, len(names), _PATHS_PER_RUN):
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
         batch = names[start : start + _PATHS_PER_RUN]
-        output = await repository.run("status", *options, "--", *batch, timeout=min(seconds, 20))
-        dirty += (os.fsdecode(record[3:]) for record in output.split(b"\0") if record)
+        changed, tagged = await asyncio.gather(
+            repository.run("status", *options, "--", *batch, timeout=min(seconds, 20)),
+            repository.run("ls-files", "-v", "-z", "--", *batch, timeout=min(seconds, 20)),
+        )
+        dirty += (os.fsdecode(record[3:]) for record in changed.split(b"\0") if record)
+        # People mark a file skip-worktree or assume-unchanged to keep their own edits out of the status.
+        dirty += (os.fsdecode(record[2:]) for record in tagged.split(b"\0") if record[:1] in _UNWATCHED)
     return list(dict.fromkeys(dirty))
