@@ -40,6 +40,11 @@ def _target(call: Call) -> str | None:
     return _text(call.target or next(named, None))
 
 
+def _change_id(payload: Json) -> str | None:
+    result = payload.get("result")  # where a method of herdr_call puts its answer
+    return _text((result if isinstance(result, dict) else payload).get("change_id"))
+
+
 class AuditLog:
     """`outcome` is ok, replayed, cancelled, running, unknown (the runtime died) or an error code."""
 
@@ -61,7 +66,7 @@ class AuditLog:
             _target(call),
             outcome,
             duration_ms,
-            payload.get("change_id"),
+            _change_id(payload),
             payload.get("delivery_state"),
         )
         if row is not None:

@@ -13,7 +13,9 @@ Each of 3 to 5 writes the request id first, so a copy that arrives later meets r
 
 import hashlib
 import json
+import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from herdr_mcp.contract import delivery
@@ -26,6 +28,7 @@ Listener = Callable[[str], None]
 
 _INTERRUPTED = "The runtime stopped while this call was running; it may or may not have acted."
 _NOT_COVERED = "This workstation's journal has no record that reaches that request."
+_RESTORED = "This workstation's journal was lately copied or restored, so it may have missed that key."
 _MAX_FUTURE_MS = 86_400_000
 
 
@@ -85,7 +88,8 @@ class Changes:
             )
             return _answer(listener, conflict.payload())
         if first:
-            self._journal.add(request_id, connector, "alias", now, same_as=first.request_id)
+            with suppress(sqlite3.Error):  # on a full disk, the first one's answer is still the true one
+                self._journal.add(request_id, connector, "alias", now, same_as=first.request_id)
             return self._answer_from(first, waiter)
 
         if key and request_id.issued_ms <= self._journal.key_barred_until(connector, key):
@@ -130,7 +134,7 @@ class Changes:
         if entry := self._journal.by_key(connector, _storable(key)):
             return self._status(entry)
         self._journal.bar_key(connector, _storable(key), asked_ms)
-        return {"state": "never_ran"}
+        return _unknown(_RESTORED) if self._journal.gap_ms else {"state": "never_ran"}
 
     def _original(self, entry: Entry | None) -> Entry | None:
         return self._journal.by_id(entry.same_as) if entry and entry.same_as else entry
@@ -152,7 +156,8 @@ class Changes:
             return _answer(waiter.listener, delivery.outcome_unknown(_NOT_COVERED, waiter.request_id))
         if entry.state == "never_ran":
             return _answer(waiter.listener, _barred())
-        self._journal.set_abandoned(entry.request_id, None)
+        with suppress(sqlite3.Error):
+            self._journal.set_abandoned(entry.request_id, None)
         if entry.request_id in self._running:
             self._running[entry.request_id].append(waiter)
         elif entry.result is None:

@@ -13,6 +13,8 @@ import os
 import secrets
 import socket
 import sqlite3
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,7 +27,7 @@ from herdr_mcp.core.database import open_database, transaction
 MIGRATIONS = [
     Migration(
         [
-            "CREATE TABLE identity (journal_id TEXT, place TEXT, pruned_ms INTEGER)",
+            "CREATE TABLE identity (journal_id TEXT, place TEXT, pruned_ms INTEGER, gap_ms INTEGER)",
             """CREATE TABLE calls (
                 request_id TEXT NOT NULL UNIQUE, connector TEXT NOT NULL, key TEXT, fingerprint TEXT,
                 state TEXT NOT NULL, same_as TEXT, issued_ms INTEGER NOT NULL, created_ms INTEGER NOT NULL,
@@ -55,21 +57,28 @@ class Entry(NamedTuple):
 
 
 class Journal:
-    def __init__(self, database: sqlite3.Connection, place: str) -> None:
+    def __init__(self, database: sqlite3.Connection, place: str, now_ms: int) -> None:
         """`place` tells this file from a copy or a restored backup, which missed calls and takes a new id."""
         self._database = database
         with self._durably(), transaction(database):
-            known = database.execute("SELECT journal_id, place, pruned_ms FROM identity").fetchone()
+            known = database.execute("SELECT * FROM identity").fetchone()
+            moved = known is not None and known["place"] != place
+            self.id: str = known["journal_id"] if known and not moved else secrets.token_hex(6)
             self.pruned_ms: int = known["pruned_ms"] if known else 0
-            self.id: str = known["journal_id"] if known and known["place"] == place else secrets.token_hex(6)
+            # When it was found to be a copy, for as long as a key that it missed could still be live.
+            self.gap_ms: int | None = now_ms if moved else known and known["gap_ms"]
             database.execute("DELETE FROM identity")
-            database.execute("INSERT INTO identity VALUES (?, ?, ?)", (self.id, place, self.pruned_ms))
+            database.execute(
+                "INSERT INTO identity VALUES (?,?,?,?)", (self.id, place, self.pruned_ms, self.gap_ms)
+            )
 
     @classmethod
     def open(cls, home: Path) -> "Journal":
         path = home / "journal.sqlite3"
         database = open_database(path, MIGRATIONS)
-        return cls(database, ascii((socket.gethostname(), os.path.realpath(path), path.stat().st_ino)))
+        computer = "" if sys.platform == "darwin" else socket.gethostname()  # a Mac's follows the network
+        place = ascii((computer, os.path.realpath(path), path.stat().st_ino))
+        return cls(database, place, int(time.time() * 1000))
 
     def close(self) -> None:
         self._database.close()
@@ -176,5 +185,8 @@ class Journal:
             self.pruned_ms = max([self.pruned_ms, *(row["issued_ms"] for row in old)])
             self._database.executemany("DELETE FROM calls WHERE rowid = ?", [(row["at"],) for row in old])
             self._database.execute("DELETE FROM barred_keys WHERE until_ms < ?", (before_ms,))
-            self._database.execute("UPDATE identity SET pruned_ms = ?", (self.pruned_ms,))
+            self.gap_ms = self.gap_ms if self.gap_ms and self.gap_ms >= before_ms else None
+            self._database.execute(
+                "UPDATE identity SET pruned_ms = ?, gap_ms = ?", (self.pruned_ms, self.gap_ms)
+            )
         return len(old) > _PRUNE_BATCH // 2

@@ -77,12 +77,14 @@ def test_reads_write_nothing_to_the_journal(runtime):
 
 
 def test_a_journal_that_cannot_be_written_refuses_the_change(runtime):
+    runtime.mcp.ok("herdr_exec", command="true", idempotency_key="earlier")
     with closing(sqlite3.connect(runtime.home.config / "journal.sqlite3", isolation_level=None)) as journal:
         journal.execute(
             "CREATE TRIGGER full BEFORE INSERT ON calls BEGIN SELECT raise(FAIL, 'disk is full'); END"
         )
         refusal = runtime.mcp.call("herdr_exec", command="touch unrecorded", idempotency_key="full")
         assert runtime.mcp.ok("herdr_fs_read", path="README.md")
+        assert runtime.mcp.ok("herdr_exec", command="true", idempotency_key="earlier")["idempotent_replay"]
         journal.execute("DROP TRIGGER full")
     assert refusal["code"] == "journal_unavailable" and "disk is full" in refusal["message"]
     assert not (runtime.root / "unrecorded").exists()
@@ -156,7 +158,11 @@ def test_a_copied_journal_does_not_speak_for_calls_that_its_original_may_have_ta
     line.journal.close()
     (tmp_path / "copy").mkdir()
     (tmp_path / "copy/journal.sqlite3").write_bytes((tmp_path / "original/journal.sqlite3").read_bytes())
-    assert not Timeline(tmp_path / "copy").runs(sent)
+    copy = Timeline(tmp_path / "copy")
+    assert not copy.runs(sent)
+    assert copy.changes.status_by_key("k", "owner", copy.now)["state"] == "unknown"
+    copy.journal.prune(copy.journal.gap_ms + 1)
+    assert copy.changes.status_by_key("k", "owner", copy.now)["state"] == "never_ran"
     assert Timeline(tmp_path / "original").runs(sent)
 
 

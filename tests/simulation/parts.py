@@ -222,12 +222,15 @@ class Runtime:
         self.world, self.journal_type = world, journal_type
         self.database = memory_database(journal.MIGRATIONS)
         self.audit = audit.AuditLog(memory_database(audit.MIGRATIONS))
-        self.ran, self.ends, self.boots, self.place = [], [], 0, "original"
+        self.ran, self.ends, self.boots = [], [], 0
         self.start()
 
     def start(self):
         self.boots += 1
-        self.registry, self.journal = Registry(view_moved=None), self.journal_type(self.database, self.place)
+        self.registry, self.journal = (
+            Registry(view_moved=None),
+            self.journal_type(self.database, "here", EPOCH_MS),
+        )
         self.pipeline = Pipeline(
             SETTINGS,
             self.registry,
