@@ -131,6 +131,14 @@ def test_a_revoked_device_is_named_until_it_is_enrolled_again(desk, edge):
     status(desk).blames("link", "link_stopped")
 
 
+def test_a_copy_of_this_devices_key_in_use_elsewhere_is_named(desk, home):
+    link(desk)
+    save_enrolment(Settings(home=home.config), load_enrolment(Settings(home=desk.config)))
+    link(home)
+    wait_for_link(desk, "offline")
+    doctor(desk).blames("link", "duplicate_link")
+
+
 def test_a_device_that_the_edge_never_knew_is_named(desk):
     enrol(desk, key=DeviceKey.generate())
     doctor(desk).blames("link", "device_unknown")

@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 
+from herdr_mcp.browser.channels import STANDALONE_ID
+from herdr_mcp.browser.registration import launcher_path
 from herdr_mcp.core.runtime_client import control, runtime_socket
 from tests.health.verdicts import altered, doctor, status
 from tests.support.herdr import herdr_for
@@ -99,6 +101,9 @@ def test_a_broken_native_host_fails_the_browser_layer_alone(home):
     verdict = doctor(home)
     assert verdict.mentions("extension_not_connected") and verdict.layers["browser"]["ok"] is None
     assert verdict.data["standalone_extension"]["drift_count"] == 0
+    host = home.spawn([launcher_path(home.config), f"chrome-extension://{STANDALONE_ID}/"])
+    until(lambda: status(home).layers["browser"]["ok"])
+    host.stop()
     shutil.rmtree(profile / "NativeMessagingHosts")
     for verdict in (status(home), doctor(home)):
         assert "native-host install" in verdict.blames("browser", "native_host_missing")

@@ -1,9 +1,12 @@
+import json
 import signal
 
 import pytest
 
-from tests.health.verdicts import LAYERS, doctor, status
+from tests.health.verdicts import LAYERS, altered, doctor, status
 from tests.support.home import until
+
+HEAVY = {"asyncio", "pydantic", "structlog", "aiohttp", "rich", "mcp", "websockets", "psutil", "sqlite3"}
 
 
 def oks(verdict):
@@ -34,11 +37,12 @@ def test_up_is_green_only_where_checked_and_a_later_serve_is_local_only(home):
     assert "The whole chain works." in home.run("doctor", "--verbose").stdout
 
     up.stop()
-    home.start("serve", "--json", "--root", root).first_json()
+    door = home.start("serve", "--json", "--root", root).first_json()["local_mcp_url"]
     for verdict in (status(home), doctor(home)):
         assert "worker bootstrap" in verdict.mentions("local_only")
         assert oks(verdict) == {"runtime": True}
-    assert "The whole chain works." not in home.run("doctor").stdout
+    assert "The whole chain works." not in home.run("doctor", "--url", door).stdout
+    assert doctor(home, "--url", mcp_url).blames("oauth", "mcp_url_wrong").endswith(door)
 
 
 def test_a_runtime_on_stdio_alone_is_healthy(home):
@@ -46,6 +50,16 @@ def test_a_runtime_on_stdio_alone_is_healthy(home):
     until(lambda: status(home).data["ok"])
     verdict = doctor(home)
     assert verdict.mentions("local_only") and "stdio only" in verdict.layers["runtime"]["detail"]
+
+
+def test_status_loads_nothing_heavy(home):
+    home.start("up", "--json").first_json()
+    home.program = altered(
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    )
+    done = home.run("status", "--json", check=False)
+    assert json.loads(done.stdout)["layers"][2]["ok"] and "click" in done.stderr.split()
+    assert HEAVY.isdisjoint(done.stderr.split())
 
 
 def test_a_frozen_runtime_is_not_healthy_although_its_socket_accepts(home):

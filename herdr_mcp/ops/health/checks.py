@@ -237,7 +237,9 @@ CHECKS = {
         "A client could not sign in: {why}",
         "Have whatever stands before the edge pass every path and header on unchanged.",
     ),
-    "mcp_url_wrong": Check("oauth", "failure", "The MCP URL {url} {why}.", "Give the client {expected}"),
+    "mcp_url_wrong": Check(
+        "oauth", "failure", "The MCP URL {url} {why}.", "Give the client {expected}", ("issuer_mismatch",)
+    ),
     "not_public": Check(
         "oauth",
         "note",

@@ -9,12 +9,11 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.paths import config_dir
 from herdr_mcp.core.settings import Settings, load_settings
-from herdr_mcp.net.failures import NetError
 from herdr_mcp.net.identity import load_enrolment
 from herdr_mcp.ops.cloudflare.serving import outdated_worker
 from herdr_mcp.ops.health.checks import NO_WAY, Finding, found, passed
 from herdr_mcp.ops.health.edge import EdgeVisit
-from herdr_mcp.ops.health.oauth import oauth_findings
+from herdr_mcp.ops.health.oauth import oauth_findings, url_findings
 from herdr_mcp.ops.health.report import gather_evidence, picked
 from herdr_mcp.ops.health.status import Survey, browser_layer, survey
 from herdr_mcp.ops.health.verdict import judge
@@ -70,7 +69,9 @@ def diagnose(timeout: float, typed_url: str | None = None) -> Diagnosis:
     else:
         if enrolment and all(finding.code != "local_only" for finding in findings):
             visit = EdgeVisit(seen, enrolment, timeout)
-    remote = asyncio.run(_collect(_remote_findings(seen, visit, typed_url, timeout))) if visit else []
+    remote = asyncio.run(_collect(_remote_findings(seen, visit, timeout))) if visit else []
+    if typed_url:
+        remote += asyncio.run(_collect(url_findings(seen, visit, typed_url.strip(), timeout)))
     if visit and visit.health and seen.link["state"] == "stopped":
         findings = [each for each in findings if each.code not in NO_WAY]  # why it gave up has since passed
     standalone = None
@@ -96,12 +97,10 @@ async def _collect(findings: AsyncIterator[Finding]) -> list[Finding]:
     return [finding async for finding in findings]
 
 
-async def _remote_findings(
-    seen: Survey, visit: EdgeVisit, typed_url: str | None, timeout: float
-) -> AsyncIterator[Finding]:
+async def _remote_findings(seen: Survey, visit: EdgeVisit, timeout: float) -> AsyncIterator[Finding]:
     async for finding in visit.findings():
         yield finding
-    async for finding in oauth_findings(seen.settings, visit, typed_url, timeout):
+    async for finding in oauth_findings(seen.settings, visit, timeout):
         yield finding
     if visit.health and seen.runtime.info:
         yield _compare_catalogs(visit.health, seen.runtime.info)
@@ -123,5 +122,5 @@ def _compare_catalogs(edge: Json, runtime: Json) -> Finding:
 async def _outdated(settings: Settings) -> str | None:
     try:
         return await outdated_worker(settings)
-    except NetError:
-        return None  # it answered a moment ago, and the edge layer has had its say
+    except UserError:
+        return None  # it answered a moment ago, or this copy has no Worker to compare it with

@@ -14,6 +14,7 @@ from herdr_mcp.net.failures import NetError
 from herdr_mcp.net.http import HttpResponse
 from herdr_mcp.ops.health.checks import Finding, found, passed
 from herdr_mcp.ops.health.edge import EdgeVisit
+from herdr_mcp.ops.health.status import Survey
 
 _RESOURCE = "/.well-known/oauth-protected-resource/mcp"
 _SERVER = "/.well-known/oauth-authorization-server"
@@ -21,10 +22,7 @@ _LIST_TOOLS = b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}'
 _MCP_HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 
 
-async def oauth_findings(
-    settings: Settings, visit: EdgeVisit, typed_url: str | None, timeout: float
-) -> AsyncIterator[Finding]:
-    """`typed_url` is the MCP URL that the owner gave a client."""
+async def oauth_findings(settings: Settings, visit: EdgeVisit, timeout: float) -> AsyncIterator[Finding]:
     if not (visit.client and visit.health):
         return
     issuer, client = str(visit.health.get("issuer")), visit.client
@@ -44,8 +42,6 @@ async def oauth_findings(
         yield found("discovery_broken", why=flaw)
         return
     yield passed("oauth", f"Sign-in starts as it should. The MCP URL is {issuer}/mcp")
-    if typed_url and (wrong := await _wrong_url(settings, visit, typed_url, issuer, timeout)):
-        yield found("mcp_url_wrong", url=typed_url, why=wrong, expected=f"{issuer}/mcp")
     if _is_local(issuer):
         yield found("not_public")
     if visit.device and visit.device.get("connectors") == 0:
@@ -115,18 +111,32 @@ async def _discovery_flaw(client: EdgeClient, issuer: str, timeout: float) -> st
     return None
 
 
-async def _wrong_url(
-    settings: Settings, visit: EdgeVisit, url: str, issuer: str, timeout: float
-) -> str | None:
-    """A client compares the URL that it was given with the resource that the edge names."""
-    if (origin := _origin_of(url.strip())) is None:
-        return "is not an address that starts with https://"
-    if origin != issuer and not await _is_another_name(settings, visit, origin, timeout):
-        return f"has another origin than the edge's issuer, {issuer}"
-    parts = urlsplit(url.strip())
-    if parts.path.removesuffix("/") not in CATALOG_PATHS or parts.query or parts.fragment:
-        return "must end in /mcp, once (or in /agents/mcp, for the conversational tools)"
-    return None
+async def url_findings(
+    seen: Survey, visit: EdgeVisit | None, url: str, timeout: float
+) -> AsyncIterator[Finding]:
+    """For the MCP URL that a client was given, which it compares with the resource that the edge names."""
+    door = (seen.runtime.info or {}).get("local_mcp_url")
+    issuer = str(visit.health.get("issuer")) if visit and visit.health else None
+    origin = _origin_of(url)
+    is_door = bool(door and origin and _is_local(origin) and urlsplit(origin).port == urlsplit(door).port)
+    expected = f"{issuer}/mcp" if issuer and not is_door else door
+    if not expected or (visit and not issuer and not is_door):
+        return  # what it should lead to is down, and has been reported
+    if origin is None:
+        why = "is not an address that starts with https://"
+    elif not (
+        is_door
+        or origin == issuer
+        or (visit and await _is_another_name(seen.settings, visit, origin, timeout))
+    ):
+        why = f"has another origin than {'the edge' if issuer else 'the runtime, and no edge is in use'}"
+    elif (
+        (parts := urlsplit(url)).path.removesuffix("/") not in CATALOG_PATHS or parts.query or parts.fragment
+    ):
+        why = "must end in /mcp, once (or in /agents/mcp, for the conversational tools)"
+    else:
+        return
+    yield found("mcp_url_wrong", url=url, why=why, expected=expected)
 
 
 async def _is_another_name(settings: Settings, visit: EdgeVisit, origin: str, timeout: float) -> bool:
