@@ -1,0 +1,102 @@
+import itertools
+import os
+import secrets
+import shutil
+import socket
+from contextlib import ExitStack
+from functools import partial
+
+from tests.bench import peers
+from tests.bench.clients import HttpClient, StdioClient
+from tests.bench.corpus import FILE, FOLDER, first_lines, make_repository, sources
+from tests.bench.rows import OURS, NotRun, ratio
+from tests.bench.servers import serve
+from tests.bench.timing import interleave, run_timed
+from tests.support.home import Home, free_port, until
+
+SEARCHES = {"a word": ("getaddrinfo", False), "a regex": (r"class \w+Timeout\w*\(", True)}
+EDITED_LINES = 400
+SPAWN = "sh -c true"
+
+
+def measure():
+    """Read, list, search, edit and run, beside the peers, on stdio and on HTTP."""
+    if not (shutil.which("rg") and shutil.which("npm")):
+        raise NotRun("it needs rg and npm")
+    peers.install_peers()
+    files = sources()
+    module = files[FILE].decode().splitlines(keepends=True)[:EDITED_LINES]
+    edited = "".join([*module[: EDITED_LINES // 2], "REVISION = 0\n", *module[EDITED_LINES // 2 :]])
+    kinds = itertools.product(("stdio", "HTTP"), (peers.Ours, peers.Filesystem, peers.CodingTools))
+    files |= {f"edited/{transport}-{kind.name}.py": edited for transport, kind in kinds}
+    with Home(**peers.NO_TELEMETRY) as home:
+        root = make_repository(home, files)
+        for transport, start in (("stdio", _on_stdio), ("HTTP", _on_http)):
+            with ExitStack() as stack:
+                contenders = [kind(stack.enter_context(client), root) for kind, client in start(home, root)]
+                yield from _compare(transport, contenders, root, home.env)
+
+
+def _on_stdio(home, root):
+    yield peers.Ours, StdioClient([*home.program, "serve", "--stdio", "--root", root], home.env)
+    yield peers.Filesystem, StdioClient([*peers.FILESYSTEM, root], home.env)
+    yield peers.CodingTools, StdioClient([*peers.CODING_TOOLS, "--stdio", "--workspace", root], home.env)
+
+
+def _on_http(home, root):
+    """server-filesystem has no HTTP."""
+    yield peers.Ours, serve(home, root)
+    port, token = free_port(), secrets.token_hex(16)
+    address = ["--host", "127.0.0.1", "--port", str(port)]
+    home.spawn([*peers.CODING_TOOLS, *address, "--workspace", root, "--auth-token", token])
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    until(listening, "coding-tools-mcp to listen")
+    yield peers.CodingTools, HttpClient(f"http://127.0.0.1:{port}/mcp", token)
+
+
+def _compare(transport, contenders, root, env):
+    def doing(job, expected, *arguments):
+        def once(contender):
+            answer = getattr(contender, job)(*arguments)
+            answer = sorted(answer) if isinstance(answer, list) else answer
+            assert answer == expected, f"{contender.name} answered {job} with {answer!r:.500}"
+            return contender.client.seconds
+
+        return {each.name: partial(once, each) for each in contenders if hasattr(each, job)}
+
+    reads = doing("read", first_lines(root / FILE), FILE)
+    yield ratio(f"Read 200 lines, {transport}", interleave(reads, 500), 1)
+
+    names = sorted(os.listdir(root / FOLDER))
+    yield ratio(f"List {len(names)} entries, {transport}", interleave(doing("list", names, FOLDER), 200), 1)
+
+    for what, (pattern, regex) in SEARCHES.items():
+        rg = partial(run_timed, ["rg", "-n", *["-F"] * (not regex), pattern], cwd=root, env=env)
+        found = sorted((line.split(":")[0], int(line.split(":")[1])) for line in rg()[1].splitlines())
+        searches = doing("search", found, pattern, regex)
+        timings = interleave(searches | {"rg": lambda rg=rg: rg()[0]}, 50, warm_up=3)
+        measure = f"Search for {what} ({len(found)} matches), {transport}"
+        yield ratio(measure, timings, 1, to=searches.keys() - {OURS})
+
+    edits = {each.name: _editor(each, f"edited/{transport}-{each.name}.py") for each in contenders}
+    yield ratio(f"A further edit, {transport}", interleave(edits, 200), 1.25)
+
+    runs = doing("run", 0, "true") | {SPAWN: lambda: run_timed(["/bin/sh", "-c", "true"], env=env)[0]}
+    yield ratio(f"Run `true`, {transport}", interleave(runs, 60), 5, to=[SPAWN])
+
+
+def _editor(contender, path):
+    original, revisions = (contender.root / path).read_text(), itertools.count()
+
+    def edit():
+        revision = next(revisions)
+        new = f"REVISION = {revision + 1}"
+        contender.edit(path, f"REVISION = {revision}", new)
+        assert (contender.root / path).read_text() == original.replace("REVISION = 0", new), contender.name
+        return contender.client.seconds
+
+    return edit
