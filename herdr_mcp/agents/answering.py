@@ -17,6 +17,8 @@ from herdr_mcp.herdr.records import Pane
 _REDRAW_S = 5.0
 _BETWEEN_PAGES_S = 1.0
 _POLL_S = 0.05
+_HOW_TO_ALLOW = "With the person's yes or no, use answer_herdr_permission, or agent.answer with allow."
+_HOW_TO_REPLY = "Use prompt_herdr_agent, or agent.answer with text."
 
 
 def _refusal(code: str, message: str, dialog: Dialog, hint: str | None = None) -> ToolError:
@@ -44,7 +46,7 @@ class Answerer:
         """Allow once, or refuse."""
         if dialog.kind not in ("permission", "trust"):
             message = "The agent is asking a question, not for permission, so nothing was sent."
-            raise _refusal("question_pending", message, dialog, "Give the answer as text.")
+            raise _refusal("question_pending", message, dialog, _HOW_TO_REPLY)
         option = choices.verdict_option(dialog, allow=allow)
         if option is None and (allow or not dialog.escapable):
             self._unexpected(f"No option on the screen {'allows' if allow else 'refuses'} this just once")
@@ -61,7 +63,7 @@ class Answerer:
         if dialog.kind in ("permission", "trust"):
             message = "The agent is asking for permission, so nothing was sent."
             raise _refusal(
-                "permission_pending", message, dialog, "Get the person's yes or no, and pass it as allow."
+                "permission_pending", message, dialog, _HOW_TO_ALLOW
             )
         page: Dialog | None = dialog
         if dialog.kind == "review":

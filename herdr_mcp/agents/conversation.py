@@ -16,7 +16,7 @@ from herdr_mcp.agents.tasks.machine import AT_REST
 from herdr_mcp.agents.tasks.task import Task, now_ms
 from herdr_mcp.agents.text import MAX_MESSAGE_CHARS, inert, shorten, typeable
 from herdr_mcp.agents.transcripts import FORMATS
-from herdr_mcp.agents.transcripts.turns import latest_turn
+from herdr_mcp.agents.transcripts.turns import Turn, latest_turn
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.records import Pane
@@ -65,7 +65,10 @@ class Conversation:
         if profile.state in AT_REST and still and not self._agents.dispatcher.under_way(pane.terminal_id):
             return await self._standing(profile, pane)
         task = await self._agents.dispatcher.adopt(call, pane, title=profile.title)
-        return await self._outcome(call, task, until)
+        result = await self._outcome(call, task, until)
+        if profile.state in AT_REST and result["state"] == "done" and "last_message" not in result:
+            return result | {"text": speech.standing(profile), "state": profile.state}  # it has had no turn
+        return result
 
     async def prompt(self, call: Call, agent: str, text: str) -> Json:
         until = self._begin(call, "Passing that on.")
@@ -179,7 +182,7 @@ class Conversation:
             card = speech.card(replace(profile, state="blocked"))
             return {"text": speech.asking(speech.name(profile), question), **card, **asked}
         turn = await sessions.read(Session(profile.kind, profile.session_id, profile.transcript), latest_turn)
-        message = turn.message if turn else last_words(screen)
+        message = turn.message if turn and turn != Turn() else last_words(screen)
         # A prompt that has just been typed isn't in the transcript yet; what is there is the turn before.
         unanswered = any(task.state == "submitted" and not task.turns_ahead for task in self._tasks(pane))
         if not message or unanswered or (profile.state == "working" and turn and turn.ending):

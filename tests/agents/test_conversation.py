@@ -154,6 +154,7 @@ def test_several_matches_give_the_candidates_and_do_nothing(world, pane_id):
         "ambiguous_agent",
         {pane_id, twin},
     )
+    assert world.voice.ok("watch_herdr_agent", agent=twin)["text"].endswith("is idle.")
     world.herdr.call("agent.focus", target=twin)
     assert world.voice.ok("get_herdr_agent", agent="the focused one")["pane_id"] == twin
     assert keys_sent(world.home, twin) == ""

@@ -59,6 +59,15 @@ def test_a_task_ends_although_herdrs_events_never_come(world):
     world.herdr.mend()
 
 
+def test_an_idle_agent_with_no_finished_turn_to_show_is_uncertain_until_it_has_one(world):
+    gate = world.gate()
+    dropped = world.submit(world.agent(), "ignore")
+    paused = world.submit(world.agent(), f"work 1; note Halfway.; pause {gate}; say Whole.")
+    assert [world.reaches(task)["reason"] for task in (dropped, paused)] == ["no_turn_seen", "turn_unfinished"]
+    world.release(gate)
+    assert world.reaches(paused, "completed")["last_message"] == "Whole."
+
+
 def test_an_agent_that_is_not_installed_fails_with_what_the_shell_said(world):
     (world.herdr.bin / "pi").unlink()
     if shutil.which("pi", path=world.herdr.env["PATH"]):

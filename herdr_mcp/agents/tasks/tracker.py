@@ -85,7 +85,8 @@ class Tracker:
             after = machine.conclude(located, sight, settle_s)
             if after.settled and after.revision != task.revision:
                 after = replace(after, settled_seq=mark.seq)
-                await self._view.refresh()  # an event may be on its way, or lost
+                if self._view.available:
+                    await self._view.refresh()  # an event may be on its way, or lost
             if self.presence.mark(terminal_id) is not mark or self._store.get(task.task_id) != task:
                 self.wake(terminal_id)
                 return
