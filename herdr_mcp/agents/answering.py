@@ -62,9 +62,7 @@ class Answerer:
         """Answer as many of a form's questions as `text` holds answers for, and submit it if that was all."""
         if dialog.kind in ("permission", "trust"):
             message = "The agent is asking for permission, so nothing was sent."
-            raise _refusal(
-                "permission_pending", message, dialog, _HOW_TO_ALLOW
-            )
+            raise _refusal("permission_pending", message, dialog, _HOW_TO_ALLOW)
         page: Dialog | None = dialog
         if dialog.kind == "review":
             return await self._review(dialog, text)

@@ -155,7 +155,7 @@ def _precedes(row: re.Match[str], later: re.Match[str]) -> bool:
 
 def _option(row: re.Match[str], following: list[str]) -> Option:
     label = _PREVIEW.sub("", row["label"]).strip()
-    number, ticked = int(row["number"]), row["box"] and row["box"] != " "
+    number, ticked = int(row["number"]), row["box"] != " " if row["box"] else None
     if label.startswith(_CHROME):
         return Option(label, number, role="chrome")
     if label.rstrip(".") == FREE_TEXT:

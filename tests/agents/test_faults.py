@@ -63,7 +63,10 @@ def test_an_idle_agent_with_no_finished_turn_to_show_is_uncertain_until_it_has_o
     gate = world.gate()
     dropped = world.submit(world.agent(), "ignore")
     paused = world.submit(world.agent(), f"work 1; note Halfway.; pause {gate}; say Whole.")
-    assert [world.reaches(task)["reason"] for task in (dropped, paused)] == ["no_turn_seen", "turn_unfinished"]
+    assert [world.reaches(task)["reason"] for task in (dropped, paused)] == [
+        "no_turn_seen",
+        "turn_unfinished",
+    ]
     world.release(gate)
     assert world.reaches(paused, "completed")["last_message"] == "Whole."
 

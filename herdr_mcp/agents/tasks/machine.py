@@ -123,7 +123,7 @@ def conclude(task: Task, sight: Sight, settle_s: float) -> Task:
         stale = sight.question.kind == "unknown" and sight.seq == task.answered_seq and not stalled
         if stale or (sight.behind_another and not task.begun):
             return task
-        return moved(_with_message(task, turn and turn.message), "blocked", sight.question)
+        return moved(_with_message(task, turn.message if turn else None), "blocked", sight.question)
     return _at_rest(task, sight, turn, stalled=stalled)
 
 
@@ -160,7 +160,7 @@ def _gone(task: Task, sight: Sight, turn: Turn | None) -> Task:
         return _as_recorded(task, turn, replace(sight, screen=None))
     surely_unfinished = sight.cut_short or (turn is not None and (turn.unfinished or not turn.message))
     reason = "pane_closed" if sight.status == "closed" else "agent_exited"
-    return ended(task, "failed" if surely_unfinished else "uncertain", reason, turn and turn.message)
+    return ended(task, "failed" if surely_unfinished else "uncertain", reason, turn.message if turn else None)
 
 
 def _out_of_reach(task: Task, sight: Sight) -> Task:

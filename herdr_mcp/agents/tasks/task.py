@@ -125,7 +125,8 @@ class Task:
     def loads(cls, text: str) -> "Task":
         """A field that a later release added is ignored."""
         stored = {key: value for key, value in json.loads(text).items() if key in _FIELDS}
-        return cls(**stored | {"options": tuple(stored.get("options", ()))})
+        stored["options"] = tuple(stored.get("options", ()))
+        return cls(**stored)
 
 
 _FIELDS = frozenset(item.name for item in fields(Task))
