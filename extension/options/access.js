@@ -3,7 +3,7 @@
 import { button, h } from "../shared/dom.js";
 import { t } from "../shared/i18n.js";
 import { settingFault } from "../shared/settings.js";
-import { patternOf } from "../sites/index.js";
+import { patternOf, siteAt } from "../sites/index.js";
 import { fieldRow, switchControl } from "./fields.js";
 
 /** @import {Section} from "../shared/app.js" */
@@ -42,12 +42,13 @@ export function judgeFields(worker) {
   const key = h("input", { id: "judgeKey", type: "password", autocomplete: "off" });
   const save = button("saveJudge", t("options.save"), saveJudge, { class: "primary" });
   const forget = button("forgetJudge", t("options.turnOff"), async () => {
+    if (!siteAt(savedUrl)) await chrome.permissions.remove({ origins: [`${new URL(savedUrl).origin}/*`] });
     await worker.ask("setting", { name: "judgeUrl", value: "" });
     outcome.report(await worker.ask("judgeKey", { key: "" }));
   });
   const { outcome, element: keyRow } = fieldRow(key);
   keyRow.append(h("div", { class: "row" }, h("span", { class: "grow" }), forget, save));
-  let saved = "";
+  let [savedUrl, savedModel] = ["", ""];
 
   async function saveJudge() {
     const value = url.value.trim();
@@ -65,8 +66,9 @@ export function judgeFields(worker) {
   return {
     element: h("div", {}, fieldRow(url).element, fieldRow(model).element, keyRow),
     update({ settings: { judgeUrl, judgeModel }, hasJudgeKey }) {
-      if (saved !== judgeUrl + judgeModel) [url.value, model.value] = [judgeUrl, judgeModel];
-      saved = judgeUrl + judgeModel;
+      if (savedUrl !== judgeUrl) url.value = judgeUrl;
+      if (savedModel !== judgeModel) model.value = judgeModel;
+      [savedUrl, savedModel] = [judgeUrl, judgeModel];
       key.placeholder = hasJudgeKey ? t("options.keySaved") : "";
       forget.hidden = !judgeUrl;
     },

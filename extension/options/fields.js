@@ -56,6 +56,7 @@ export function valueField(worker, name, control, options) {
  * @param {(on: boolean) => unknown} onChange
  */
 export function switchControl(id, onChange) {
+  /** @type {HTMLButtonElement} */
   const control = toggle(id, "", false, () => onChange(control.ariaChecked !== "true"), { id });
   return control;
 }

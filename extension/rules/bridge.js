@@ -7,7 +7,7 @@
 // A reply's key is stored before its calls run and kept until the page shows their results. After a
 // reload the same calls go out under the same keys, and the runtime answers from its journal.
 
-import { digestOf } from "../shared/text.js";
+import { digestOf, signatureOf } from "../shared/text.js";
 import { isToolResult } from "./bridge-text.js";
 import { findCalls } from "./tool-calls.js";
 import { lastReply, lastUserTurn } from "./turn.js";
@@ -35,7 +35,19 @@ export function newBridge(scopes) {
  * @returns {Bridge}
  */
 export function stopBridge(bridge, view, reason) {
-  return { ...bridge, stopped: { turnId: lastUserTurn(view)?.id ?? "", reason } };
+  const { id: turnId = "", text = "" } = lastUserTurn(view) ?? {};
+  return { ...bridge, stopped: { turnId, signature: signatureOf(text), reason } };
+}
+
+/**
+ * A new id alone is no sign: some sites number a message anew when the page is loaded.
+ * @param {NonNullable<Bridge["stopped"]>} stopped
+ * @param {View} view
+ */
+function userWroteSince({ turnId, signature }, view) {
+  const asked = lastUserTurn(view);
+  if (!asked || asked.id === turnId || isToolResult(asked.text)) return false;
+  return signatureOf(asked.text) !== signature || view.turns.some(({ id }) => id === turnId);
 }
 
 /**
@@ -50,8 +62,7 @@ export function nextRound(stored, view, ref) {
   const reply = lastReply(view);
   if (!stored.primed || !asked || !reply) return { state: stored, action: "none" };
   const fromUser = !isToolResult(asked.text);
-  if (stored.stopped && (!fromUser || stored.stopped.turnId === asked.id))
-    return { state: stored, action: "none" };
+  if (stored.stopped && !userWroteSince(stored.stopped, view)) return { state: stored, action: "none" };
   const pending = stored.stopped ? null : stored.pending;
   const state = fromUser ? { ...stored, rounds: 0, malformed: 0, stopped: null, pending } : stored;
 
@@ -63,10 +74,14 @@ export function nextRound(stored, view, ref) {
     if (state.malformed < MAX_CORRECTIONS) return { state, action: "correct", fault };
     return { state: stopBridge(state, view, "malformed"), action: "none" };
   }
-  // Some sites number a message anew when the page is loaded; the stored key outlasts that.
-  const digest = digestOf(JSON.stringify(calls));
-  const key = pending?.digest === digest ? pending.key : `${ref}:${digestOf(reply.id)}:${digest}`;
-  const keyed = calls.map((call, index) => ({ ...call, key: `${key}:${index + 1}` }));
+  // The stored key outlasts a renumbering. No call's key depends on those after it, since a reply that
+  // only paused may grow.
+  const digest = digestOf(signatureOf(asked.text) + JSON.stringify(calls[0]));
+  const key = pending?.digest === digest ? pending.key : `${ref}:${digestOf(reply.id)}`;
+  const keyed = calls.map((call, index) => ({
+    ...call,
+    key: `${key}:${index + 1}:${digestOf(JSON.stringify(call))}`,
+  }));
   return { state: { ...state, pending: { key, digest } }, action: "run", calls: keyed };
 }
 

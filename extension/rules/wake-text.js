@@ -24,7 +24,7 @@ export function describeResults(results, workspaces) {
   return results
     .map(({ taskId, paneId, workspaceId, agent, state, output }) => {
       const label = workspaces.find((workspace) => workspace.workspace_id === workspaceId)?.label;
-      const subject = taskId ? `task ${taskId}` : "agent";
+      const subject = taskId ?? "agent";
       const head = `${subject}: ${state} (${quoted(agent)} in pane ${paneId}, workspace ${quoted(label ?? workspaceId)})`;
       const text = plain(output).trim();
       return text ? `${head}\n${fenced(clip(text, share))}` : head;

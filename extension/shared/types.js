@@ -120,7 +120,7 @@
  * @property {number} rounds
  * @property {number} malformed
  * @property {{key: string, digest: string} | null} pending The reply whose calls may have begun to run.
- * @property {{turnId: string, reason: "user" | "rounds" | "malformed"} | null} stopped
+ * @property {{turnId: string, signature: string, reason: "user" | "rounds" | "malformed"} | null} stopped
  */
 
 /**

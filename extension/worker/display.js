@@ -47,7 +47,11 @@ function statusOf(conversation, waiting) {
   if (phase === "unrecognised") return { tone: "warn", key: "why.unrecognised" };
   if (chat.movedTo) return { tone: "quiet", key: "why.handed_off" };
   if (outgoingState(conversation) === "uncertain") return { tone: "warn", key: "status.uncertain" };
-  if (inTransfer(conversation)) return { tone: "busy", key: `status.handoff.${store.transfer?.step}` };
+  if (inTransfer(conversation)) {
+    const step = store.transfer?.step;
+    const held = step === "summary" && view.draft && phase === "settled";
+    return { tone: "busy", key: held ? "status.draft" : `status.handoff.${step}` };
+  }
   if (recovery?.stopped) return { tone: "warn", key: `status.stopped.${recovery.stopped}` };
   if (recovery)
     return {

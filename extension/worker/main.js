@@ -35,6 +35,7 @@ chrome.runtime.onConnect.addListener((port) => {
 });
 
 chrome.tabs.onActivated.addListener(thenNudge(readActiveTabs));
+chrome.tabs.onReplaced.addListener(thenNudge(readActiveTabs));
 chrome.windows.onFocusChanged.addListener(thenNudge(readActiveTabs));
 chrome.tabs.onRemoved.addListener((tabId) =>
   thenNudge(() => noticeClosedTab(tabId).then(forgetOldRecords))(),

@@ -2,6 +2,7 @@
 // slow to one a minute in a background tab.
 
 import { keysOf } from "../rules/records.js";
+import { lastUserTurn } from "../rules/turn.js";
 import { Channel } from "../shared/channel.js";
 import { siteAt } from "../sites/index.js";
 import { siteIsOn } from "./site-access.js";
@@ -63,10 +64,11 @@ export class Page {
     if (!view) return;
     // Chrome vouches for the origin. The path is the page's to change anyway.
     const place = siteAt(view.url) === this.site ? this.site.locate(new URL(view.url)) : null;
-    const previous = this.report?.chatKey;
+    const previous = this.report;
     this.report = place && { place, view, ...keysOf(this.site.id, place, this.tabId) };
-    if (this.report?.chatKey !== previous && !view.born) this.sawReply = false;
-    this.sawReply ||= view.streaming;
+    const stayed = this.report?.chatKey === previous?.chatKey && previous?.view.recognised;
+    const asked = stayed && lastUserTurn(view)?.id !== lastUserTurn(previous.view)?.id;
+    this.sawReply = Boolean((stayed && this.sawReply) || asked || view.streaming || view.born);
     pageEvents.dispatchEvent(new Event("change"));
   }
 

@@ -43,6 +43,11 @@ class _Pipe:
         self.tell_chrome(json.dumps({"id": found and int(found[1]), "answer": error.payload()}).encode())
 
     def tell_runtime(self, request: bytes) -> None:
+        try:
+            request.decode()
+        except UnicodeDecodeError:  # the runtime would hang up, on every other request too
+            self.refuse(request, ToolError("invalid_params", "The request is not UTF-8."))
+            return
         with suppress(OSError):  # the runtime never acts on part of a frame
             if runtime := self._runtime:
                 runtime.sendall(frame(request, "big"))

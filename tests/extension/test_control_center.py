@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.edges import start_edge
 from tests.support.home import until
+from tests.support.scripted import keys_sent
 
 HOSTILE = "<img src=x onerror=alert(1)><b>bold</b>"
 
@@ -32,7 +33,7 @@ def send(desk, text, mode=None):
     desk.browser.control("send").click()
 
 
-def test_the_toolbar_icon_opens_the_side_panel(desk, panel):
+def test_the_toolbar_icon_and_the_hud_open_the_side_panel(desk, panel):
     tab = desk.browser.open(desk.sites.chat().url)
     debugger = desk.browser.context.browser.new_browser_cdp_session()
     tabs = debugger.send("Target.getTargets", {"filter": [{"type": "tab"}]})["targetInfos"]
@@ -41,6 +42,11 @@ def test_the_toolbar_icon_opens_the_side_panel(desk, panel):
 
     opened = "chrome.runtime.getContexts({contextTypes: ['SIDE_PANEL']}).then(all => all[0]?.documentUrl)"
     until(lambda: panel.evaluate(opened) == desk.browser.url("panel/index.html"), "the Side Panel")
+    debugger.send("Extensions.triggerAction", {"id": desk.browser.id, "targetId": target})
+    until(lambda: not panel.evaluate(opened), "it to close")
+    tab.hud.click("fold")
+    tab.hud.click("panel")
+    until(lambda: panel.evaluate(opened), "it to open again")
     debugger.send("Extensions.triggerAction", {"id": desk.browser.id, "targetId": target})
 
 
@@ -71,6 +77,29 @@ def test_it_follows_herdr_and_hostile_text_stays_text(desk, panel):
     tab.hud.shows("Renamed")
     desk.browser.control(f"unbind:{agent['workspace_id']}").click()
     expect(panel.locator("#page")).to_contain_text("No workspace is bound")
+
+
+def test_an_instruction_starts_a_task_and_an_adjustment_only_joins_a_running_turn(desk):
+    pane, gate = desk.scripted(), desk.gate()
+    target = pin(desk, pane)
+    send(desk, "too early", "steer")
+    expect(target).to_contain_text("no_active_turn")
+
+    send(desk, f"listen {gate}", "prompt")
+    expect(target).to_contain_text("Submitted.")
+    expect(target.locator(".tag")).to_have_text("Working")
+    send(desk, "use the other library", "steer")
+    expect(target).to_contain_text("Sent into the running turn.")
+    until(lambda: "use the other library" in keys_sent(desk.home, pane["pane_id"]))
+    assert "too early" not in keys_sent(desk.home, pane["pane_id"])
+    desk.release(gate)
+    assert len(until(lambda: desk.inbox(workspace_id=pane["workspace_id"])["tasks"])) == 1
+
+    other = desk.herdr.open_agent(desk.folder(), "working", kind="gemini")
+    pin(desk, other)
+    send(desk, "anything", "steer")
+    expect(target).to_contain_text("unsupported_provider")
+    assert desk.herdr.typed(other["pane_id"]) == ""
 
 
 def test_a_command_runs_in_the_pinned_terminal_and_other_methods_are_only_previewed(desk, panel):

@@ -111,7 +111,7 @@ def test_a_blocked_task_wakes_with_its_question_and_again_when_it_finishes(desk)
     assert all(words in chat.wait_for(1) for words in ("blocked", "Which colour?", "- Blue"))
     desk.acknowledged(task_id)
     desk.mcp.method("herdr_mcp.agent.answer", target=pane["pane_id"], text="Blue")
-    assert f"task {task_id}: completed" in chat.wait_for(2)
+    assert f"{task_id}: completed" in chat.wait_for(2)
     desk.acknowledged(task_id)
     assert len(chat.asked) == 2
 

@@ -239,7 +239,8 @@ class Chromium:
     def stop_worker(self):
         """As Chrome does when it pleases. Returns once a new one is serving the panel."""
         self.panel.evaluate("""() => {
-          window.workerStopped = new Promise((resolve) => chrome.runtime.connect().onDisconnect.addListener(() => resolve()));
+          const { onDisconnect } = chrome.runtime.connect();
+          window.workerStopped = new Promise((resolve) => onDisconnect.addListener(() => resolve()));
         }""")
         self.panel.evaluate(_ASK_WORKER, ["unknown", {}])
         debugger = self.context.new_cdp_session(self.panel)

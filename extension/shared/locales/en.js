@@ -169,7 +169,7 @@ export const en = {
   "risk.change": "Changes something",
   "risk.destructive": "Destructive",
   "connector.title": "Approve a connector",
-  "connector.code": "Six-digit code from its sign-in page",
+  "connector.code": "Its six-digit code",
   "connector.find": "Look up",
   "connector.client": "Calls itself",
   "connector.redirect": "Returns to",
@@ -219,7 +219,7 @@ export const en = {
   "option.projectAuto.hint": "A ChatGPT Project needs this as well as its own Auto switch.",
   "option.allowOnce": "Press “Allow once” for me",
   "option.allowOnce.hint":
-    "With Auto on, and only for the connector named below. Its calls then run without your look. Never “Always allow”.",
+    "With Auto on, and only for the connector named below. Its calls then run without asking you. Never “Always allow”.",
   "option.connectorName": "Connector's name",
   "option.connectorName.hint": "Exactly as you named it in ChatGPT.",
   "option.judgeUrl": "OpenAI-compatible URL",

@@ -175,7 +175,7 @@ export const ja = {
   "risk.change": "変更あり",
   "risk.destructive": "破壊的",
   "connector.title": "コネクタの承認",
-  "connector.code": "サインインページの 6 桁のコード",
+  "connector.code": "6 桁のコード",
   "connector.find": "確認",
   "connector.client": "名乗っている名前",
   "connector.redirect": "戻り先",

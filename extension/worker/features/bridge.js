@@ -53,7 +53,7 @@ export async function runBridge(conversation) {
     return false;
   const round = nextRound(chat.bridge, view, chat.ref);
   await conversation.update({ bridge: round.state });
-  if (round.action === "none") return false;
+  if (round.action === "none") return Boolean(round.state.stopped); // a wake must not undo a stop
   if (!maySpeak(conversation) || !runtime.snapshot) return true;
 
   const wanted = () => {
@@ -64,6 +64,8 @@ export async function runBridge(conversation) {
     );
   };
   if (round.action === "correct") {
+    // A reply that has only paused looks like one with an unclosed brace.
+    if (conversation.now - view.changedAt < 2 * conversation.site.quietMs) return true;
     await say(conversation, correctionText(round.fault), { receipt: { bridge: "correction" }, wanted });
     return true;
   }

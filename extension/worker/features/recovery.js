@@ -38,7 +38,16 @@ export async function reviveSilentPages() {
     if (action === "stop") await conversation.update({ notice: "page_unresponsive" });
     if (action !== "reload") continue;
     await conversation.update({ revival: state });
-    // A frozen tab is only asleep, and wakes when the user returns to it.
-    if (!(await chrome.tabs.get(tabId)).frozen) await chrome.tabs.reload(tabId);
+    await reloadHung(tabId);
   }
+}
+
+/**
+ * A plain reload would wait for the very script that hangs. Discarding the tab ends its process first.
+ * @param {number} tabId
+ */
+async function reloadHung(tabId) {
+  if ((await chrome.tabs.get(tabId)).frozen) return; // only asleep: it wakes when the user returns to it
+  const discarded = await chrome.tabs.discard(tabId).catch(() => undefined);
+  await chrome.tabs.reload(discarded?.id ?? tabId);
 }

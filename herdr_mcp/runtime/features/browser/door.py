@@ -136,6 +136,7 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
         browsers.add(browser)
         try:
             with suppress(asyncio.CancelledError):  # shutting down
+                await runtime.started.wait()
                 await browser.serve()
         finally:
             browsers.discard(browser)
