@@ -34,7 +34,7 @@ def measure():
             HttpClient(f"{floor.origin}/mcp", token) as theirs,
         ):
             for what, up, down, rounds, limit in (
-                ("1 KB", 10, 1000, 1500, 4),
+                ("1 KB", 10, 1000, 1000, 4),
                 ("a 1 MB result", 10, 10**6, 60, 3),
                 ("1 MB each way", 10**6, 10**6, 40, 3),
             ):

@@ -173,7 +173,7 @@ def test_a_further_search_sees_every_change_since_the_last(mcp, folder):
 
 def test_results_are_the_same_with_rg_without_it_and_with_a_broken_one(home):
     rg = shutil.which("rg") or missing("rg")
-    root = fill(home.path / "plain", {f"+first/{n}.txt": f"nothing {n}\n" for n in range(200)})
+    root = fill(home.path / "plain", {f"+first/{n}.txt": f"nothing {n}\n" for n in range(400)})
     text = "first\r\nGröße needle\r\n"
     encodings = ("cp1252", "utf-16", "utf-16-be", "utf-32", "utf-8", "utf-8-sig")
     fill(root, {f"{codec}.txt": text.encode(codec) for codec in encodings})

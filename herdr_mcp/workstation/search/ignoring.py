@@ -43,6 +43,8 @@ def rules_above(folder: str, root: str) -> Rules:
 
 def rules_in(folder: str, names: Container[str], inherited: Rules) -> Rules:
     paths = [os.path.join(folder, name) for name in IGNORE_FILES if name in names]
+    if not paths and ".git" not in names:
+        return inherited
     if ".git" in names:  # a checkout starts afresh
         paths, inherited = [*_checkout_wide(folder), *paths], ()
     length = len(folder.rstrip("/")) + 1

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from herdr_mcp.contract.results import Json
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.secrets import Secrets
-from herdr_mcp.workstation.files.names import show_name
-from herdr_mcp.workstation.opening import open_folder, scanning
+from herdr_mcp.workstation.opening import scanning
 from herdr_mcp.workstation.search.deadline import OutOfTime
 from herdr_mcp.workstation.search.globs import glob_filter
-from herdr_mcp.workstation.search.tree import Entry, Tree, type_of_entry
+from herdr_mcp.workstation.search.tree import Entry, LastFolder, Tree, type_of_entry
 
 
 class Listing(NamedTuple):
@@ -59,37 +59,19 @@ def _fill(result: Json, request: Listing, entries: Iterator[Entry]) -> None:
     if request.glob:
         wanted = glob_filter(request.glob)
         entries = (entry for entry in entries if wanted(entry.path[start:], entry.type == "dir"))
-    with _Sizes() as sizes:
+    with LastFolder() as folders:
         for index, (path, kind) in enumerate(entries):
             if index >= request.offset + request.max_entries:
                 result["truncated"] = True
                 return
             if index >= request.offset:
-                size = sizes.of(path) if kind == "file" else None
+                size = _size(path, folders) if kind == "file" else None
                 result["entries"].append({"name": show_name(path[start:]), "type": kind, "size": size})
 
 
-class _Sizes:
-    """Keeps the last folder open, since entries come folder by folder."""
-
-    def __init__(self) -> None:
-        self._path: str | None = None
-        self._descriptor: int | None = None
-
-    def __enter__(self) -> "_Sizes":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        descriptor, self._path, self._descriptor = self._descriptor, None, None
-        if descriptor is not None:
-            os.close(descriptor)
-
-    def of(self, path: str) -> int | None:
-        folder, _, name = path.rpartition("/")
-        try:
-            if folder != self._path:
-                self.__exit__()
-                self._descriptor, self._path = open_folder(folder or "/"), folder
-            return os.lstat(name, dir_fd=self._descriptor).st_size
-        except OSError:
-            return None
+def _size(path: str, folders: LastFolder) -> int | None:
+    try:
+        folder, name = folders.beside(path)
+        return os.lstat(name, dir_fd=folder).st_size
+    except OSError:
+        return None

@@ -7,9 +7,9 @@ from functools import partial
 from itertools import compress, count
 from typing import NamedTuple
 
-from herdr_mcp.contract.results import Json, ToolError, compact_json
+from herdr_mcp.contract.results import Json, compact_json
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.encoding import Encoding, detect, line_break, shown
-from herdr_mcp.workstation.files.names import show_name
 from herdr_mcp.workstation.opening import chunks, reading
 from herdr_mcp.workstation.search.deadline import OutOfTime
 from herdr_mcp.workstation.search.globs import glob_filter
@@ -46,10 +46,11 @@ def search(request: Search, tree: Tree, sieve: Sieve) -> Json:
     matches: list[Json] = []
     result: Json = {"root": show_name(folder), "matches": matches, "truncated": False}
     room, seen = request.max_bytes, 0
+    candidates = sieve.candidates(folder, paths, pattern.clues, counts)
     try:
-        for path in sieve.candidates(folder, paths, pattern.clues, counts):
+        for path, descriptor in candidates:
             name = show_name(path[len(folder) :].lstrip("/"))
-            for match in _matches_in(path, pattern, request.context, counts):
+            for match in _matches_in(descriptor, pattern, request.context, counts):
                 if (seen := seen + 1) <= request.offset:
                     continue
                 match = {"file": name, **match}
@@ -65,6 +66,8 @@ def search(request: Search, tree: Tree, sieve: Sieve) -> Json:
             "The search ran out of time, so there may be more. Narrow root or glob, or simplify the pattern."
         )
         result |= {"truncated": True, "timed_out": True, "hint": hint}
+    finally:
+        candidates.close()
     if result["truncated"] and matches:
         result["next_offset"] = request.offset + len(matches)
     return result | {"files_searched": counts.pop("searched", 0), "skipped": dict(sorted(counts.items()))}
@@ -74,22 +77,21 @@ def _files(request: Search, tree: Tree, counts: Counter[str]) -> Iterator[str]:
     wanted = glob_filter(request.glob) if request.glob else None
     start = len(request.path.rstrip("/")) + 1
     for path, kind in tree.walk(request.path, request.root, counts):
-        if kind == "dir" or (wanted and not wanted(path[start:], False)):
+        if wanted and not wanted(path[start:], False):
             continue
         if kind == "file":
             yield path
-        else:
+        elif kind != "dir":
             counts["symlink" if kind == "symlink" else "special"] += 1
 
 
-def _matches_in(path: str, pattern: Pattern, context: int, counts: Counter[str]) -> Iterator[Json]:
+def _matches_in(descriptor: int, pattern: Pattern, context: int, counts: Counter[str]) -> Iterator[Json]:
     reason = "binary"
     try:
-        with reading(path) as (descriptor, _):
-            if encoding := detect(partial(os.pread, descriptor)):
-                yield from _matches(_blocks(descriptor, encoding, counts), pattern, context)
-                return
-    except (OSError, ToolError):
+        if encoding := detect(partial(os.pread, descriptor)):
+            yield from _matches(_blocks(descriptor, encoding, counts), pattern, context)
+            return
+    except OSError:
         reason = "unreadable"
     counts.update({reason: 1, "searched": -1})
 
@@ -119,7 +121,9 @@ def _matches(blocks: Iterator[str], pattern: Pattern, context: int) -> Iterator[
     first = 1  # the number of the block's first line
     earlier: list[str] = []
     waiting: list[Json] = []  # for the lines after them, which may be in the next block
+    uncounted = None  # the last block, whose lines are counted only if another follows
     for block in blocks:
+        first += 0 if uncounted is None else uncounted.count("\n") + 1
         lines = block.split("\n") if context else []
         for match in waiting:
             match["after"] += map(_cut, lines[: context - len(match["after"])])
@@ -132,22 +136,23 @@ def _matches(blocks: Iterator[str], pattern: Pattern, context: int) -> Iterator[
             waiting.append(match)
             while waiting and len(waiting[0].get("after", ())) == context:
                 yield waiting.pop(0)
-        first += block.count("\n") + 1
+        uncounted = block
         earlier = (earlier + lines[-context:])[-context:]
     yield from waiting
 
 
 def _matching_lines(block: str, pattern: Pattern) -> Iterator[tuple[int, str]]:
-    if not pattern.is_literal:
+    if pattern.landmark is None:
         lines = block.split("\n")
         yield from ((index, lines[index]) for index in compress(count(), map(pattern.regex.search, lines)))
         return
     index = counted = end = 0
-    while found := pattern.regex.search(block, end):
+    while found := pattern.landmark.search(block, end):
         index += block.count("\n", counted, found.start())
         counted, end = found.start(), block.find("\n", found.end())
         end = len(block) if end < 0 else end
-        yield index, block[block.rfind("\n", 0, counted) + 1 : end]
+        if pattern.regex.search(line := block[block.rfind("\n", 0, counted) + 1 : end]):
+            yield index, line
 
 
 def _excerpt(line: str, pattern: Pattern) -> Json:

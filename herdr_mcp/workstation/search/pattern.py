@@ -10,6 +10,7 @@ from herdr_mcp.workstation.search.globs import POSIX_CLASSES
 
 _MAX_WORDS = 32
 MAX_WORD_CHARS = 64
+_TELLING_CHARS = 3  # a shorter word is nearly everywhere
 
 
 class Clues(NamedTuple):
@@ -32,7 +33,7 @@ class Clues(NamedTuple):
 
 class Pattern(NamedTuple):
     regex: re.Pattern[str]
-    is_literal: bool
+    landmark: re.Pattern[str] | None  # in every line that matches, and quick to find in many lines at once
     clues: Clues | None
 
 
@@ -52,10 +53,13 @@ def compile_pattern(text: str, *, regex: bool, case_insensitive: bool) -> Patter
         raise ToolError("invalid_params", f"pattern is not a valid regex: {error}.", hint=hint) from None
     any_case = bool(compiled.flags & re.IGNORECASE)
     words = tuple((word.lower() if any_case else word).encode() for word in _words(parsed))
+    landmark = None if regex else compiled
+    if regex and words and min(map(len, words)) >= _TELLING_CHARS:
+        landmark = re.compile("|".join(re.escape(word.decode()) for word in words), re.IGNORECASE * any_case)
     is_foreign = any(str(operation) == "LITERAL" and value > 127 for operation, value in parsed)
-    if is_foreign and min(map(len, words), default=0) < 3:
-        return Pattern(compiled, not regex, Clues((), any_case))
-    return Pattern(compiled, not regex, Clues(words, any_case) if words else None)
+    if is_foreign and min(map(len, words), default=0) < _TELLING_CHARS:
+        return Pattern(compiled, landmark, Clues((), any_case))
+    return Pattern(compiled, landmark, Clues(words, any_case) if words else None)
 
 
 def _words(items: Any) -> list[str]:

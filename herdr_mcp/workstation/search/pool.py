@@ -15,8 +15,8 @@ from pathlib import Path
 
 import herdr_mcp
 from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.secrets import Secrets
-from herdr_mcp.workstation.files.names import show_name
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.search.listing import Listing, list_folder
 from herdr_mcp.workstation.search.matching import Search

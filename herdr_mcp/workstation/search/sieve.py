@@ -1,121 +1,137 @@
-"""Which files are worth matching. `rg`, if there is one, only speeds up the test for a pattern's clues.
+"""Which files are worth matching: those that have one of the pattern's clues.
 
-It is told which files to read and never decides a match, so results don't depend on it.
+A remembered vocabulary, and then `rg`, only spare Python from reading files that have none, so results
+depend on neither.
 """
 
 import os
-import shutil
-import subprocess
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice, repeat
+from operator import attrgetter
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.files.encoding import HEAD_BYTES, from_head
-from herdr_mcp.workstation.opening import chunks, reading
+from herdr_mcp.workstation.opening import chunks, closing, open_in, read_whole, reading
 from herdr_mcp.workstation.search.pattern import MAX_WORD_CHARS, Clues
-from herdr_mcp.workstation.search.tree import version_of
+from herdr_mcp.workstation.search.ripgrep import ask_ripgrep
+from herdr_mcp.workstation.search.tree import LastFolder, Version, settled_version, version_of
+from herdr_mcp.workstation.search.vocabulary import could_hold, traces_of, vocabulary_of
 
-_FEW_FILES = 64  # quicker to read than starting rg, and often enough to fill a page
-_FILES_PER_RUN = 4000
-_MAX_ARGUMENT_BYTES = 400_000
+_FIRST_BATCHES = (64, 1000)  # often enough to fill a page
+_FILES_PER_BATCH = 4000
+_WORTH_RG = 256  # fewer files are quicker to read than rg is to start
 _MAX_FILES_KEPT = 200_000
+_MAX_VOCABULARY_BYTES = 32 * 1024 * 1024
+_MAX_LEARNT_FILE_BYTES = 2 * 1024 * 1024  # the next search waits for the file in hand
 _CHUNK_BYTES = 256 * 1024
-_RG_OPTIONS = ("--no-config", "--no-ignore", "--no-mmap", "--text", "--encoding=none", "--null", "-l")
+
+
+@dataclass(slots=True)
+class _File:
+    path: str
+    version: Version | None
+    count_as: str  # searched, binary or unreadable
+    is_wide: bool = False  # ASCII isn't spelt as ASCII, so clues say nothing
+    vocabulary: bytes = b""  # until it has been learnt
+
+
+_count_as = attrgetter("count_as")
 
 
 class Sieve:
     def __init__(self) -> None:
-        # By path, a version and a kind: plain (ASCII is spelt as ASCII), wide, binary or unreadable.
-        self._kinds: dict[str, tuple[tuple[int, ...] | None, str]] = {}
+        self._files: dict[str, _File] = {}
+        self._unlearnt: dict[str, _File] = {}
+        self._vocabulary_bytes = 0
 
     def candidates(
         self, folder: str, paths: Iterator[str], clues: Clues | None, counts: Counter[str]
-    ) -> Iterator[str]:
-        """Counts each file as `searched`, or under its reason for being skipped, once its turn comes."""
-        if len(self._kinds) > _MAX_FILES_KEPT:
-            self._kinds.clear()
-        rg = shutil.which("rg") if clues else None
-        sizes = chain([_FEW_FILES], repeat(_FILES_PER_RUN))
-        while batch := list(islice(paths, next(sizes))):
-            asked = self._plain(batch) if rg and len(batch) > _FEW_FILES else []
-            with _ripgrep(rg, folder, asked, clues) as process:
-                kinds = list(map(self._kind, batch))
-                ruled_out = _without_clues(process, folder, asked)
-            for path, kind in zip(batch, kinds, strict=True):
-                counts["searched" if kind in ("plain", "wide") else kind] += 1
-                if kind == "plain" and clues:
-                    if path not in ruled_out and _has_clue(path, clues):
-                        yield path
-                elif kind in ("plain", "wide"):
-                    yield path
+    ) -> Generator[tuple[str, int], None, None]:
+        """Each with a descriptor that is open until the next.
 
-    def _plain(self, paths: list[str]) -> list[str]:
-        """As last seen, so that rg can start while they are checked for changes."""
-        known = self._kinds
-        plain = [path for path in paths if (known[path][1] if path in known else self._kind(path)) == "plain"]
-        while sum(map(len, plain)) > _MAX_ARGUMENT_BYTES:
-            del plain[len(plain) * 3 // 4 :]
-        return plain
+        Counts each file as `searched`, or under its reason for being skipped, once its turn has come.
+        """
+        if len(self._files) > _MAX_FILES_KEPT:
+            self._files, self._unlearnt, self._vocabulary_bytes = {}, {}, 0
+        sizes = chain(_FIRST_BATCHES, repeat(_FILES_PER_BATCH))
+        with LastFolder() as folders:
+            while batch := self._look_at(islice(paths, next(sizes)), folders):
+                counted = 0
+                for index, to_check in _not_ruled_out(folder, batch, clues):
+                    counts.update(map(_count_as, batch[counted : index + 1]))
+                    counted, path = index + 1, batch[index].path
+                    try:
+                        with closing(open_in(*folders.beside(path), path)[0]) as descriptor:
+                            if to_check is None or _has_clue(descriptor, to_check):
+                                yield path, descriptor
+                    except (OSError, ToolError):
+                        counts.update(unreadable=1, searched=-1)
+                counts.update(map(_count_as, batch[counted:]))
 
-    def _kind(self, path: str) -> str:
-        try:
-            if (known := self._kinds.get(path)) and known[0] and known[0] == version_of(os.lstat(path)):
-                return known[1]
-            with reading(path) as (descriptor, status):
-                encoding = from_head(os.pread(descriptor, HEAD_BYTES, 0))
-            known = (
-                version_of(status),
-                "binary" if encoding is None else "wide" if encoding.is_wide else "plain",
-            )
-        except (OSError, ToolError):
-            known = None, "unreadable"
-        self._kinds[path] = known
-        return known[1]
+    def learn_one(self) -> bool:
+        """Learn the vocabulary of a file that a search has met. False if there is no more to do."""
+        if not self._unlearnt or self._vocabulary_bytes > _MAX_VOCABULARY_BYTES:
+            return False
+        path, file = self._unlearnt.popitem()
+        with suppress(OSError, ToolError), reading(path) as (descriptor, status):
+            if version_of(status) == file.version:
+                file.vocabulary = vocabulary_of(read_whole(descriptor, status, path, _MAX_LEARNT_FILE_BYTES))
+                self._vocabulary_bytes += len(file.vocabulary)
+        return True
+
+    def _look_at(self, paths: Iterator[str], folders: LastFolder) -> list[_File]:
+        files = []
+        for path in paths:
+            try:
+                file = self._files.get(path)
+                if file is None or file.version != version_of(os.lstat(path)):
+                    file = self._meet(path, *folders.beside(path))
+            except (OSError, ToolError):
+                file = _File(path, None, "unreadable")
+            files.append(file)
+        return files
+
+    def _meet(self, path: str, folder: int, name: str) -> _File:
+        descriptor, status = open_in(folder, name, path)
+        with closing(descriptor):
+            encoding = from_head(os.pread(descriptor, HEAD_BYTES, 0))
+        if earlier := self._files.get(path):
+            self._vocabulary_bytes -= len(earlier.vocabulary)
+        file = self._files[path] = _File(
+            path,
+            settled_version(status),
+            "searched" if encoding else "binary",
+            bool(encoding and encoding.is_wide),
+        )
+        if file.version and encoding and not encoding.is_wide:
+            self._unlearnt[path] = file
+        return file
 
 
-def _has_clue(path: str, clues: Clues) -> bool:
-    try:
-        with reading(path) as (descriptor, _):
-            tail = b""
-            for chunk in chunks(descriptor, _CHUNK_BYTES):
-                if clues.are_in(tail + chunk):
-                    return True
-                tail = chunk[-MAX_WORD_CHARS:]
-    except (OSError, ToolError):
-        return True  # matching it will count it as unreadable
+def _not_ruled_out(folder: str, files: list[_File], clues: Clues | None) -> list[tuple[int, Clues | None]]:
+    """By index, each with the clues that are still to be looked for in it."""
+    traces = traces_of(clues) if clues else None
+    left = [
+        (index, None if file.is_wide else clues)
+        for index, file in enumerate(files)
+        if (
+            could_hold(file.vocabulary, traces) if traces and file.vocabulary else file.count_as == "searched"
+        )
+    ]
+    if clues is None or len(left) <= _WORTH_RG:
+        return left
+    verdicts = ask_ripgrep(folder, [files[index].path for index, to_check in left if to_check], clues)
+    judged = ((index, to_check, verdicts.get(files[index].path)) for index, to_check in left)
+    return [(index, None if has else to_check) for index, to_check, has in judged if has is not False]
+
+
+def _has_clue(descriptor: int, clues: Clues) -> bool:
+    tail = b""
+    for chunk in chunks(descriptor, _CHUNK_BYTES):
+        if clues.are_in(tail + chunk):
+            return True
+        tail = chunk[-MAX_WORD_CHARS:]
     return False
-
-
-@contextmanager
-def _ripgrep(
-    rg: str | None, folder: str, paths: list[str], clues: Clues | None
-) -> Iterator["subprocess.Popen[bytes] | None"]:
-    if not rg or not paths or not clues:
-        yield None
-        return
-    start = len(folder.rstrip("/")) + 1
-    names = ("./" + path[start:] for path in paths)
-    command = [rg, *_RG_OPTIONS, "-e", clues.for_ripgrep(), "--", *names]
-    try:
-        nowhere = subprocess.DEVNULL
-        process = subprocess.Popen(command, cwd=folder, stdin=nowhere, stdout=subprocess.PIPE, stderr=nowhere)
-    except OSError:
-        yield None
-        return
-    with process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def _without_clues(process: "subprocess.Popen[bytes] | None", folder: str, asked: list[str]) -> set[str]:
-    """Empty if rg met any trouble."""
-    if process is None:
-        return set()
-    having = os.fsdecode(process.communicate()[0]).split("\0")
-    if process.returncode not in (0, 1):
-        return set()
-    return set(asked).difference(os.path.join(folder, name.removeprefix("./")) for name in having)

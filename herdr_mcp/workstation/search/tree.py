@@ -3,17 +3,23 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from herdr_mcp.policy.secrets import Secrets
-from herdr_mcp.workstation.opening import scanning, type_of
+from herdr_mcp.workstation.opening import open_folder, scanning, type_of
 from herdr_mcp.workstation.search.ignoring import Rules, ignores, rules_above, rules_in
 
 _MAX_ENTRIES_KEPT = 200_000
 _SETTLED_NS = 2_000_000_000  # time stamps are coarse, so a newer one could hide a further change
+
+Version = tuple[int, ...]
+version_of: Callable[[os.stat_result], Version] = attrgetter(
+    "st_dev", "st_ino", "st_ctime_ns", "st_mtime_ns", "st_size"
+)
 
 
 class Entry(NamedTuple):
@@ -23,18 +29,16 @@ class Entry(NamedTuple):
 
 @dataclass(slots=True)
 class _Folder:
-    version: tuple[int, ...] | None
+    version: Version | None
     types: dict[str, str]
     judged_by: tuple[str, Rules] | None = None
     visible: list[Entry] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)  # a reason for each
 
 
-def version_of(status: os.stat_result) -> tuple[int, ...] | None:
-    """Differs after any change. None if it is too soon to rely on that."""
-    if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
-        return None
-    return status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
+def settled_version(status: os.stat_result) -> Version | None:
+    """One that will differ after any change. None if it is too soon to rely on that."""
+    return version_of(status) if time.time_ns() - status.st_ctime_ns >= _SETTLED_NS else None
 
 
 def type_of_entry(entry: os.DirEntry[str]) -> str:
@@ -43,6 +47,30 @@ def type_of_entry(entry: os.DirEntry[str]) -> str:
     return (
         "dir" if entry.is_dir(follow_symlinks=False) else type_of(entry.stat(follow_symlinks=False).st_mode)
     )
+
+
+class LastFolder:
+    """Keeps the last folder open, since a walk's entries come folder by folder."""
+
+    def __init__(self) -> None:
+        self._path: str | None = None
+        self._descriptor = -1
+
+    def __enter__(self) -> "LastFolder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._path is not None:
+            self._path = None
+            os.close(self._descriptor)
+
+    def beside(self, path: str) -> tuple[int, str]:
+        """The descriptor of the folder that holds `path`, and its name there."""
+        folder, _, name = path.rpartition("/")
+        if folder != self._path:
+            self.__exit__()
+            self._descriptor, self._path = open_folder(folder or "/"), folder
+        return self._descriptor, name
 
 
 class Tree:
@@ -92,7 +120,7 @@ class Tree:
         return iter(folder.visible), rules
 
     def _scan(self, path: str) -> _Folder:
-        version = version_of(os.lstat(path))
+        version = settled_version(os.lstat(path))
         if version and (known := self._folders.get(path)) and known.version == version:
             return known
         folder = _Folder(version, {})

@@ -1,12 +1,13 @@
-"""The search process: one line of JSON in, one out, until its input closes."""
+"""The search process: one line of JSON in, one out, until its input closes. In between, it learns."""
 
 import json
 import os
 import sys
+from select import select
 
 from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.secrets import Secrets
-from herdr_mcp.workstation.files.names import show_name
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.search.deadline import OutOfTime, time_limit
 from herdr_mcp.workstation.search.listing import Listing, list_folder
@@ -35,6 +36,8 @@ def main(settings_folder: str) -> None:
             print(json.dumps(answer(*json.loads(line))), flush=True)
         except BrokenPipeError:
             os._exit(0)
+        while not select([sys.stdin], [], [], 0)[0] and sieve.learn_one():
+            pass
 
 
 if __name__ == "__main__":
