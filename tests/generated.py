@@ -28,7 +28,7 @@ def table(headings, rows):
     return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
 
 
-def arguments(schema):
+def arguments(schema, *, but=None):
     def one(name, about):
         inner = about.get("items", about)
         text = f"`{name}`" + "\\*" * (name in schema.get("required", ()))
@@ -37,9 +37,7 @@ def arguments(schema):
         notes += [f"at most {about[key]}" for key in ("maximum", "maxItems") if key in about]
         return f"{text} ({'; '.join(filter(None, notes))})" if any(notes) else text
 
-    return ", ".join(
-        one(name, about) for name, about in schema["properties"].items() if name != "idempotency_key"
-    )
+    return ", ".join(one(name, about) for name, about in schema["properties"].items() if name != but)
 
 
 async def private_methods():
@@ -55,7 +53,12 @@ def tools_page():
     def rows(tools):
         for tool in tools:
             scope = "by method" if tool["name"] == "herdr_call" else TOOL_EFFECTS[tool["name"]].scope
-            yield f"`{tool['name']}`", scope, tool["description"], arguments(tool["inputSchema"])
+            yield (
+                f"`{tool['name']}`",
+                scope,
+                tool["description"],
+                arguments(tool["inputSchema"], but="idempotency_key"),
+            )
 
     methods = [
         (

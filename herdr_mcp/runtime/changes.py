@@ -64,10 +64,12 @@ class Changes:
         self._now_ms = now_ms
         self._repeat_window_ms = int(repeat_window_s * 1000)
         self._running: dict[str, list[_Waiter]] = {}
+        self._unsaved: dict[str, tuple[str, bool]] = {}  # no new change starts while these can't be written
         journal.mark_interrupted(now_ms())
 
     def admit(self, request_id: RequestId, call: Call, listener: Listener, refusal: Json | None) -> Admission:
         """`listener` gets the answer exactly once. `refusal` is why a new call may not start now."""
+        self._save_results()
         waiter = _Waiter(str(request_id), listener)
         if known := self._journal.by_id(waiter.request_id):
             return self._answer_from(known, waiter)
@@ -102,12 +104,18 @@ class Changes:
         return Admission("run", {})
 
     def finish(self, request_id: str, result: str, *, acted: bool) -> None:
-        """Those who wait get the real result even if it can't be recorded."""
+        """Those who wait get the real result even if it can't be recorded yet."""
+        self._unsaved[request_id] = result, acted
         try:
-            self._journal.finish(request_id, result, acted=acted)
+            self._save_results()
         finally:
             for waiter in self._running.pop(request_id):
                 waiter.listener(result if waiter.request_id == request_id else _as_replay(result))
+
+    def _save_results(self) -> None:
+        for request_id, (result, acted) in list(self._unsaved.items()):
+            self._journal.finish(request_id, result, acted=acted)
+            del self._unsaved[request_id]
 
     def abandon(self, request_id: str, listener: Listener | None) -> None:
         """Its caller left unanswered. The change goes on, and its twin will get its result."""
@@ -119,6 +127,7 @@ class Changes:
             self._journal.set_abandoned(entry.request_id, self._now_ms())
 
     def status_by_id(self, request_id: RequestId, connector: str) -> Json:
+        self._save_results()
         if entry := self._journal.by_id(str(request_id)):
             mine = connector in (entry.connector, "owner") or entry.state == "never_ran"
             return self._status(entry) if mine else _unknown("That request belongs to another connector.")
@@ -131,6 +140,7 @@ class Changes:
 
     def status_by_key(self, key: str, connector: str, asked_ms: int) -> Json:
         """After never_ran, a call sent before the question can't run. The key is free for a new one."""
+        self._save_results()
         if entry := self._journal.by_key(connector, _storable(key)):
             return self._status(entry)
         self._journal.bar_key(connector, _storable(key), asked_ms)

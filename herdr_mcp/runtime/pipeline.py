@@ -156,7 +156,7 @@ class Pipeline:
             admission = self.changes.admit(request_id, call, listener, refusal)
         except sqlite3.Error as error:
             log.error("the journal can't be written", cause=error)
-            message = f"The change was not started, because the journal can't be written: {error}."
+            message = f"Nothing was started just now, because the journal can't be written: {error}."
             failure = ToolError(
                 "journal_unavailable", message, hint="Is the disk full?", request_id=call.request_id
             )

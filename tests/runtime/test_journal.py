@@ -91,8 +91,21 @@ def test_a_journal_that_cannot_be_written_refuses_the_change(runtime):
     assert runtime.mcp.ok("herdr_exec", command="touch unrecorded", idempotency_key="full")
 
 
+def test_a_result_that_found_the_disk_full_is_recorded_once_there_is_room(runtime):
+    with closing(sqlite3.connect(runtime.home.config / "journal.sqlite3", isolation_level=None)) as journal:
+        journal.execute("CREATE TRIGGER full BEFORE UPDATE ON calls BEGIN SELECT raise(FAIL, 'full'); END")
+        first = runtime.mcp.ok("herdr_exec", command="echo $$", idempotency_key="unsaved")
+        asked = runtime.mcp.call("herdr_call", method=STATUS, params={"idempotency_key": "unsaved"})
+        journal.execute("DROP TRIGGER full")
+    assert (asked["code"], asked["retryable"]) == ("journal_unavailable", True)
+    assert (
+        runtime.mcp.ok("herdr_exec", command="echo $$", idempotency_key="unsaved")["output"]
+        == first["output"]
+    )
+
+
 def test_results_outlast_a_crash_and_a_call_cut_off_by_it_is_not_repeated_blindly(runtime):
-    keyed = runtime.mcp.ok("herdr_exec", command="date +%N", idempotency_key="kept")
+    keyed = runtime.mcp.ok("herdr_exec", command="echo $$", idempotency_key="kept")
     held = HeldCommand(runtime.root, "cut")
     connection = RawMcp(runtime.url, runtime.token).begin(tool_call("herdr_exec", **held.arguments))
     held.wait_until_running()
@@ -101,7 +114,7 @@ def test_results_outlast_a_crash_and_a_call_cut_off_by_it_is_not_repeated_blindl
     held.release()
     runtime.start()
     assert (
-        runtime.mcp.ok("herdr_exec", command="date +%N", idempotency_key="kept")["output"] == keyed["output"]
+        runtime.mcp.ok("herdr_exec", command="echo $$", idempotency_key="kept")["output"] == keyed["output"]
     )
     assert runtime.mcp.call("herdr_exec", **held.arguments)["code"] == "outcome_unknown"
     assert held.runs == 1

@@ -1,5 +1,6 @@
 """`herdr_mcp.request.status`: settles a `delivery_unknown`."""
 
+import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -23,6 +24,15 @@ class RequestStatus(Arguments):
 
 def register(registry: Registry, changes: Changes) -> None:
     async def status(call: Call, params: RequestStatus) -> Json:
+        try:
+            return look_up(call, params)
+        except sqlite3.Error as error:
+            message = f"The journal can't be written, so nothing can be settled yet: {error}."
+            raise ToolError(
+                "journal_unavailable", message, hint="Is the disk full?", retryable=True
+            ) from None
+
+    def look_up(call: Call, params: RequestStatus) -> Json:
         if params.request_id:
             if request_id := RequestId.parse(params.request_id):
                 return changes.status_by_id(request_id, call.caller.id)
