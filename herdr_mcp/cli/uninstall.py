@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from herdr_mcp.cli.output import json_option, print_json, print_table
+from herdr_mcp.cli.output import json_option, print_json
 from herdr_mcp.core.redaction import printable
 
 
@@ -25,6 +25,8 @@ def command(purge: bool, yes: bool, as_json: bool) -> None:
         print_json(report)
         return
     click.echo("\n".join(f"Removed {printable(path)}" for path in report["removed"]) or "Nothing to remove.")
-    click.echo()
-    rows = [(each["kind"], each["name"], each["to_remove"]) for each in report["remains"]]
-    print_table(("REMAINS", "WHICH", "TO REMOVE IT"), rows, empty="Nothing remains.")
+    # No table: a purge may have deleted the generation from which its library would be imported.
+    click.echo("\nWhat remains, and how to remove it:" if report["remains"] else "\nNothing remains.")
+    for each in report["remains"]:
+        click.echo(f"  {each['kind'].replace('_', ' ')}: {printable(each['name'])}")
+        click.echo(f"    {printable(each['to_remove'])}")

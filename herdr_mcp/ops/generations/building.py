@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import psutil
 
@@ -24,7 +26,9 @@ def read_source(typed: str) -> str:
     """An absolute path, or a URL as pip wants it. A bare name is never looked up in a package index."""
     typed = typed.strip()
     if typed.startswith("file://"):
-        typed = unquote(urlsplit(typed).path)
+        typed = unquote(typed.removeprefix("file://"))
+    if not typed.isprintable():
+        raise UserError("That source has a control character in it.")
     path = Path(os.path.abspath(os.path.expanduser(typed)))
     if typed and os.path.exists(path):
         if (path / "pyproject.toml").is_file() or (
@@ -92,12 +96,19 @@ def ending(output: bytes) -> str:
     return "".join(f"\n  {redact(printable(line))}" for line in lines) or " it printed nothing."
 
 
+def _paths_in_use() -> Iterator[str]:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            yield from (words := process.cmdline())
+            if "herdr_mcp" in words:  # a framework Python on macOS replaces the path that it was run by
+                yield process.environ().get("__PYVENV_LAUNCHER__", "")
+
+
 def prune(home: Path, ledger: Ledger) -> None:
     """Keeps the active and previous generations, and any that a process still runs from."""
-    commands = [each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"])]
-    in_use = [word for command in commands for word in command[:2]]
+    in_use = [sys.executable, *_paths_in_use()]
     kept = {generation.id for generation in (ledger.active, ledger.previous) if generation}
     for folder in generations_folder(home).glob("*/"):
-        is_running = any(word.startswith(f"{folder}/") for word in (*in_use, sys.executable))
+        is_running = any(word.startswith(f"{folder}/") for word in in_use)
         if folder.is_dir() and folder.name not in kept and not is_running:
             shutil.rmtree(folder, ignore_errors=True)

@@ -1,5 +1,7 @@
 """Whether the runtime can reach its roots. Only it can say: macOS judges each process by who started it."""
 
+import os
+
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, call_tool
 from herdr_mcp.core.settings import Settings
@@ -16,12 +18,21 @@ _NEXT_STEPS = {
 def check_roots(settings: Settings) -> list[Json]:
     """{root, ok} for each root, with code, message and next_step if not ok. Raises RuntimeUnavailable."""
     served = call_tool(settings.home, "herdr_inspect", {}, timeout=_TIMEOUT_S).get("roots", [])
-    return [_check(settings, each["root"]) for each in served]
+    roots = [each["root"] for each in served]
+    unseen = [root for root in settings.roots if os.path.realpath(root) not in roots]
+    return [*(_check(settings, root) for root in roots), *map(_unseen, unseen)]
 
 
 def blocked_roots(settings: Settings) -> list[Json]:
     """Those that are there but refused. Raises RuntimeUnavailable."""
     return [each for each in check_roots(settings) if each.get("code") in _NEXT_STEPS]
+
+
+def _unseen(root: str) -> Json:
+    """The runtime takes a folder that it may not even look at for a missing one."""
+    step = f"If it is there, run `herdr-mcp service restart server`. On macOS, if that doesn't help: {_GRANT}"
+    message = f"The runtime doesn't see {root}."
+    return {"root": root, "ok": False, "code": "root_not_served", "message": message, "next_step": step}
 
 
 def _check(settings: Settings, root: str) -> Json:

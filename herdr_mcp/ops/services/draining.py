@@ -1,5 +1,6 @@
 """Letting the runtime finish its calls before it is replaced. Meanwhile the edge holds new ones."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 from herdr_mcp.core.settings import Settings
 
 _ANSWER_S = 5
+_IN_TRANSIT_S = 0.5  # for calls that the edge sent before it heard of the drain
 
 
 def runtime_info(home: Path) -> Json | None:
@@ -44,7 +46,16 @@ def drained(settings: Settings, *, tries: int) -> Iterator[bool]:
 
 
 def _drain(home: Path, window: float) -> bool:
+    deadline = time.monotonic() + window
+
+    def is_idle() -> bool:
+        left = max(0.0, deadline - time.monotonic())
+        return bool(control(home, "drain", {"timeout": left}, timeout=left + _ANSWER_S).get("drained"))
+
     try:
-        return bool(control(home, "drain", {"timeout": window}, timeout=window + _ANSWER_S).get("drained"))
+        if not is_idle():
+            return False
+        time.sleep(_IN_TRANSIT_S)
+        return is_idle()
     except RuntimeUnavailable:
         return True  # dead or frozen: its calls won't end by our waiting

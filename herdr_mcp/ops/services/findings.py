@@ -7,8 +7,10 @@ from pathlib import Path
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.link.status import read_link_status
+from herdr_mcp.net.identity import enrolment_path
 from herdr_mcp.ops.generations.ledger import read_ledger
 from herdr_mcp.ops.services.control import Services
+from herdr_mcp.ops.services.definitions import EDGE
 from herdr_mcp.ops.services.launcher import launcher_path
 
 _INSTALL = "Run `herdr-mcp install`."
@@ -34,6 +36,10 @@ def _problems(home: Path, described: list[Json]) -> Iterator[Json]:
     for program in (launcher_path(home), read_ledger(home).active.python):
         if not os.path.exists(program):
             yield _problem("service_program_missing", f"The services run {program}, which is gone.", _INSTALL)
+    has_embedded_edge = any(each["name"] == EDGE.name for each in described)
+    if has_embedded_edge == enrolment_path(home, embedded=False).exists():
+        message = "This computer has changed its edge since the services were installed."
+        yield _problem("services_outdated", message, _INSTALL)
     for each in described:
         name, state = each["name"], each["state"]
         if state == "missing":

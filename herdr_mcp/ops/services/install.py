@@ -11,7 +11,7 @@ from herdr_mcp.core.config_file import config_path, save_config
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.link.run import check_settings
-from herdr_mcp.net.identity import load_enrolment, read_enrolment
+from herdr_mcp.net.identity import enrolment_path, load_enrolment, read_enrolment
 from herdr_mcp.ops.generations.ledger import Generation, Ledger, read_ledger, running_copy, save_ledger
 from herdr_mcp.ops.permissions.broker import broker_path, ensure_broker
 from herdr_mcp.ops.services import command_link
@@ -131,7 +131,7 @@ def _choose_generation(home: Path, notes: list[str]) -> Generation:
 def _fingerprint(home: Path, generation: Generation) -> str:
     """Of what the services read as they start. The record keeps it, to tell whether they must restart."""
     digest = hashlib.sha256(ascii((generation.python, generation.version)).encode())
-    for path in (config_path(home), private_variables_path(home)):
+    for path in (config_path(home), private_variables_path(home), enrolment_path(home, embedded=False)):
         with suppress(FileNotFoundError):
             digest.update(path.read_bytes())
     return digest.hexdigest()
