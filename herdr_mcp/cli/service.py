@@ -61,10 +61,10 @@ def status(as_json: bool) -> None:
 def watch() -> None:
     """Run the watchdog, as its service does."""
     from herdr_mcp.core.logs import configure_logging
-    from herdr_mcp.core.settings import load_settings
+    from herdr_mcp.ops.services.environment import settings_or_defaults
     from herdr_mcp.ops.services.watchdog import watch_forever
 
-    settings = load_settings()
+    settings = settings_or_defaults()
     configure_logging(settings.log_level)
     watch_forever(settings)
 

@@ -20,7 +20,7 @@ def command(purge: bool, yes: bool, as_json: bool) -> None:
     home = config_dir()
     if purge and not yes and sys.stdin and sys.stdin.isatty():
         click.confirm(f"Delete {home}, with this device's keys and the undo history?", abort=True, err=True)
-    report = uninstall(home, purge=purge)
+    report = uninstall(purge=purge)
     if as_json:
         print_json(report)
         return

@@ -2,6 +2,7 @@
 
 import itertools
 import sqlite3
+import sys
 import threading
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
@@ -161,6 +162,7 @@ def test_an_update_from_git_leaves_stopped_services_stopped_and_prunes_the_oldes
 
 
 def test_a_generation_can_purge_the_folder_that_it_runs_from(world):
-    assert f"Removed {world.home.config}\n" in world.home.run("uninstall", "--purge").stdout
+    said = world.home.run("uninstall", "--purge").stdout
+    assert f"Removed {world.home.config}\n" in said and f"program: {sys.prefix}\n" in said
     assert not world.home.config.exists() and world.manager.pids() == {}
     assert not list((world.home.path / "browser").rglob("*.json"))

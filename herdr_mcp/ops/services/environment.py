@@ -1,10 +1,12 @@
-"""What the services take from the shell that installs them."""
+"""The variables and settings that the services run with."""
 
 import os
 from typing import NamedTuple
 
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.paths import config_dir
 from herdr_mcp.core.redaction import redact
-from herdr_mcp.core.settings import DEFINITIONS, Settings
+from herdr_mcp.core.settings import DEFINITIONS, Settings, load_settings
 from herdr_mcp.net import proxies
 
 _CARRIED = (
@@ -37,3 +39,11 @@ def settings_to_save(settings: Settings) -> dict[str, object]:
         for key, item in DEFINITIONS.items()
         if settings.sources.get(key) == item.variable and item.variable not in _CARRIED
     }
+
+
+def settings_or_defaults() -> Settings:
+    """For what must work with a broken config.toml: stopping, uninstalling, and the watchdog."""
+    try:
+        return load_settings()
+    except UserError:
+        return Settings(home=config_dir())

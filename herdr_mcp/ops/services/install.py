@@ -31,6 +31,10 @@ from herdr_mcp.ops.services.manager import Manager
 from herdr_mcp.ops.services.record import Record, is_installed, maintenance, read_record, save_record
 
 _ONLINE_PATIENCE_S = 20
+_LOCAL_ONLY = (
+    "That MCP URL works on this computer only. For a web client such as ChatGPT, run `herdr-mcp worker "
+    "bootstrap`, or `herdr-mcp config set public_url` with your tunnel's address; then install again."
+)
 
 
 def install(settings: Settings, roots: list[str]) -> Json:
@@ -151,6 +155,8 @@ def _report(settings: Settings, services: Services, notes: list[str]) -> Json:
     if problem := command_link.path_problem(settings.home):
         notes.append(f"{problem['message']} {problem['next_step']}")
     origin = enrolment and ((enrolment.embedded and settings.public_url) or enrolment.origin)
+    if enrolment and enrolment.embedded and not settings.public_url:
+        notes.insert(0, _LOCAL_ONLY)
     return {
         "manager": services.manager.name,
         "services": services.describe(),

@@ -1,6 +1,5 @@
 """`uninstall`: remove what runs by itself, and say what remains."""
 
-import os
 import shlex
 import shutil
 from contextlib import ExitStack, suppress
@@ -11,14 +10,15 @@ from herdr_mcp.browser.copies import standalone_path
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.locks import hold_lock
-from herdr_mcp.core.settings import Settings, load_settings
+from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.identity import read_enrolment
 from herdr_mcp.ops.cloudflare.saved import read_deployment
-from herdr_mcp.ops.generations.ledger import running_copy
+from herdr_mcp.ops.generations.ledger import read_ledger, running_copy
 from herdr_mcp.ops.permissions.broker import broker_path
 from herdr_mcp.ops.services import command_link
 from herdr_mcp.ops.services.control import Services, local_manager
 from herdr_mcp.ops.services.definitions import SERVICES
+from herdr_mcp.ops.services.environment import settings_or_defaults
 from herdr_mcp.ops.services.launcher import launcher_path, private_variables_path
 from herdr_mcp.ops.services.record import maintenance, record_path
 
@@ -31,11 +31,10 @@ _SIGNS_OF_US = (
 )
 
 
-def uninstall(home: Path, *, purge: bool) -> Json:
+def uninstall(*, purge: bool) -> Json:
     """Works with damaged settings too, which may be why the owner is here."""
-    settings = Settings(home=home)
-    with suppress(UserError):
-        settings = load_settings()
+    settings = settings_or_defaults()
+    home = settings.home
     if not home.exists():
         return {"removed": _remove_all_but_data(settings), "remains": _remains(settings, purge=True)}
     if purge:
@@ -127,7 +126,11 @@ def _remains(settings: Settings, *, purge: bool) -> list[Json]:
         add("extension", "herdr-mcp", "Remove it at chrome://extensions.")
     if broker_path(home).exists():
         add("privacy_grant", broker_path(home).name, "If you gave one: System Settings, Full Disk Access.")
-    program = running_copy()
-    if not Path(os.path.abspath(program.python)).is_relative_to(home):
-        add("program", program.location, "Uninstall it with pip, pipx or uv, or delete its checkout.")
+    copies = [running_copy()]
+    with suppress(UserError):
+        ledger = read_ledger(home)
+        copies += filter(None, (ledger.active, ledger.previous))
+    for location in dict.fromkeys(copy.location for copy in copies):
+        if location.exists() and not location.is_relative_to(home):
+            add("program", location, "Uninstall it with pip, pipx or uv, or delete its checkout.")
     return remains
