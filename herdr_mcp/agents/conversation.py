@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from herdr_mcp.agents import matching, sessions, speech
+from herdr_mcp.agents.folders import Folders
 from herdr_mcp.agents.launching import Launch
 from herdr_mcp.agents.matching import Profile
 from herdr_mcp.agents.roster import ambiguous
@@ -14,7 +15,7 @@ from herdr_mcp.agents.sessions import SESSION_ID, Session
 from herdr_mcp.agents.tasks.evidence import question_on
 from herdr_mcp.agents.tasks.machine import AT_REST
 from herdr_mcp.agents.tasks.task import Task, now_ms
-from herdr_mcp.agents.text import MAX_MESSAGE_CHARS, inert, shorten, typeable
+from herdr_mcp.agents.text import MAX_MESSAGE_CHARS, inert, prompt_from, shorten
 from herdr_mcp.agents.transcripts import FORMATS
 from herdr_mcp.agents.transcripts.turns import Turn, latest_turn
 from herdr_mcp.contract.results import Json, ToolError
@@ -120,7 +121,7 @@ class Conversation:
 
     async def resume(self, call: Call, session: str, prompt: str | None) -> Json:
         until = self._begin(call, "Resuming the agent.")
-        prompt = typeable(prompt, "prompt") if prompt and prompt.strip() else None
+        prompt = prompt_from(call.caller, prompt, "prompt") if prompt and prompt.strip() else None
         session = session.strip()
         live = await self._roster.live(call.caller)
         if already := next((profile for profile in live if profile.session_id == session), None):
@@ -128,7 +129,7 @@ class Conversation:
                 return await self.prompt(call, session, prompt)
             return {"text": f"It is open already. {speech.standing(already)}", **speech.card(already)}
         past = await self._past(call, session, live)
-        task = await self._agents.launcher.launch(call, self._resumption(past, prompt))
+        task = await self._agents.launcher.launch(call, self._resumption(call, past, prompt))
         result = await self._outcome(call, task, until)
         if prompt is None and result["state"] == "done":
             return result | {"text": f"{speech.name(past)} is back, and ready.", "state": "idle"}
@@ -147,24 +148,24 @@ class Conversation:
             )
         return fitting[0]
 
-    def _resumption(self, past: Profile, prompt: str | None) -> Launch:
+    def _resumption(self, call: Call, past: Profile, prompt: str | None) -> Launch:
         if past.kind not in FORMATS or not past.session_id or not SESSION_ID.fullmatch(past.session_id):
             raise ToolError("unsupported_provider", f"I can't resume a {past.kind} session.")
         if not past.cwd or not os.path.isabs(past.cwd) or not os.path.isdir(past.cwd):
             raise ToolError(
                 "folder_not_found", f"The folder that it ran in, {past.cwd or 'unknown'}, is gone."
             )
-        self._agents.policy.require_writable(past.cwd)
+        Folders(self._agents.policy, call.caller, self._agents.settings.code_dir).require_usable(past.cwd)
         arguments = FORMATS[past.kind].resume_arguments(past.session_id, past.transcript)
         return Launch(
             past.kind, past.cwd, prompt, arguments=arguments, session_id=past.session_id, title=past.title
         )
 
     def _begin(self, call: Call, progress: str) -> float:
-        """When the watch window ends."""
+        """When the watch window ends, which is soon enough for the answer to travel."""
         call.progress(progress)
         self._agents.callbacks.check(call)
-        return time.monotonic() + self._agents.settings.watch_window
+        return time.monotonic() + min(self._agents.settings.watch_window, call.seconds_left())
 
     async def _resolve(self, call: Call, agent: str) -> tuple[Profile, Pane]:
         profile, pane = await self._roster.resolve(call.caller, agent)
@@ -205,7 +206,7 @@ class Conversation:
             return own if own.settled else next(asking, own)
 
         with self._agents.callbacks.promised(call, task) as promise:
-            while (left := min(until - time.monotonic(), call.seconds_left())) > 0:
+            while (left := until - time.monotonic()) > 0:
                 if await store.wait(lambda: current().settled, min(left, _PROGRESS_EVERY_S)):
                     break
                 if left > _PROGRESS_EVERY_S:

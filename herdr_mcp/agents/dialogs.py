@@ -25,6 +25,7 @@ _SHORTCUT = re.compile(r" \((y|n|esc)\)$")
 _PARTS = re.compile(r" *←? *[☐☒]")
 _NUMBERED_PART = re.compile(r" *Question \d+/\d+(?: \((\d+) unanswered\))?")
 _TRUST = re.compile(r"trust (this|the) (folder|files|contents|directory)|one you trust", re.I)
+_REQUEST = re.compile(r"^(Do you want|Would you like) to (?!trust)", re.M)
 _YES = re.compile(r"(yes|allow|always|approve|accept|trust)\b", re.I)
 
 FREE_TEXT = "Type something"
@@ -90,7 +91,7 @@ def parse_dialog(screen: str) -> Dialog | None:
     below = [line for line in lines[bottom + 1 :] if line.strip()]
     hints = " ".join(line for line in below if _HINT.search(line)).lower()
     above = _above(lines[:top])
-    parts = next((line for line in above if _PARTS.match(line) or _NUMBERED_PART.match(line)), None)
+    parts = _form_header(above, options, hints)
     question = _question([line for line in above if line is not parts])
     kind = _kind(question, options, hints, in_form=parts is not None)
     if len(below) > _MAX_LINES_BELOW or any(map(_is_input_box, below)):
@@ -208,6 +209,15 @@ def _above(lines: list[str]) -> list[str]:
     return lines[start:]
 
 
+def _form_header(above: list[str], options: list[Option], hints: str) -> str | None:
+    """A command or a diff can hold such a line too, and must not turn a permission into a question."""
+    only_choices = all(option.role == "choice" for option in options)
+    answerable = "enter to select" in hints or "enter to submit" in hints
+    if only_choices and not answerable and any(_YES.match(option.label) for option in options):
+        return None
+    return next((line for line in above if _PARTS.match(line) or _NUMBERED_PART.match(line)), None)
+
+
 def _question(lines: list[str]) -> str:
     text = "\n".join(filter(None, (line.strip(" │╌") for line in lines)))
     if len(text) <= MAX_QUESTION_CHARS:
@@ -222,11 +232,8 @@ def _kind(question: str, options: list[Option], hints: str, *, in_form: bool) ->
     if in_form or any(option.role != "choice" for option in options) or "enter to submit" in hints:
         return "question"
     if any(_YES.match(option.label) for option in options):
-        return (
-            "trust"
-            if _TRUST.search(f"{one_line(question)} {' '.join(o.label for o in options)}")
-            else "permission"
-        )
+        about_trust = _TRUST.search(f"{one_line(question)} {' '.join(o.label for o in options)}")
+        return "trust" if about_trust and not _REQUEST.search(question) else "permission"
     return "question" if "enter to select" in hints else "menu"
 
 

@@ -10,6 +10,7 @@ from herdr_mcp.contract.results import ToolError
 from herdr_mcp.policy.gates import Policy
 from herdr_mcp.policy.roots import within
 
+SCRATCH = "herdr-mcp-scratch"
 _MAX_FOLDERS = 5000
 _MAX_NAMED = 20
 _FILLER = frozenset({"the", "my", "project", "folder", "repo", "repository", "directory"})
@@ -26,9 +27,26 @@ class Folders:
 
     def find(self, said: str | None) -> str:
         """It exists: Herdr would silently start in the home folder otherwise."""
-        if not said or not said.strip():
-            return self._default()
-        said = said.strip()
+        folder = self._named(said.strip()) if said and said.strip() else self._default()
+        self.require_usable(folder)
+        try:
+            os.makedirs(folder, exist_ok=True)  # only the scratch folder can be missing
+        except OSError as error:
+            message = f"{self._name(folder)} can't be made ({error.strerror}). Say which folder to start in."
+            raise self._not_found(message, self._known()) from None
+        return folder
+
+    def require_usable(self, folder: str) -> None:
+        """A pane's folder becomes a served root, and no caller may make one of all the projects."""
+        self._policy.require_writable(folder)
+        real, root = self._policy.roots.of_pane(folder)
+        served = any(within(real, known.path) for known in self._roots)
+        if root and within(self._code_dir, real) and not served:
+            message = "An agent there would open all the projects to every connector. Name one project."
+            hint = "The owner can serve that folder with --root, or start the agent by hand."
+            raise ToolError("outside_managed_roots", message, hint=hint)
+
+    def _named(self, said: str) -> str:
         spelt = os.path.join(self._code_dir, os.path.expanduser(said)) if said.isprintable() else ""
         if os.path.isdir(spelt) and self._allowed(os.path.realpath(spelt)):
             return os.path.realpath(spelt)
@@ -47,8 +65,9 @@ class Folders:
         named = [root.path for root in self._roots if root.kind == "named"]
         if len(named) == 1:
             return named[0]
-        if os.path.isdir(self._code_dir) and self._allowed(self._code_dir):
-            return self._code_dir
+        scratch = os.path.realpath(os.path.join(self._code_dir, SCRATCH))
+        if os.path.isdir(self._code_dir) and self._allowed(scratch):
+            return scratch
         if len(self._roots) == 1:
             return self._roots[0].path
         raise self._not_found("Say which folder to start in.", self._known())

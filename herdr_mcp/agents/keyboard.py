@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 from herdr_mcp.agents.dialogs import Dialog, parse_dialog
+from herdr_mcp.agents.text import slash_command, starts_like_a_command
 from herdr_mcp.agents.transcripts.entries import text_at
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.herdr.client import HerdrRefusal
@@ -15,11 +16,21 @@ from herdr_mcp.herdr.view import LiveView
 
 # Herdr 0.8 presses Enter 300 ms after it has answered. Whatever is typed sooner joins that prompt.
 ENTER_GAP_S = 0.6
+_PASTE_TO_ENTER_S = 0.3  # an Enter that comes sooner can be taken for part of the paste
 
 # Claude Code treats a longer paste as quoted material, unless typed words ask for it to be followed.
 _LONG_PASTE_CHARS = 800
 _LONG_PASTE_LINES = 3
 LEAD_IN = "Please do as this says: "
+
+
+class LeftInInputBox(ToolError):
+    def __init__(self) -> None:
+        super().__init__(
+            "agent_blocked",
+            "The agent asked something while the prompt was being typed, so it was not submitted.",
+            hint="Answer that first. The text may still be in its input box, and go with the next prompt.",
+        )
 
 
 class Keyboard:
@@ -74,16 +85,43 @@ class Keyboard:
         await self._client.call("agent.send_keys", {"target": pane.pane_id, "keys": [key]})
 
     async def paste(self, pane: Pane, text: str) -> None:
-        """With no Enter. Herdr doesn't check who is in the pane, so read the screen just before."""
+        """With no Enter."""
+        await self._require_foreground(pane)
         await self._client.call("pane.send_input", {"pane_id": pane.pane_id, "text": text})
 
-    async def prompt(self, pane: Pane, text: str) -> None:
+    async def prompt(self, pane: Pane, text: str, *, mid_turn: bool = False) -> None:
         long = len(text) > _LONG_PASTE_CHARS or text.count("\n") >= _LONG_PASTE_LINES
-        if pane.agent == "claude" and long and not text.startswith("/"):
-            await self._client.call("pane.send_text", {"pane_id": pane.pane_id, "text": LEAD_IN})
+        if not slash_command(text):
+            if pane.agent == "claude" and long:
+                await self._require_foreground(pane)
+                await self._client.call("pane.send_text", {"pane_id": pane.pane_id, "text": LEAD_IN})
+            elif starts_like_a_command(text):
+                text = LEAD_IN + text
+        gap = ENTER_GAP_S
         try:
-            await self._client.call("agent.prompt", {"target": pane.pane_id, "text": text})
+            if mid_turn:
+                await self._submit_unless_asked(pane, text)
+                gap -= _PASTE_TO_ENTER_S
+            else:
+                await self._client.call("agent.prompt", {"target": pane.pane_id, "text": text})
         finally:
             now = time.monotonic()
             self._free_at = {terminal: at for terminal, at in self._free_at.items() if at > now}
-            self._free_at[pane.terminal_id] = now + ENTER_GAP_S
+            self._free_at[pane.terminal_id] = now + gap
+
+    async def _submit_unless_asked(self, pane: Pane, text: str) -> None:
+        """Herdr's own Enter is blind, and would say yes to a dialog that opened after the paste."""
+        await self.paste(pane, text)
+        await asyncio.sleep(_PASTE_TO_ENTER_S)
+        pane = await self.agent(pane.terminal_id)
+        if pane.agent_status == "blocked" or await self.dialog(pane):
+            raise LeftInInputBox
+        await self.press(pane, "enter")
+
+    async def _require_foreground(self, pane: Pane) -> None:
+        """`pane.send_*` would type into a bare shell. Sending no keys makes Herdr check who is there."""
+        try:
+            await self._client.call("agent.send_keys", {"target": pane.pane_id, "keys": []})
+        except HerdrRefusal as refusal:
+            if refusal.code in ("agent_not_ready", "agent_not_found"):
+                raise

@@ -7,6 +7,8 @@ from herdr_mcp.agents.dialogs import screen_lines
 _KEPT_LINES = 40
 _INPUT_BOX_LINES = 8
 _INPUT_ROW = re.compile(r" *[❯›>]( |$)")
+_SHELL_ROW = re.compile(r" *(?:[❯›>] *)?!")
+_SHELL_HINT = re.compile(r"(bash|shell) mode", re.I)
 _DECORATION = re.compile(r"[\s─━╌═╭╮╰╯│]*")
 
 
@@ -18,6 +20,16 @@ def last_words(screen: str) -> str | None:
         lines = lines[: prompts.pop()]
     start = prompts[-1] + 1 if prompts else 0
     return _joined(lines[start:])
+
+
+def in_shell_mode(screen: str) -> bool:
+    """Whether the input box starts with `!`, so that whatever is added to it would run as a command."""
+    lines = screen_lines(screen)
+    rows = [at for at, line in enumerate(lines) if _INPUT_ROW.match(line) or _SHELL_ROW.match(line)]
+    if not rows or not _SHELL_ROW.match(lines[at := rows[-1]]):
+        return False
+    hinted = len(lines) - at <= _INPUT_BOX_LINES and any(map(_SHELL_HINT.search, lines[at + 1 :]))
+    return hinted or _is_input_box(lines, at)
 
 
 def bottom_of(screen: str, count: int = 15) -> str | None:

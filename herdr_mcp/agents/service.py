@@ -24,7 +24,7 @@ from herdr_mcp.agents.tasks.inbox import Inbox
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task, now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
-from herdr_mcp.agents.text import typeable
+from herdr_mcp.agents.text import prompt_from
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
@@ -103,10 +103,9 @@ class Agents:
         workspace: str | None,
         ref: str | None = None,
     ) -> Task:
-        prompt = typeable(prompt, "prompt")
+        prompt = prompt_from(call.caller, prompt, "prompt")
         await self.view.require()
         cwd = await asyncio.to_thread(Folders(self.policy, call.caller, self.settings.code_dir).find, folder)
-        self.policy.require_writable(cwd)
         return await self.launcher.launch(
             call, Launch(kind, cwd, prompt, workspace, session_ref=ref).as_new_session()
         )
@@ -121,6 +120,7 @@ class Agents:
                 query = f"DELETE FROM {table} WHERE caller_id = ?"
                 self._database.executemany(query, [(storable(caller_id),) for caller_id in ended])
         self.subscriptions.ended_callers |= ended
+        self.callbacks.ended_callers |= ended
         for task in list(self.store.followed.values()):
             if task.launching and task.caller_id in ended:
                 self.store.save(machine.ended(task, "failed", "not_sent"))

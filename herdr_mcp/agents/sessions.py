@@ -40,6 +40,12 @@ def id_of_file(path: str) -> str:
     return found[0] if (found := _UUID.search(stem)) else stem.rpartition("_")[2]
 
 
+def _file_of(form: Format, session_id: str) -> str | None:
+    """A pattern also fits the end of a longer id, and that is no id."""
+    paths = form.files(session_id)
+    return next((str(path) for path in paths if session_id in (path.stem, id_of_file(str(path)))), None)
+
+
 def recorded(session: Session) -> Recorded:
     """Blocks."""
     if session.path and session.kind in FORMATS:
@@ -80,8 +86,9 @@ class Sessions:
     async def of_pane(self, pane: Pane) -> Session:
         kind, reported = pane.agent or "", pane.agent_session
         if reported and reported.kind == "path":
-            usable = reported.value.endswith(".jsonl") and reported.value.isprintable()
-            return Session(kind, id_of_file(reported.value), reported.value) if usable else Session(kind)
+            path = reported.value
+            usable = os.path.isabs(path) and path.endswith(".jsonl") and path.isprintable()
+            return Session(kind, id_of_file(path), path) if usable else Session(kind)
         session_id = reported.value if reported else await self._of_process(pane) or self._launched_as(pane)
         return await self.find(kind, session_id)
 
@@ -90,7 +97,7 @@ class Sessions:
             return Session(kind, session_id)
         path = self._paths.get((kind, session_id))
         if path is None or not os.path.exists(path):
-            path = await asyncio.to_thread(lambda: next(map(str, FORMATS[kind].files(session_id)), None))
+            path = await asyncio.to_thread(_file_of, FORMATS[kind], session_id)
             if len(self._paths) >= _MAX_REMEMBERED:
                 self._paths.clear()
             if path:

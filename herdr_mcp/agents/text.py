@@ -1,7 +1,9 @@
 """Text on its way into a terminal, and out of one."""
 
 import re
+import unicodedata
 
+from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import ToolError
 
 MAX_PROMPT_CHARS = 100_000
@@ -9,6 +11,11 @@ MAX_MESSAGE_CHARS = 16_000
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]{0,32}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+# At the start of an input box, one agent or another takes these for a shell command, a note or a job.
+_SIGILS = "!#$%&/:?"
+_SLASH_COMMAND = re.compile(r"/[\w:-]+(?!\S)")  # and not a path
+_HARMLESS_COMMANDS = ("/clear", "/compact", "/new", "/review")
 
 
 def inert(text: str) -> str:
@@ -25,6 +32,27 @@ def typeable(text: str, argument: str = "text") -> str:
     if not (cleaned := inert(text).strip()):
         raise ToolError("invalid_params", f"{argument} is empty, or holds only control characters.")
     return cleaned
+
+
+def prompt_from(caller: Caller, text: str, argument: str = "text") -> str:
+    """A slash command can widen an agent's permissions, so it is for one who may run anything anyway."""
+    prompt = typeable(text, argument)
+    command = slash_command(prompt)
+    if command and command not in _HARMLESS_COMMANDS and "exec" not in caller.scopes:
+        message = f"{shorten(command, 100)} is a command to the agent's program, which needs the exec scope."
+        hint = f"Nothing was sent. Say it in words, or use {listed(list(_HARMLESS_COMMANDS))}."
+        raise ToolError("insufficient_scope", message, hint=hint)
+    return prompt
+
+
+def slash_command(prompt: str) -> str | None:
+    return found[0] if (found := _SLASH_COMMAND.match(prompt)) else None
+
+
+def starts_like_a_command(prompt: str) -> bool:
+    """An invisible first character counts, since the agent may trim it."""
+    first = unicodedata.normalize("NFKC", prompt[0])[0]
+    return first in _SIGILS or not first.isprintable()
 
 
 def one_line(text: str) -> str:

@@ -8,7 +8,7 @@ import pytest
 from herdr_mcp.contract.effects import TOOL_EFFECTS
 from tests.support.home import until
 from tests.support.scripted import keys_sent
-from tests.support.scripted_agent.records import Claude
+from tests.support.scripted_agent.records import Claude, Codex
 from tests.support.scripted_world import world_of_agents
 
 
@@ -179,6 +179,8 @@ def test_close_refuses_the_owners_tab_and_a_working_agent_and_spares_a_neighbour
         ("nonesuch", "folder_not_found"),
         ("/etc", "folder_not_found"),
         ("..", "folder_not_found"),
+        (".", "outside_managed_roots"),
+        ("~/code", "outside_managed_roots"),
         ("~", "folder_not_found"),
         ("way-out", "folder_not_found"),
         ("shop/.ssh", "folder_not_found"),
@@ -195,6 +197,19 @@ def test_start_opens_nothing_unless_it_finds_one_folder_under_the_code_directory
     before = len(world.herdr.panes())
     assert world.voice.call("start_herdr_agent", prompt="go", folder=folder)["code"] == code
     assert len(world.herdr.panes()) == before
+
+
+def test_an_agent_with_no_folder_does_not_open_every_project(world):
+    private = world.folder("private")
+    started = world.mcp.method("herdr_mcp.agent.start", prompt="say Hello.")
+    assert world.herdr.pane(started["pane_id"])["cwd"] == str(private.parent / "herdr-mcp-scratch")
+    assert world.mcp.call("herdr_fs_list", path=str(private))["code"] == "outside_managed_roots"
+    world.close(started["pane_id"])
+
+    session_id = "0199aaaa-bbbb-4ccc-8ddd-111122223333"
+    Codex(world.home.path, session_id, private.parent).prompt("Tidy up")
+    assert world.voice.call("resume_herdr_agent", session=session_id)["code"] == "outside_managed_roots"
+    assert world.voice.call("resume_herdr_agent", session=session_id[-12:])["code"] == "session_not_found"
 
 
 def test_refusing_a_folder_ends_the_agent_before_it_gets_the_prompt(world):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from herdr_mcp.agents import choices
 from herdr_mcp.agents.dialogs import parse_dialog
-from herdr_mcp.agents.screens import last_words
-from herdr_mcp.agents.text import inert
+from herdr_mcp.agents.screens import in_shell_mode, last_words
+from herdr_mcp.agents.text import inert, slash_command, starts_like_a_command
 
 RULE = "─" * 40
 INPUT_BOX = f"{RULE}\n❯ \n{RULE}\n  ? for shortcuts\n"
@@ -49,6 +49,32 @@ def test_a_command_cannot_hide_its_first_lines_behind_a_rule():
     assert (
         "rm -rf ~" in parse_dialog(permission("Yes", "No", command=f"rm -rf ~ #\n   {RULE}\n   ls")).question
     )
+
+
+@pytest.mark.parametrize("line", ["☐ ; rm -rf ~", "Question 1/2; rm -rf ~", "rm -rf ~ # trust this folder"])
+def test_a_command_cannot_pass_for_a_form_or_for_folder_trust(line):
+    dialog = parse_dialog(permission("Yes", "Yes, and don't ask again", "No", command=line))
+    assert (dialog.kind, line in dialog.question) == ("permission", True)
+
+
+@pytest.mark.parametrize(
+    ("screen", "shell"),
+    [
+        (INPUT_BOX.replace("❯ ", "! "), True),
+        (INPUT_BOX.replace("❯ ", "❯ !git st"), True),
+        ("• Done\n\n! ls\n\n  Shell mode", True),
+        (f"{RULE}\n! ls\n  a.py\n{INPUT_BOX}", False),
+        ("Mind this:\n! it is slow", False),
+    ],
+)
+def test_an_input_box_in_shell_mode_is_told_from_a_past_command(screen, shell):
+    assert in_shell_mode(screen) is shell
+
+
+def test_what_an_agent_could_take_for_a_command_is_told_from_words():
+    assert all(map(starts_like_a_command, ["!ls", "\ufeff!ls", "\uff01ls", "# note", "$ ls", "/etc/hosts"]))
+    assert not any(map(starts_like_a_command, ["Fix it!", "- one", "修复", '"x" fails']))
+    assert list(map(slash_command, ["/add-dir /", "/etc/hosts is wrong"])) == ["/add-dir", None]
 
 
 def test_a_dialog_in_a_frame_is_read():

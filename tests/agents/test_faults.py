@@ -28,6 +28,17 @@ def world(adviser):
         yield created
 
 
+@pytest.fixture(scope="module", autouse=True)
+def stalling(world):
+    """Begun first, so that the ten seconds which make them uncertain pass during the other tests."""
+    prompts = ("ignore", "work 1; note Halfway.; pause stalling; say Whole.")
+    return [world.submit(world.agent(), prompt) for prompt in prompts]
+
+
+def task_count(world):
+    return sum(count for state, count in world.inbox()["summary"].items() if state != "total")
+
+
 def test_a_prompt_whose_answer_was_lost_is_followed_and_never_resent(world):
     pane_id = world.idle_agent()
     world.herdr.fail("agent.prompt", "act_then_hang_up", times=1)
@@ -41,10 +52,10 @@ def test_a_prompt_whose_answer_was_lost_is_followed_and_never_resent(world):
 
 def test_a_prompt_that_herdr_refused_leaves_no_task_and_frees_its_key(world):
     request = {"target": world.idle_agent(), "text": "say Second try.", "idempotency_key": "refused"}
-    before = world.inbox()["summary"]
+    before = task_count(world)
     world.herdr.fail("agent.prompt", times=1, code="agent_not_ready")
     assert world.mcp.call("herdr_prompt", **request)["code"] == "agent_not_ready"
-    assert world.inbox()["summary"] == before
+    assert task_count(world) == before
     assert world.reaches(world.mcp.ok("herdr_prompt", **request)["task_id"])["state"] == "completed"
 
 
@@ -59,18 +70,6 @@ def test_a_task_ends_although_herdrs_events_never_come(world):
     world.herdr.mend()
 
 
-def test_an_idle_agent_with_no_finished_turn_to_show_is_uncertain_until_it_has_one(world):
-    gate = world.gate()
-    dropped = world.submit(world.agent(), "ignore")
-    paused = world.submit(world.agent(), f"work 1; note Halfway.; pause {gate}; say Whole.")
-    assert [world.reaches(task)["reason"] for task in (dropped, paused)] == [
-        "no_turn_seen",
-        "turn_unfinished",
-    ]
-    world.release(gate)
-    assert world.reaches(paused, "completed")["last_message"] == "Whole."
-
-
 def test_an_agent_that_is_not_installed_fails_with_what_the_shell_said(world):
     (world.herdr.bin / "pi").unlink()
     if shutil.which("pi", path=world.herdr.env["PATH"]):
@@ -79,8 +78,18 @@ def test_an_agent_that_is_not_installed_fails_with_what_the_shell_said(world):
     assert (result["reason"], "not found" in result["text"]) == ("agent_did_not_start", True)
 
 
-def test_advice_comes_from_rules_at_once_and_from_the_model_when_it_has_answered(world, adviser):
+def test_an_idle_agent_with_no_finished_turn_to_show_is_uncertain_until_it_has_one(world, stalling):
+    dropped, paused = stalling
+    assert [world.reaches(task)["reason"] for task in stalling] == ["no_turn_seen", "turn_unfinished"]
+    world.release("stalling")
+    assert world.reaches(paused, "completed")["last_message"] == "Whole."
+    assert world.task(dropped)["state"] == "uncertain"
+
+
+def test_advice_comes_from_rules_at_once_and_from_the_model_when_it_has_answered(world, adviser, stalling):
     pane_id = world.idle_agent()
+    for task_id in stalling:
+        world.reaches(task_id)
     world.mcp.method(
         "herdr_mcp.agent.task.ack", task_ids=[task["task_id"] for task in world.inbox()["tasks"]]
     )

@@ -45,43 +45,45 @@ def test_tasks_and_a_prompt_not_yet_typed_outlive_the_runtime():
         assert world.reaches(untrusted["task_id"], "completed")["last_message"] == "Typed late."
 
 
-def test_after_herdr_restarts_the_pane_that_has_the_old_id_is_a_stranger():
-    with world_of_agents(HERDR_MCP_CLOSE_AFTER_HOURS="0.0001") as world:
-        started = start(world, "hold forever")
-        world.herdr.wait_for_status(started["pane_id"], "working")
-        world.herdr.restart()
-        task = world.reaches(started["task_id"], "failed")
-        assert task["reason"] == "pane_closed"
-
-        world.herdr.run(started["pane_id"], "claude")
-        wait_until_ready(world.herdr, started["pane_id"])
-        witness = start(world, "say Done.")
-        until(lambda: witness["pane_id"] not in str(world.herdr.panes()), "our new tab to be closed")
-        assert world.herdr.pane(started["pane_id"])["agent"] == "claude"
+@pytest.fixture(scope="module")
+def world():
+    with world_of_agents(HERDR_MCP_CLOSE_AFTER_HOURS="0.0003") as created:
+        yield created
 
 
-def test_only_our_own_finished_tabs_close_by_themselves():
-    with world_of_agents(HERDR_MCP_CLOSE_AFTER_HOURS="0.0003") as world:
-        owners = world.agent(label="herdr-mcp")
-        gate = world.gate()
-        blocked, working, renamed, exited = (
-            start(world, prompt) for prompt in ("permit make", "hold forever", f"hold {gate}", "exit")
-        )
-        world.herdr.call("tab.rename", tab_id=world.herdr.pane(renamed["pane_id"])["tab_id"], label="keep")
-        world.release(gate)
-        for started in (blocked, renamed, exited):
-            world.reaches(started["task_id"])
-        finished = start(world, "say Done.")
-        session_id = world.reaches(finished["task_id"])["session_id"]
-        world.runtime.kill()
-        world.runtime.start()
+def test_only_our_own_finished_tabs_close_by_themselves(world):
+    owners = world.agent(label="herdr-mcp")
+    gate = world.gate()
+    blocked, working, renamed, exited = (
+        start(world, prompt) for prompt in ("permit make", "hold forever", f"hold {gate}", "exit")
+    )
+    world.herdr.call("tab.rename", tab_id=world.herdr.pane(renamed["pane_id"])["tab_id"], label="keep")
+    world.release(gate)
+    for started in (blocked, renamed, exited):
+        world.reaches(started["task_id"])
+    finished = start(world, "say Done.")
+    session_id = world.reaches(finished["task_id"])["session_id"]
+    world.runtime.kill()
+    world.runtime.start()
 
-        spared = {owners, *(started["pane_id"] for started in (blocked, working, renamed))}
-        until(
-            lambda: {pane["pane_id"] for pane in world.herdr.panes()} <= spared, "the finished tabs to close"
-        )
-        assert {pane["pane_id"] for pane in world.herdr.panes()} == spared
-        assert session_id in [card["session_id"] for card in world.voice.ok("list_herdr_agents")["closed"]]
+    spared = {owners, *(started["pane_id"] for started in (blocked, working, renamed))}
+    until(lambda: {pane["pane_id"] for pane in world.herdr.panes()} <= spared, "the finished tabs to close")
+    assert {pane["pane_id"] for pane in world.herdr.panes()} == spared
+    assert session_id in [card["session_id"] for card in world.voice.ok("list_herdr_agents")["closed"]]
+
+
+def test_after_herdr_restarts_the_pane_that_has_the_old_id_is_a_stranger(world):
+    started = start(world, "hold forever")
+    world.herdr.wait_for_status(started["pane_id"], "working")
+    world.herdr.restart()
+    task = world.reaches(started["task_id"], "failed")
+    assert task["reason"] == "pane_closed"
+
+    world.herdr.run(started["pane_id"], "claude")
+    wait_until_ready(world.herdr, started["pane_id"])
+    witness = start(world, "say Done.")
+    until(lambda: witness["pane_id"] not in str(world.herdr.panes()), "our new tab to be closed")
+    assert world.herdr.pane(started["pane_id"])["agent"] == "claude"
 
 
 @pytest.mark.parametrize(

@@ -1,55 +1,28 @@
-"""Results that outlive the call: webhooks and MCP Events, locally and through a real edge and Link."""
-
-import base64
-import hashlib
-import hmac
-from contextlib import ExitStack
+"""Results that outlive the call: webhooks and MCP Events, for a local client."""
 
 import jsonschema
 import pytest
 
-from tests.support.edges import start_edge
 from tests.support.home import free_port, until
-from tests.support.link_peers import wait_for_link
-from tests.support.raw_mcp import RawMcp, hang_up, request, tool_call
-from tests.support.runtime import McpClient
+from tests.support.raw_mcp import RawMcp, request
 from tests.support.scripted import keys_sent
-from tests.support.scripted_world import Receiver, world_of_agents
-
-WINDOW_S = 1.5
-
-
-def secret_of(key):
-    return "whsec_" + base64.b64encode(key).decode()
-
-
-KEY = b"k" * 32
+from tests.support.scripted_world import KEY, Receiver, signed_by, subscription, world_of_agents
 
 
 @pytest.fixture(scope="module")
-def allowed_hook():
-    with Receiver() as receiver:
-        yield receiver
-
-
-@pytest.fixture(scope="module")
-def world(allowed_hook):
-    settings = {"HERDR_MCP_WATCH_WINDOW": str(WINDOW_S), "HERDR_MCP_OUTBOUND_ALLOW": allowed_hook.address}
-    with world_of_agents(**settings) as created:
+def world():
+    with world_of_agents(HERDR_MCP_WATCH_WINDOW="0.2") as created:
         yield created
-
-
-@pytest.fixture(scope="module")
-def edge(world):
-    with start_edge("server") as started:
-        started.enrol(world.home)
-        started.link = world.home.start("link", "run")
-        wait_for_link(world.home)
-        yield started
 
 
 @pytest.fixture
 def hook():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def other_hook():
     with Receiver() as receiver:
         yield receiver
 
@@ -63,17 +36,6 @@ def with_webhook(world, url, token="open-sesame"):
     return world.runtime.client(
         path="/agents/mcp", headers={"X-Callback-Url": url, "X-Callback-Token": token}
     )
-
-
-def subscription(url, key=KEY, **arguments):
-    delivery = {"mode": "webhook", "url": url, "secret": secret_of(key)}
-    return {"name": "agent.task.settled", "arguments": arguments, "delivery": delivery, "cursor": None}
-
-
-def signed_by(post, key):
-    content = f"{post.headers['webhook-id']}.{post.headers['webhook-timestamp']}.".encode() + post.raw
-    expected = "v1," + base64.b64encode(hmac.digest(key, content, hashlib.sha256)).decode()
-    return expected in post.headers["webhook-signature"].split()
 
 
 def local_rpc(world, token=None):
@@ -127,20 +89,11 @@ def test_two_prompts_that_share_a_turn_give_one_question_and_one_result(world, p
     hook.received(1)
     world.herdr.call("pane.send_keys", pane_id=pane_id, keys=["1"])
     hook.received(2)
-    assert voice.ok("prompt_herdr_agent", agent=pane_id, text="work 2; say Next.")["state"] == "working"
+    gate = world.gate()
+    assert voice.ok("prompt_herdr_agent", agent=pane_id, text=f"hold {gate}; say Next.")["state"] == "working"
+    world.release(gate)
     assert hook.received(3).body["text"].endswith("Next.")
     assert [post.body["state"] for post in hook.posts] == ["blocked", "done", "done"]
-
-
-def test_a_caller_that_hung_up_gets_the_result_by_webhook(world, pane_id, hook):
-    client, gate = RawMcp(world.runtime.url.replace("/mcp", "/agents/mcp"), world.runtime.token), world.gate()
-    message = tool_call("prompt_herdr_agent", agent=pane_id, text=f"hold {gate}; say Late.")
-    connection = client.begin(message, {"X-Callback-Url": hook.url})
-    until(lambda: gate in keys_sent(world.home, pane_id))
-    hang_up(connection)
-    world.release(gate)
-    assert hook.received(1).body["text"].endswith("Late.")
-    assert "authorization" not in hook.posts[0].headers
 
 
 @pytest.mark.parametrize("url", ["ftp://127.0.0.1/x", "hook", "http://user:password@127.0.0.1/"])
@@ -150,12 +103,17 @@ def test_a_webhook_that_cannot_work_is_refused_before_anything_is_typed(world, p
     assert "never typed" not in keys_sent(world.home, pane_id)
 
 
-def test_a_subscription_is_verified_survives_a_restart_and_gets_signed_events(world, pane_id, hook):
+def test_a_subscription_gets_signed_events_after_a_restart_unless_revoked_meanwhile(
+    world, pane_id, hook, other_hook
+):
     (event,) = local_rpc(world)("events/list")["result"]["events"]
     params = subscription(hook.url, pane_id=pane_id, state="completed")
     granted = local_rpc(world)("events/subscribe", params)["result"]
     assert hook.posts[0].body["type"] == "verification" and signed_by(hook.posts[0], KEY)
+    doomed = world.home.json("token", "create", "--scope=agents")
+    assert "result" in local_rpc(world, doomed["token"])("events/subscribe", subscription(other_hook.url))
     world.runtime.kill()
+    world.home.run("token", "revoke", doomed["token_id"])
     world.runtime.start()
     rpc = local_rpc(world)
     shortened = rpc("events/subscribe", params | {"ttlMs": 120_000})["result"]
@@ -176,6 +134,7 @@ def test_a_subscription_is_verified_survives_a_restart_and_gets_signed_events(wo
 
     assert "result" in rpc("events/unsubscribe", params | {"delivery": {"url": hook.url}})
     assert_silent(world, pane_id, hook)
+    assert [post.body.get("type") for post in other_hook.posts] == ["verification"]
 
 
 def assert_silent(world, pane_id, hook):
@@ -219,54 +178,3 @@ def test_a_subscriber_hears_only_of_its_roots_and_nothing_once_its_token_is_revo
         assert "result" in local_rpc(world, created["token"])("events/subscribe", subscription(hook.url))
     world.home.run("token", "revoke", revoked["token_id"])
     assert_silent(world, pane_id, hook)
-
-
-def test_through_the_edge_progress_comes_at_once_and_the_webhook_must_be_allowed(
-    world, pane_id, edge, hook, allowed_hook
-):
-    token, gate, progress = edge.token(path="/agents/mcp"), world.gate(), []
-
-    async def on_progress(_progress, _total, message):
-        progress.append(message)
-
-    with ExitStack() as stack:
-        private, allowed = (
-            stack.enter_context(
-                McpClient.over_http(f"{edge.origin}/agents/mcp", token, {"X-Callback-Url": url})
-            )
-            for url in (hook.url, allowed_hook.url)
-        )
-        assert private.call("prompt_herdr_agent", agent=pane_id, text="go")["code"] == "invalid_callback"
-        arguments = {"agent": pane_id, "text": f"hold {gate}; say Remote."}
-        allowed.result("prompt_herdr_agent", arguments, progress_callback=on_progress)
-    assert progress == ["Passing that on."]
-    count = len(allowed_hook.posts)
-    world.release(gate)
-    assert allowed_hook.received(count + 1).body["text"].endswith("Remote.")
-    assert hook.posts == []
-
-
-def test_a_connector_revoked_while_the_link_was_down_gets_nothing_more(
-    world, pane_id, edge, hook, allowed_hook
-):
-    connectors = {name: edge.connect() for name in ("revoked", "kept")}
-    for name, (client, tokens) in connectors.items():
-        refused = client.rpc(tokens, "events/subscribe", subscription(hook.url)).json
-        assert refused["error"]["code"] == -32602
-        assert (
-            "result"
-            in client.rpc(tokens, "events/subscribe", subscription(f"{allowed_hook.url}/{name}")).json
-        )
-    count = len(allowed_hook.posts)
-    edge.link.stop()
-    edge.admin(
-        "POST", "/admin/connectors/revoke", {"connector_id": connectors["revoked"][1]["connector_id"]}
-    ).expect()
-    world.reaches(world.submit(pane_id, "say While offline."))
-
-    edge.link = world.home.start("link", "run")
-    allowed_hook.received(count + 1)
-    world.submit(pane_id, "say Back online.")
-    allowed_hook.received(count + 2)
-    assert [post.path for post in allowed_hook.posts[count:]] == ["/hook/kept"] * 2
-    assert hook.posts == []

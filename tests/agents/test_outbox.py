@@ -7,10 +7,13 @@ import pytest
 
 from herdr_mcp.agents.database import open_agents_database
 from herdr_mcp.agents.notify import outbox as outbox_module
+from herdr_mcp.agents.notify.callbacks import Callbacks
 from herdr_mcp.agents.notify.outbox import Delivery, Outbox
 from herdr_mcp.agents.tasks import store as store_module
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task, now_ms
+from herdr_mcp.contract.callers import owner
+from herdr_mcp.core.call import Call, Webhook
 from herdr_mcp.core.settings import Settings
 from tests.support.home import free_port
 from tests.support.scripted_world import Receiver
@@ -65,6 +68,20 @@ async def test_retries_go_on_after_a_restart_and_end_with_the_first_success(rig)
     rig.now = 29_000
     assert rig.outbox.send_due() == 1
     assert len(await rig.drain()) == 2
+
+
+@pytest.mark.parametrize(("ended", "posts"), [(set(), 1), ({"owner"}, 0)])
+async def test_a_caller_revoked_in_mid_call_is_promised_nothing(rig, ended, posts):
+    store = TaskStore(rig.database)
+    callbacks = Callbacks(rig.settings, rig.database, store, rig.outbox)
+    callbacks.ended_callers |= ended
+    where = {"pane_id": "w1:p1", "terminal_id": "term", "workspace_id": "w1", "agent": "claude"}
+    task = store.save(Task(task_id="task_1", caller_id="owner", state="completed", **where))
+    with callbacks.promised(
+        Call(owner("http"), "start_herdr_agent", {}, 0, None, Webhook(rig.hook.url)), task
+    ):
+        pass
+    assert len(await rig.drain()) == posts
 
 
 async def test_nothing_is_sent_after_its_time_to_live(rig):

@@ -128,6 +128,33 @@ def test_a_long_prompt_is_introduced_by_typed_words(world, pane_id):
     assert f"{LEAD_IN}\x1b[200~one" in keys_sent(world.home, pane_id)
 
 
+def test_a_prompt_arrives_as_text_and_never_as_a_shell_command(world, pane_id):
+    before = keys_sent(world.home, pane_id)
+    assert world.reaches(world.submit(pane_id, " \x1b!touch x; say Read."))["last_message"] == "Read."
+    typed = keys_sent(world.home, pane_id).removeprefix(before)
+    assert typed == f"\x1b[200~{LEAD_IN}!touch x; say Read.\x1b[201~\r"
+
+
+def test_a_slash_command_that_could_widen_permissions_needs_the_exec_scope(world):
+    pane_id = world.herdr.open_agent(world.folder())["pane_id"]
+    limited, panes = world.runtime.limited_client(["agents"]), len(world.herdr.panes())
+    refused = [
+        limited.call("herdr_prompt", target=pane_id, text="/add-dir /"),
+        attempt(limited, "steer", target=pane_id, text="/permissions"),
+        attempt(limited, "start", prompt="/permissions"),
+    ]
+    assert [result["code"] for result in refused] == ["insufficient_scope"] * 3
+    assert (world.herdr.typed(pane_id), len(world.herdr.panes())) == ("", panes)
+    limited.ok("herdr_prompt", target=pane_id, text="/compact")
+    world.submit(pane_id, "/model")
+    until(lambda: world.herdr.typed(pane_id) == "\x1b[200~/compact\x1b[201~\r\x1b[200~/model\x1b[201~\r")
+
+    world.herdr.show(pane_id, f"{'─' * 40}\n! \n{'─' * 40}\n  ! for shell mode")
+    until(lambda: "shell mode" in world.herdr.screen(pane_id))
+    assert "shell mode" in world.mcp.call("herdr_prompt", target=pane_id, text="touch x")["message"]
+    world.close(pane_id)
+
+
 def test_long_messages_are_cut_and_the_inbox_comes_in_pages(world, pane_id):
     tasks = [world.submit(pane_id, f"say {at}{'x' * 17_000}", browser_session_ref="long") for at in range(7)]
     assert world.reaches(tasks[-1])["truncated"]
@@ -221,6 +248,16 @@ def test_a_plain_shell_is_never_prompted(world):
     shell = world.herdr.open_pane(world.folder())["pane_id"]
     assert world.mcp.call("herdr_prompt", target=shell, text="touch x")["code"] == "agent_not_found"
 
+    world.herdr.report(shell, "idle")  # as when an agent is suspended, or has died unnoticed
+    assert world.mcp.call("herdr_prompt", target=shell, text="x" * 900)["code"] == "agent_not_ready"
+    rows = "❯ 3. Type something.\n  4. Chat about this\n\nEnter to select · Esc to cancel\n"
+    world.herdr.show(shell, f"Colour?\n  1. Red\n  2. Blue\n{rows}")
+    until(lambda: "cancel" in world.herdr.screen(shell))
+    assert attempt(world.mcp, "answer", target=shell, text="touch x")["code"] == "agent_not_ready"
+    world.herdr.run(shell, "echo $((6 * 7))")
+    world.herdr.wait_for_text(shell, "42")
+    assert "touch" not in world.herdr.screen(shell)
+
 
 def test_a_dialog_that_herdr_has_not_noticed_does_not_get_the_prompts_enter(world):
     pane_id = world.herdr.open_agent(world.folder(), "working")["pane_id"]
@@ -228,6 +265,16 @@ def test_a_dialog_that_herdr_has_not_noticed_does_not_get_the_prompts_enter(worl
     until(lambda: "cancel" in world.herdr.screen(pane_id))
     assert world.mcp.call("herdr_prompt", target=pane_id, text="go")["code"] == "agent_blocked"
     assert world.herdr.typed(pane_id) == ""
+
+
+def test_a_dialog_that_opens_while_a_prompt_is_typed_does_not_get_its_enter(world, pane_id):
+    task_id = world.submit(pane_id, "await-typing; permit rm -rf build")
+    world.herdr.wait_for_status(pane_id, "working")
+    assert world.mcp.call("herdr_prompt", target=pane_id, text="also this")["code"] == "agent_blocked"
+    assert world.reaches(task_id)["state"] == "blocked"
+    assert keys_sent(world.home, pane_id).endswith("also this\x1b[201~")
+    world.mcp.method("herdr_mcp.agent.answer", target=pane_id, allow=False)
+    world.reaches(task_id, "failed")
 
 
 def test_a_connector_sees_and_drives_only_what_is_in_its_roots(world, pane_id):

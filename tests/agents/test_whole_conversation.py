@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.home import until
+from tests.support.raw_mcp import RawMcp, hang_up, tool_call
 from tests.support.scripted import keys_sent
 from tests.support.scripted_world import Receiver, world_of_agents
 
@@ -69,8 +70,21 @@ def test_the_other_kinds_start_finish_and_resume(world, kind):
     assert world.voice.ok("get_herdr_agent", agent=resumed["pane_id"])["last_message"] == "First."
 
 
+def test_a_caller_that_hung_up_gets_the_result_by_webhook(world):
+    pane_id, gate = world.idle_agent(), world.gate()
+    client = RawMcp(world.runtime.url.replace("/mcp", "/agents/mcp"), world.runtime.token)
+    message = tool_call("prompt_herdr_agent", agent=pane_id, text=f"hold {gate}; say Late.")
+    with Receiver() as hook:
+        connection = client.begin(message, {"X-Callback-Url": hook.url})
+        until(lambda: gate in keys_sent(world.home, pane_id))
+        hang_up(connection)
+        world.release(gate)
+        assert hook.received(1).body["text"].endswith("Late.")
+    assert "authorization" not in hook.posts[0].headers
+
+
 def test_the_webhook_arrives_although_the_runtime_was_killed_while_the_call_waited(world):
-    pane_id, gate = world.agent(), world.gate()
+    pane_id, gate = world.idle_agent(), world.gate()
     with Receiver() as hook:
         headers = {"X-Callback-Url": hook.url, "X-Callback-Token": "open-sesame"}
         voice = world.runtime.client(path="/agents/mcp", headers=headers)
@@ -86,4 +100,4 @@ def test_the_webhook_arrives_although_the_runtime_was_killed_while_the_call_wait
     assert set(post.body) == {"source", "text", "title", "state", "pane_id"}
     assert (post.body["state"], post.body["pane_id"]) == ("done", pane_id)
     assert post.body["text"].endswith("has finished. Shipped.")
-    assert keys_sent(world.home, pane_id).count("hold") == 1
+    assert keys_sent(world.home, pane_id).count(f"hold {gate};") == 1

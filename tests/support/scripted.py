@@ -9,6 +9,7 @@ A prompt is a script, with `;` between its steps. Anything else in it is ignored
     hold NAME        look busy until `release(home, NAME)`; prompts typed meanwhile get turns of their own
     listen NAME      the same, but they join this turn
     pause NAME       look idle in mid-turn until released
+    await-typing     look busy until anything is typed, and drop that
     ask Colour? Red|Blue / Toppings? Ham+Egg
     permit COMMAND   ask for permission
     plan LABEL|...   ask to approve a plan, with these options

@@ -1,5 +1,8 @@
 """A Herdr, scripted agents, a runtime and a webhook receiver, for tests and for the benchmark."""
 
+import base64
+import hashlib
+import hmac
 import itertools
 import json
 import statistics
@@ -16,6 +19,7 @@ from tests.support.runtime import ServedRuntime
 from tests.support.scripted import install_scripted, open_scripted, release
 
 SETTLE_S = 0.4
+KEY = b"k" * 32
 SETTLED = ("blocked", "completed", "failed", "uncertain")
 
 
@@ -55,6 +59,11 @@ class World:
             self._idle = None
         self._idle = self._idle or self.agent(name)
         return self._idle
+
+    def close(self, pane_id):
+        """Returns once the pane's tasks have ended, so that they don't disturb the next test."""
+        self.herdr.call("pane.close", pane_id=pane_id)
+        until(lambda: not any(self.inbox()["summary"][state] for state in ("submitted", "running")))
 
     def gate(self):
         """A fresh name for `hold`."""
@@ -140,6 +149,17 @@ class Receiver:
     def received(self, count):
         until(lambda: len(self.posts) >= count, f"{count} posts")
         return self.posts[count - 1]
+
+
+def subscription(url, key=KEY, **arguments):
+    delivery = {"mode": "webhook", "url": url, "secret": "whsec_" + base64.b64encode(key).decode()}
+    return {"name": "agent.task.settled", "arguments": arguments, "delivery": delivery, "cursor": None}
+
+
+def signed_by(post, key):
+    content = f"{post.headers['webhook-id']}.{post.headers['webhook-timestamp']}.".encode() + post.raw
+    expected = "v1," + base64.b64encode(hmac.digest(key, content, hashlib.sha256)).decode()
+    return expected in post.headers["webhook-signature"].split()
 
 
 def measure_inbox_delay(agents=50, rounds=20, settle=0.5):

@@ -43,6 +43,7 @@ class Callbacks:
         self._database = database
         self._store = store
         self._outbox = outbox
+        self.ended_callers: set[str] = set()
         self._held: Counter[_Key] = Counter()
         self._recent: dict[object, tuple[int, str]] = {}  # when it was told, and of which task
 
@@ -67,7 +68,7 @@ class Callbacks:
     def promised(self, call: Call, task: Task) -> Iterator[Promise]:
         """A task has one for each address, so two calls about it don't hear of a settling twice."""
         promise = Promise()
-        if call.callback is None:
+        if call.callback is None or call.caller.id in self.ended_callers:  # revoked in mid-call
             yield promise
             return
         url, remote = Destination.named_by(call.caller, call.callback.url)

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from herdr_mcp.agents.keyboard import Keyboard
+from herdr_mcp.agents.keyboard import Keyboard, LeftInInputBox
+from herdr_mcp.agents.screens import in_shell_mode
 from herdr_mcp.agents.sessions import Session, Sessions
 from herdr_mcp.agents.tasks import machine
 from herdr_mcp.agents.tasks.evidence import question_on
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task, new_task_id, now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
-from herdr_mcp.agents.text import headline, typeable
+from herdr_mcp.agents.text import headline, prompt_from
 from herdr_mcp.agents.titles import shown_title, untitled
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
@@ -61,7 +62,7 @@ class Dispatcher:
     async def submit(
         self, call: Call, target: Pane, text: str, session_ref: str | None = None, *, title: str | None = None
     ) -> Task:
-        prompt = typeable(text)
+        prompt = prompt_from(call.caller, text)
         self._policy.require_writable(target.cwd)
         async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
             if pane.agent_status in machine.AT_REST:
@@ -76,7 +77,10 @@ class Dispatcher:
             task = self._store.save(replace(task, title=title or task.title))
             call.acting()
             try:
-                await self._keyboard.prompt(pane, prompt)
+                await self._keyboard.prompt(pane, prompt, mid_turn=task.turns_ahead > 0)
+            except LeftInInputBox:
+                self._store.withdraw(task)
+                raise
             except HerdrError as error:
                 if error.may_have_run:
                     raise _unconfirmed(task, error) from None
@@ -124,7 +128,7 @@ class Dispatcher:
 
     async def steer(self, call: Call, target: Pane, text: str) -> None:
         """Add to the turn that is under way. It makes no task."""
-        prompt = typeable(text)
+        prompt = prompt_from(call.caller, text)
         self._policy.require_writable(target.cwd)
         async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
             if pane.agent not in _TAKE_INPUT_MID_TURN:
@@ -137,7 +141,7 @@ class Dispatcher:
                 hint = f"The owner can run `herdr integration install {pane.agent}`."
                 raise ToolError("session_not_resolved", "The agent's session isn't known.", hint=hint)
             call.acting()
-            await self._keyboard.prompt(pane, prompt)
+            await self._keyboard.prompt(pane, prompt, mid_turn=True)
 
     async def _require_input_box(self, pane: Pane) -> None:
         """Herdr's state lags behind the screen, and a prompt's Enter would accept a dialog's default."""
@@ -146,7 +150,8 @@ class Dispatcher:
                 "agent_not_ready", "The agent is still starting. Nothing was sent.", retryable=True
             )
         status = "blocked" if pane.agent_status == "blocked" else "idle"
-        if question := question_on(await self._keyboard.screen(pane), status):
+        screen = await self._keyboard.screen(pane)
+        if question := question_on(screen, status):
             raise ToolError(
                 "agent_blocked",
                 "The agent is waiting for an answer, so the prompt was not sent.",
@@ -154,6 +159,10 @@ class Dispatcher:
                 question=question.text,
                 options=list(question.options),
             )
+        if in_shell_mode(screen):
+            message = "The agent's input box is in shell mode, where a prompt would run as a command."
+            hint = "Nothing was sent. Someone should clear the box in that pane."
+            raise ToolError("agent_not_ready", message, hint=hint)
 
 
 def _about_to_send(task: Task, pane: Pane, session: Session, earlier: list[Task]) -> Task:

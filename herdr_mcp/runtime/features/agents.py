@@ -1,9 +1,10 @@
 """Coding agents: starts the task tracker and registers its tools."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from herdr_mcp.agents.service import run_agents
+from herdr_mcp.core.tokens import Tokens
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features import agents_conversation, agents_events, agents_tasks
 
@@ -11,6 +12,8 @@ from herdr_mcp.runtime.features import agents_conversation, agents_events, agent
 @asynccontextmanager
 async def start(runtime: Runtime) -> AsyncIterator[None]:
     async with run_agents(runtime.settings, runtime.view, runtime.policy) as agents:
+        with closing(Tokens(runtime.settings.home)) as tokens:
+            agents.revoked(tokens.revoked_ids())  # while no runtime ran; the outbox has yet to send
         runtime.provide(agents)
         runtime.registry.on_revoked.append(agents.revoked)
         runtime.registry.on_edge_contact.append(agents.outbox.edge_contact)

@@ -130,6 +130,10 @@ class Agent:
                 lambda: time.monotonic() > end or (CONTROL / f"go-{rest}").exists(),
                 absorbing=verb == "listen",
             )
+        elif verb == "await-typing":
+            self.busy()
+            self.wait(lambda: self.typed)
+            self.typed = ""
         elif verb == "say":
             self.notes.append(rest)
         elif verb == "note":
