@@ -2,16 +2,14 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.policy.names import show_name
-from herdr_mcp.policy.secrets import Secrets
-from herdr_mcp.workstation.opening import scanning
 from herdr_mcp.workstation.search.deadline import OutOfTime
 from herdr_mcp.workstation.search.globs import glob_filter
-from herdr_mcp.workstation.search.tree import Entry, LastFolder, Tree, type_of_entry
+from herdr_mcp.workstation.search.tree import Entry, LastFolder, Tree
 
 
 class Listing(NamedTuple):
@@ -23,35 +21,17 @@ class Listing(NamedTuple):
     offset: int
 
 
-def list_folder(request: Listing, secrets: Secrets, tree: Tree) -> Json:
+def list_folder(request: Listing, tree: Tree) -> Json:
     skipped: Counter[str] = Counter()
     result: Json = {"path": show_name(request.path), "entries": [], "truncated": False}
     try:
-        if request.recursive:
-            _fill(result, request, tree.walk(request.path, request.root, skipped))
-        else:
-            with scanning(request.path) as found:
-                _fill(result, request, _visible(request, found, secrets, skipped))
+        entries = tree.walk if request.recursive else tree.entries
+        _fill(result, request, entries(request.path, request.root, skipped))
     except OutOfTime:
         result |= {"truncated": True, "timed_out": True, "hint": "It ran out of time; list a smaller folder."}
     if result["truncated"] and result["entries"]:
         result["next_offset"] = request.offset + len(result["entries"])
     return result | ({"skipped": dict(skipped)} if skipped else {})
-
-
-def _visible(
-    request: Listing, found: Iterable[os.DirEntry[str]], secrets: Secrets, skipped: Counter[str]
-) -> Iterator[Entry]:
-    prefix = request.path.rstrip("/") + "/"
-    for entry in sorted(found, key=lambda entry: entry.name):
-        try:
-            path, kind = prefix + entry.name, type_of_entry(entry)
-        except FileNotFoundError:
-            continue
-        if not secrets.hides(path, request.root, is_dir=kind == "dir"):
-            yield Entry(path, kind)
-        elif entry.name != ".git":
-            skipped["secret"] += 1
 
 
 def _fill(result: Json, request: Listing, entries: Iterator[Entry]) -> None:

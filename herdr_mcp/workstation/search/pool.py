@@ -26,13 +26,14 @@ MAX_SECONDS = 20.0
 _MAX_PROCESSES = 8
 _IDLE_S = 120.0
 _SMALL_FOLDER_BYTES = 32768  # the size of the folder itself: about a thousand names
+_ENTRIES_KEPT_HERE = 2000
 _MAX_ANSWER_BYTES = 64 * 1024 * 1024
 
 
 class SearchPool:
     def __init__(self, settings_folder: Path, secrets: Secrets) -> None:
         self._settings_folder = settings_folder
-        self._secrets = secrets
+        self._tree = Tree(secrets, _ENTRIES_KEPT_HERE)
         self._slots = asyncio.Semaphore(_MAX_PROCESSES)
         self._idle: dict[Process, asyncio.TimerHandle] = {}
         self._ending: set[asyncio.Task[object]] = set()
@@ -49,7 +50,7 @@ class SearchPool:
                 and not request.glob
                 and os.lstat(request.path).st_size <= _SMALL_FOLDER_BYTES
             ):
-                return list_folder(request, self._secrets, Tree(self._secrets))
+                return list_folder(request, self._tree)
         return await self.ask(request, seconds)
 
     async def ask(self, request: Listing | Search, seconds: float) -> Json:

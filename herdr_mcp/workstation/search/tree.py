@@ -13,7 +13,6 @@ from herdr_mcp.policy.secrets import Secrets
 from herdr_mcp.workstation.opening import open_folder, scanning, type_of
 from herdr_mcp.workstation.search.ignoring import Rules, ignores, rules_above, rules_in
 
-_MAX_ENTRIES_KEPT = 200_000
 _SETTLED_NS = 2_000_000_000  # time stamps are coarse, so a newer one could hide a further change
 
 Version = tuple[int, ...]
@@ -41,7 +40,7 @@ def settled_version(status: os.stat_result) -> Version | None:
     return version_of(status) if time.time_ns() - status.st_ctime_ns >= _SETTLED_NS else None
 
 
-def type_of_entry(entry: os.DirEntry[str]) -> str:
+def _type_of_entry(entry: os.DirEntry[str]) -> str:
     if entry.is_file(follow_symlinks=False):
         return "file"
     return (
@@ -76,8 +75,9 @@ class LastFolder:
 class Tree:
     """Remembers each folder until it changes, so that a further walk costs one stat per folder."""
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: Secrets, max_entries_kept: int = 200_000) -> None:
         self._secrets = secrets
+        self._max_entries_kept = max_entries_kept
         self._folders: dict[str, _Folder] = {}
         self._entries_kept = 0
 
@@ -97,11 +97,20 @@ class Tree:
             else:
                 stack.pop()
 
+    def entries(self, folder: str, root: str, skipped: Counter[str]) -> Iterator[Entry]:
+        """Of one folder, by name, ignored or not."""
+        return self._visible(folder, self._scan(folder), root, (), skipped)
+
     def _enter(
         self, path: str, root: str, inherited: Rules, skipped: Counter[str]
     ) -> tuple[Iterator[Entry], Rules]:
         folder = self._scan(path)
         rules = rules_in(path, folder.types, inherited)
+        return self._visible(path, folder, root, rules, skipped), rules
+
+    def _visible(
+        self, path: str, folder: _Folder, root: str, rules: Rules, skipped: Counter[str]
+    ) -> Iterator[Entry]:
         if folder.judged_by != (root, rules):
             folder.judged_by, folder.visible, folder.hidden = None, [], []
             for name, kind in sorted(folder.types.items()):
@@ -117,7 +126,7 @@ class Tree:
             folder.judged_by = root, rules
         for reason in folder.hidden:
             skipped[reason] += 1
-        return iter(folder.visible), rules
+        return iter(folder.visible)
 
     def _scan(self, path: str) -> _Folder:
         version = settled_version(os.lstat(path))
@@ -127,9 +136,9 @@ class Tree:
         with scanning(path) as entries:
             for entry in entries:
                 with suppress(FileNotFoundError):
-                    folder.types[entry.name] = type_of_entry(entry)
+                    folder.types[entry.name] = _type_of_entry(entry)
         self._entries_kept += len(folder.types) + 1
-        if self._entries_kept > _MAX_ENTRIES_KEPT:
+        if self._entries_kept > self._max_entries_kept:
             self._folders, self._entries_kept = {}, 0
         self._folders[path] = folder
         return folder

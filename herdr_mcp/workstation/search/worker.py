@@ -17,14 +17,13 @@ from herdr_mcp.workstation.search.tree import Tree
 
 
 def main(settings_folder: str) -> None:
-    secrets = Secrets(settings_folder)
-    tree, sieve = Tree(secrets), Sieve()
+    tree, sieve = Tree(Secrets(settings_folder)), Sieve()
 
     def answer(kind: str, seconds: float, request: Json) -> Json:
         try:
             with time_limit(seconds), os_errors(show_name(request["path"])):
                 if kind == "Listing":
-                    return {"result": list_folder(Listing(**request), secrets, tree)}
+                    return {"result": list_folder(Listing(**request), tree)}
                 return {"result": search(Search(**request), tree, sieve)}
         except ToolError as error:
             return {"error": error.payload()}
