@@ -1,7 +1,7 @@
 """Messages between the edge, the Link and the runtime.
 
 A frame is one line of JSON (the header, whose `t` is its kind), a newline, and an opaque text body.
-On the WebSocket it is one message: text or, from the Link, UTF-8 bytes, which enter a Worker faster.
+On the WebSocket it is one message: text, or UTF-8 bytes, which enter and leave a Worker faster.
 On the private socket it is UTF-8 after a 4-byte big-endian length. Receivers ignore kinds and fields
 they don't know, so either end can be upgraded first.
 
@@ -49,6 +49,7 @@ REJECTED_HEADER = "x-herdr-rejected"
 PING = "ping"
 PONG = "pong"
 
+LONGEST_TEXT = 4096  # a longer message is better sent as bytes
 PART_CHARS = 256 * 1024
 MAX_FRAME_CHARS = 40 * 1024 * 1024
 MAX_HEADER_CHARS = 256 * 1024

@@ -7,6 +7,7 @@ into twenty times its size, which is more memory than a Worker has.
 
 import re
 from itertools import accumulate
+from json.decoder import scanstring  # type: ignore[attr-defined]
 
 from herdr_mcp.contract.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 
@@ -14,31 +15,38 @@ _NOT_BRACKETS = re.compile(r"[^\[\]{}]+")
 _STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
-def _without_escapes(text: str) -> str:
-    return text.replace("\\\\", "").replace('\\"', "")
-
-
-def _outside_strings(unescaped: str) -> str:
-    return "".join(unescaped.split('"')[::2])
-
-
 def modest(text: str) -> str:
     """`shallow`, for what a client sent: it also refuses more than about `MAX_JSON_VALUES` values."""
-    if len(text) > 2 * MAX_JSON_VALUES:
-        unescaped = _without_escapes(text)
-        # A member has at most four quotes. They are counted first, since splitting at them costs memory too.
-        if unescaped.count('"') > 4 * MAX_JSON_VALUES or (
-            sum(map(_outside_strings(unescaped).count, ",[{")) > MAX_JSON_VALUES
-        ):
-            raise ValueError(f"it holds more than {MAX_JSON_VALUES} values")
-    return shallow(text)
+    if len(text) <= 2 * MAX_JSON_VALUES:
+        return shallow(text)
+    # A member has at most two strings.
+    structure = _outside_strings(text, max_strings=2 * MAX_JSON_VALUES)
+    if structure is None or sum(map(structure.count, ",[{")) > MAX_JSON_VALUES:
+        raise ValueError(f"it holds more than {MAX_JSON_VALUES} values")
+    _require_shallow(structure)
+    return text
 
 
 def shallow(text: str) -> str:
     """`text`, for `json.loads`. Raises ValueError if it nests deeper than `MAX_JSON_DEPTH`."""
     if text.count("[") + text.count("{") > MAX_JSON_DEPTH:
-        outside_strings = _outside_strings(_without_escapes(text))
-        depths = accumulate(map(_STEP.__getitem__, _NOT_BRACKETS.sub("", outside_strings)))
-        if any(map(MAX_JSON_DEPTH.__lt__, depths)):
-            raise ValueError(f"it is nested more than {MAX_JSON_DEPTH} deep")
+        _require_shallow(_outside_strings(text, max_strings=len(text)) or "")
     return text
+
+
+def _outside_strings(text: str, max_strings: int) -> str | None:
+    """None if there are too many. The parser's own scanner skips them, and raises for a broken one."""
+    pieces: list[str] = []
+    end = 0
+    while (start := text.find('"', end)) >= 0:
+        if len(pieces) == max_strings:
+            return None
+        pieces.append(text[end:start])
+        end = scanstring(text, start + 1)[1]
+    return "".join(pieces) + text[end:]
+
+
+def _require_shallow(structure: str) -> None:
+    depths = accumulate(map(_STEP.__getitem__, _NOT_BRACKETS.sub("", structure)))
+    if any(map(MAX_JSON_DEPTH.__lt__, depths)):
+        raise ValueError(f"it is nested more than {MAX_JSON_DEPTH} deep")

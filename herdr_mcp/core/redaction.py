@@ -7,15 +7,17 @@ from herdr_mcp.contract.callers import SECRET_PREFIX
 HIDDEN = "[redacted]"
 SECRET_NAME = re.compile(r"token|secret|password|passwd|authorization|api[_-]?key|private[_-]?key", re.I)
 
+# Each starts with text that it can't match without, since looking for that is far quicker.
 _SECRET_SHAPES = (
     (
+        "",
         re.compile(rf"\b(?:{SECRET_PREFIX}|whsec_|gh[pousr]_|github_pat_|sk-|xox[abp]-)[\w+/=.-]{{8,}}"),
         HIDDEN,
     ),
-    (re.compile(r"\b(Bearer|Basic) +[\w+/=.~-]{6,}", re.I), rf"\1 {HIDDEN}"),
-    (re.compile(r"(?<=://)[^\s/]{1,512}@"), f"{HIDDEN}@"),
-    (re.compile(r"([?&](?:code|code_verifier|state|key|sig|signature)=)[^\s&]+", re.I), rf"\1{HIDDEN}"),
-    (re.compile(rf"((?:{SECRET_NAME.pattern})\w{{0,40}}=)[^\s&]+", re.I), rf"\1{HIDDEN}"),
+    (" ", re.compile(r"\b(Bearer|Basic) +[\w+/=.~-]{6,}", re.I), rf"\1 {HIDDEN}"),
+    ("@", re.compile(r"(?<=://)[^\s/]{1,512}@"), f"{HIDDEN}@"),
+    ("=", re.compile(r"([?&](?:code|code_verifier|state|key|sig|signature)=)[^\s&]+", re.I), rf"\1{HIDDEN}"),
+    ("=", re.compile(rf"((?:{SECRET_NAME.pattern})\w{{0,40}}=)[^\s&]+", re.I), rf"\1{HIDDEN}"),
 )
 _known: set[str] = set()
 
@@ -29,8 +31,9 @@ def remember_secret(secret: str) -> None:
 def redact(text: str) -> str:
     for secret in _known:
         text = text.replace(secret, HIDDEN)
-    for shape, replacement in _SECRET_SHAPES:
-        text = shape.sub(replacement, text)
+    for needed, shape, replacement in _SECRET_SHAPES:
+        if needed in text:
+            text = shape.sub(replacement, text)
     return text
 
 

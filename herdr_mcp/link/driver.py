@@ -11,6 +11,7 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
+from herdr_mcp.contract import frames
 from herdr_mcp.core.runtime_client import runtime_socket
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.wire import Wire
@@ -194,5 +195,4 @@ async def _send_all(connection: ClientConnection, messages: asyncio.Queue[str]) 
     with suppress(ConnectionClosed):  # the reading task reports it
         while True:
             message = await messages.get()
-            # As UTF-8 bytes, a long message reaches a Worker's Python in half the time.
-            await connection.send(message, text=len(message) <= 4096)
+            await connection.send(message, text=len(message) <= frames.LONGEST_TEXT)

@@ -1,5 +1,6 @@
 import json
 
+from herdr_mcp.contract import frames
 from herdr_mcp.contract.results import encode_result
 from tests.bench.clients import HttpClient
 from tests.bench.corpus import sources
@@ -33,8 +34,9 @@ def measure():
             HttpClient(f"{edge.origin}/mcp", token) as ours,
             HttpClient(f"{floor.origin}/mcp", token) as theirs,
         ):
+            our_link.longest_text = frames.LONGEST_TEXT  # as the real Link does
             for what, up, down, rounds, limit in (
-                ("1 KB", 10, 1000, 1000, 4),
+                ("1 KB", 10, 1000, 800, 4),
                 ("a 1 MB result", 10, 10**6, 60, 3),
                 ("1 MB each way", 10**6, 10**6, 40, 3),
             ):

@@ -64,7 +64,8 @@ class ScriptedLink:
     def _read(self):
         parts = frames.Reassembler()
         with suppress(ConnectionClosed):
-            for text in self.socket:
+            while True:
+                text = self.socket.recv(decode=True)
                 frame = frames.Frame({"t": text}) if text == frames.PONG else frames.decode(text)
                 if frame.kind == "part":
                     if (whole := parts.add(frame)) is None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from js import WebSocketPair, WebSocketRequestResponsePair
-from pyodide.ffi import JsException
+from pyodide.ffi import JsException, to_js
 
 from herdr_mcp.contract import frames
 from herdr_mcp.contract.results import Json, compact_json
@@ -24,7 +24,7 @@ class LinkSocket:
 
     def send(self, text: str) -> None:
         with suppress(JsException):
-            self._websocket.send(text)
+            self._websocket.send(text if len(text) <= frames.LONGEST_TEXT else to_js(text.encode()))
 
     def close(self, code: int, reason: str) -> None:
         with suppress(JsException):

@@ -3,8 +3,8 @@
 import asyncio
 import os
 import stat
-from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, suppress
+from collections.abc import Callable
+from contextlib import aclosing
 
 from herdr_mcp.contract import rpc
 from herdr_mcp.contract.limits import MAX_BODY_BYTES
@@ -14,7 +14,7 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.runtime.doors.local_mcp import LocalMcp
 from herdr_mcp.runtime.doors.stdio_backend import Backend
 
-_READ_BYTES = 256 * 1024
+_READ_BYTES = 64 * 1024
 
 
 async def serve_stdio(settings: Settings, catalog: str) -> None:
@@ -56,14 +56,16 @@ async def serve_stdio(settings: Settings, catalog: str) -> None:
         if isinstance(request, Message):
             by_id[request.id] = task
 
+    def receive_or_refuse(line: bytes | None) -> None:
+        try:
+            receive(line)
+        except RpcError as error:
+            write(error.response())
+
     async with aclosing(backend):
         await backend.connect()
         try:
-            async for line in _lines():
-                try:
-                    receive(line)
-                except RpcError as error:
-                    write(error.response())
+            await _read_lines(receive_or_refuse)
             await asyncio.gather(*tasks, return_exceptions=True)
             while write.unsent():
                 await asyncio.sleep(0.01)
@@ -91,28 +93,41 @@ async def _take_stdout() -> _Output:
     return _Output(transport.write, transport.get_write_buffer_size)
 
 
-async def _lines() -> AsyncIterator[bytes | None]:
+async def _read_lines(receive: Callable[[bytes | None], None]) -> None:
     """Each line that isn't blank; None for one that is too long, which is dropped as it arrives."""
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[None] = loop.create_future()
     pieces: list[bytes] = []
-    size, ended = 0, False
-    while not ended:
-        with suppress(OSError):  # a file can't be waited on, and needn't be
-            loop.add_reader(0, readable.set)
-            try:
-                await readable.wait()
-            finally:
-                readable.clear()
-                loop.remove_reader(0)
-        chunk = os.read(0, _READ_BYTES)
-        ended = not chunk
+    size = 0
+
+    def read() -> None:
+        nonlocal pieces, size
+        try:
+            chunk = os.read(0, _READ_BYTES)
+        except BlockingIOError:
+            return
+        except OSError:
+            chunk = b""
         *complete, rest = (chunk or b"\n").split(b"\n")
         for piece in complete:
             if size + len(piece) > MAX_BODY_BYTES:
-                yield None
+                receive(None)
             elif line := b"".join((*pieces, piece)).strip():
-                yield line
+                receive(line)
             pieces, size = [], 0
         size += len(rest)
         if size <= MAX_BODY_BYTES:
             pieces.append(rest)
+        if not chunk and not ended.done():
+            ended.set_result(None)
+
+    try:
+        loop.add_reader(0, read)
+    except OSError:  # a file can't be waited on, and needn't be
+        while not ended.done():
+            read()
+        return
+    try:
+        await ended
+    finally:
+        loop.remove_reader(0)

@@ -3,11 +3,13 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from herdr_mcp.contract import delivery, frames
 from herdr_mcp.contract.delivery import LOCAL_DEVICE, RequestId
 from herdr_mcp.contract.effects import effect_of
+from herdr_mcp.contract.frames import Frame, RuntimeInfo
 from herdr_mcp.contract.results import Json, compact_json, decode_result, encode_result
 from herdr_mcp.contract.rpc_calls import ToolRequest
 from herdr_mcp.contract.rpc_http import Progress
@@ -16,6 +18,8 @@ from herdr_mcp.core.locks import AlreadyRunning
 from herdr_mcp.core.runtime_client import runtime_socket
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.wire import Wire
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.doors.session import Session
 from herdr_mcp.runtime.server import check_prerequisites, run_runtime
 
 _RETRY_S = 0.05
@@ -27,6 +31,8 @@ class _Attached:
     def __init__(self, wire: Wire, journal_id: str) -> None:
         self._wire = wire
         self._journal_id = journal_id
+        self._session: Session | None = None
+        self._own_info: RuntimeInfo | None = None
         self._waiting: dict[str, tuple[asyncio.Future[str | None], Progress | None]] = {}
         self.task = asyncio.create_task(self._receive())
 
@@ -47,17 +53,34 @@ class _Attached:
         wire.send(frames.encode("attach", role="stdio", roots=settings.roots))
         return cls(wire, info["journal_id"])
 
+    def bypass_socket(self, runtime: Runtime) -> None:
+        """For a runtime in this process. The frames are the same, and the socket still says when it stops."""
+        self._own_info = runtime.info
+        self._session = Session(runtime.pipeline, runtime.registry, runtime.info, self._take)
+        self._session.received(Frame({"t": "attach", "role": "stdio", "roots": runtime.settings.roots}))
+
+    def _way_in(self) -> Callable[[Frame], None]:
+        """A runtime that is stopping gets no call once its socket has closed."""
+        if self._session and self._own_info and not self._own_info["draining"]:
+            return self._session.received
+        return lambda frame: self._wire.send(frames.encode(frame.kind, frame.body, **frame.header))
+
+    def _take(self, text: str) -> None:
+        frame = frames.decode(text)
+        answer, progress = self._waiting.get(frame.header.get("id", ""), (None, None))
+        if frame.kind == "progress" and progress:
+            progress(frame.header["message"])
+        elif frame.kind == "result" and answer and not answer.done():
+            answer.set_result(frame.body)
+
     async def _receive(self) -> None:
         try:
             while (text := await self._wire.receive()) is not None:
-                frame = frames.decode(text)
-                answer, progress = self._waiting.get(frame.header.get("id", ""), (None, None))
-                if frame.kind == "progress" and progress:
-                    progress(frame.header["message"])
-                elif frame.kind == "result" and answer and not answer.done():
-                    answer.set_result(frame.body)
+                self._take(text)
         finally:
             self._wire.close()
+            if self._session:
+                self._session.closed()
             for answer, _ in self._waiting.values():
                 if not answer.done():
                     answer.set_result(None)
@@ -68,12 +91,12 @@ class _Attached:
         request_id = str(RequestId(LOCAL_DEVICE, self._journal_id, now_ms, changes, secrets.token_hex(8)))
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._waiting[request_id] = answer, progress
-        body = compact_json(asked.arguments)
-        self._wire.send(frames.encode("call", body, id=request_id, tool=asked.tool, progress=bool(progress)))
+        send, header = self._way_in(), {"id": request_id, "tool": asked.tool, "progress": bool(progress)}
+        send(Frame({"t": "call", **header}, compact_json(asked.arguments)))
         try:
             result = await answer
         except asyncio.CancelledError:
-            self._wire.send(frames.encode("cancel", id=request_id))
+            send(Frame({"t": "cancel", "id": request_id}))
             raise
         finally:
             del self._waiting[request_id]
@@ -84,12 +107,13 @@ class _Attached:
 
 
 class Backend:
-    """Even its own runtime is reached by the socket, so calls fare the same whoever is the runtime."""
+    """Even its own runtime is spoken to in frames, so calls fare the same whoever is the runtime."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._attached: _Attached | None = None
         self._own: asyncio.Task[None] | None = None
+        self._own_runtime: Runtime | None = None
         self._connecting = asyncio.Lock()
 
     async def run(self, asked: ToolRequest, progress: Progress | None) -> str:
@@ -111,7 +135,10 @@ class Backend:
         started = time.monotonic()
         while (waited := time.monotonic() - started) < _CONNECT_WAIT_S:
             with suppress(OSError):
-                return await _Attached.connect(self._settings)
+                attached = await _Attached.connect(self._settings)
+                if self._own_runtime:
+                    attached.bypass_socket(self._own_runtime)
+                return attached
             if self._own and self._own.done():
                 ended, self._own = self._own, None
                 with suppress(AlreadyRunning):
@@ -131,8 +158,12 @@ class Backend:
         async with run_runtime(self._settings, http=False) as running:
             controls = running.runtime.registry.controls
             controls["step_aside"] = step_aside
-            await asked_to_leave.wait()
-            await controls["drain"]({})
+            self._own_runtime = running.runtime
+            try:
+                await asked_to_leave.wait()
+                await controls["drain"]({})
+            finally:
+                self._own_runtime = None
 
     async def aclose(self) -> None:
         for task in (self._own, self._attached and self._attached.task):

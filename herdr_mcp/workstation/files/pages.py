@@ -13,6 +13,7 @@ from herdr_mcp.workstation.files.encoding import HEAD_BYTES, Encoding, line_brea
 from herdr_mcp.workstation.opening import chunks
 
 CHUNK_BYTES = 256 * 1024
+_PIECE_BYTES = 20 * 1024  # one is enough for a page of the default size
 
 
 class Span(NamedTuple):
@@ -115,7 +116,7 @@ class Survey:
     def _decoded(self, descriptor: int, mark: _Mark) -> Iterator[str]:
         decoder = self.encoding.decoder()
         decoder.setstate(mark.decoder_state)
-        yield from map(decoder.decode, chunks(descriptor, CHUNK_BYTES, mark.offset))
+        yield from map(decoder.decode, chunks(descriptor, _PIECE_BYTES, mark.offset))
         yield decoder.decode(b"", True)
 
 

@@ -12,24 +12,35 @@ from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.encoding import HEAD_BYTES, detect
 from herdr_mcp.workstation.files.pages import CHUNK_BYTES, Span, Survey
 from herdr_mcp.workstation.opening import read_whole, reading
+from herdr_mcp.workstation.versions import Version, settled_version, version_of
 
 _SURVEY_S = 15.0
-_SURVEYS_KEPT = 8
+_SURVEYS_KEPT = 64
+_WORTH_KEEPING_BYTES = 16 * 1024
 
 
 class Reader:
     def __init__(self) -> None:
-        self._surveys: dict[tuple[int, ...], Survey] = {}  # of large files, so that paging scans each once
+        self._surveys: dict[Version, Survey] = {}  # so that paging scans a file once
         self._lock = threading.Lock()
         self._slow_reads = asyncio.Semaphore(2)  # the rest of the thread pool stays free for other calls
 
     async def read(self, path: str, span: Span, seconds: float) -> Json:
         deadline = time.monotonic() + min(seconds, _SURVEY_S)
         with reading(path) as (descriptor, status):
-            if status.st_size < CHUNK_BYTES and _is_utf8(os.pread(descriptor, CHUNK_BYTES, 0)):
+            if status.st_size < CHUNK_BYTES and self._is_utf8(descriptor, status):
                 return self._page(path, descriptor, status, span, deadline)
         async with self._slow_reads:
             return await asyncio.to_thread(self._read_slowly, path, span, deadline)
+
+    def _is_utf8(self, descriptor: int, status: os.stat_result) -> bool:
+        if known := self._surveys.get(version_of(status)):
+            return known.encoding.codec == "utf-8"
+        try:
+            os.pread(descriptor, CHUNK_BYTES, 0).decode()
+        except UnicodeDecodeError:
+            return False
+        return True
 
     def _read_slowly(self, path: str, span: Span, deadline: float) -> Json:
         with reading(path) as (descriptor, status):
@@ -46,14 +57,16 @@ class Reader:
         return {"path": show_name(path), **survey.page(descriptor, span)}
 
     def _survey(self, path: str, descriptor: int, status: os.stat_result, deadline: float) -> Survey:
-        version = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        version = version_of(status)
         if survey := self._surveys.get(version):
             return survey
         encoding = detect(partial(os.pread, descriptor), give_up=lambda: time.monotonic() > deadline + 1)
         if encoding is None:
             raise binary_file(path, os.pread(descriptor, HEAD_BYTES, 0), status.st_size)
         survey = Survey(descriptor, encoding)
-        if status.st_size > 4 * CHUNK_BYTES:
+        if status.st_size > 4 * CHUNK_BYTES or (
+            status.st_size > _WORTH_KEEPING_BYTES and settled_version(status)
+        ):
             with self._lock:
                 self._surveys[version] = survey
                 if len(self._surveys) > _SURVEYS_KEPT:
@@ -86,11 +99,3 @@ def _image_type(head: bytes) -> str | None:
     if head.startswith((b"GIF87a", b"GIF89a")):
         return "image/gif"
     return "image/webp" if head[:4] == b"RIFF" and head[8:12] == b"WEBP" else None
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True

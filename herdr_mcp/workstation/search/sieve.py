@@ -17,8 +17,9 @@ from herdr_mcp.workstation.files.encoding import HEAD_BYTES, from_head
 from herdr_mcp.workstation.opening import chunks, closing, open_in, read_whole, reading
 from herdr_mcp.workstation.search.pattern import MAX_WORD_CHARS, Clues
 from herdr_mcp.workstation.search.ripgrep import ask_ripgrep
-from herdr_mcp.workstation.search.tree import LastFolder, Version, settled_version, version_of
+from herdr_mcp.workstation.search.tree import LastFolder
 from herdr_mcp.workstation.search.vocabulary import could_hold, traces_of, vocabulary_of
+from herdr_mcp.workstation.versions import Version, settled_version, version_of
 
 _FIRST_BATCHES = (64, 1000)  # often enough to fill a page
 _FILES_PER_BATCH = 4000

@@ -1,24 +1,16 @@
 """The entries that tools may show, in a fixed order. Listing and search both walk through here."""
 
 import os
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import NamedTuple
 
 from herdr_mcp.policy.secrets import Secrets
 from herdr_mcp.workstation.opening import open_folder, scanning, type_of
 from herdr_mcp.workstation.search.ignoring import Rules, ignores, rules_above, rules_in
-
-_SETTLED_NS = 2_000_000_000  # time stamps are coarse, so a newer one could hide a further change
-
-Version = tuple[int, ...]
-version_of: Callable[[os.stat_result], Version] = attrgetter(
-    "st_dev", "st_ino", "st_ctime_ns", "st_mtime_ns", "st_size"
-)
+from herdr_mcp.workstation.versions import Version, settled_version
 
 
 class Entry(NamedTuple):
@@ -33,11 +25,6 @@ class _Folder:
     judged_by: tuple[str, Rules] | None = None
     visible: list[Entry] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)  # a reason for each
-
-
-def settled_version(status: os.stat_result) -> Version | None:
-    """One that will differ after any change. None if it is too soon to rely on that."""
-    return version_of(status) if time.time_ns() - status.st_ctime_ns >= _SETTLED_NS else None
 
 
 def _type_of_entry(entry: os.DirEntry[str]) -> str:
