@@ -40,6 +40,8 @@ async def run_chain(settings: Settings) -> AsyncIterator[Chain]:
         raise UserError(
             f"This computer is not enrolled with {settings.edge_url}; run `herdr-mcp worker connect`."
         )
+    if remote and settings.sources.get("public_url") == "the command line":
+        raise UserError(f"--public-url is for the embedded edge, and this computer uses {remote.origin}.")
     async with AsyncExitStack() as edge_and_link:
         if remote:
             origin = remote.origin

@@ -8,6 +8,7 @@ import sys
 import psutil
 
 from tests.support.chain import FAILING_PROJECT, fix_the_failing_test
+from tests.support.edges import start_edge
 from tests.support.home import CHECKOUT, until
 from tests.support.oauth_client import OAuthClient, browser_auth
 from tests.support.runtime import McpClient
@@ -63,6 +64,18 @@ def test_a_public_url_is_announced_and_a_home_folder_is_not_served_by_accident(h
     up.wait_for("Ctrl-C")
     assert "https://mcp.example.com/mcp" in up.stdout and "needs a public address" not in up.stdout
     assert "none yet" in up.stdout
+
+
+def test_enrolled_with_another_edge_it_embeds_none(home):
+    with start_edge("server") as edge:
+        edge.enrol(home)
+        assert edge.origin in refusal(home.run("up", "--public-url", "https://mcp.example.com", check=False))
+        assert (
+            home.start("up", "--json", cwd=home.repository()).first_json()["mcp_url"] == f"{edge.origin}/mcp"
+        )
+        client, tokens = edge.connect()
+        assert client.call(tokens, "herdr_fs_read", path="README.md")["ok"]
+    assert not list(home.config.glob("edge.sqlite*"))
 
 
 def refusal(done):
