@@ -13,6 +13,7 @@ from enum import Enum, auto
 from random import Random
 
 from herdr_mcp.contract import frames
+from herdr_mcp.contract.delivery import DELIVERED
 from herdr_mcp.contract.results import Json, ToolError, encode_result
 from herdr_mcp.link.attachment import Attachment
 from herdr_mcp.link.backoff import Backoff
@@ -276,5 +277,5 @@ def _too_large(frame: frames.Frame) -> str:
     if frame.kind != "result":
         return frames.encode("progress", id=frame.header.get("id"), message="")
     message = "The call ran, but its result is too large to send. Ask for less at a time."
-    error = ToolError("result_too_large", message, delivery_state="delivered")
+    error = ToolError("result_too_large", message, delivery_state=DELIVERED)
     return frames.encode("result", encode_result(error.payload()), id=frame.header.get("id"))

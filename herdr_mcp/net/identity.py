@@ -6,21 +6,18 @@
      "name": "laptop", "private_key": "<base64url>", "edge_secret": null}
 """
 
-import json
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from herdr_mcp.contract.results import Json
 from herdr_mcp.contract.signing import b64url, device_id_of, from_b64url
 from herdr_mcp.core import setting_values
-from herdr_mcp.core.errors import UserError
-from herdr_mcp.core.paths import write_private
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.core.stored import read_stored, write_stored
 from herdr_mcp.net.failures import Kind, NetError
-
-_VERSION = 1
 
 
 class DeviceKey:
@@ -96,13 +93,8 @@ def require_enrolment(settings: Settings) -> Enrolment:
 
 def read_enrolment(settings: Settings, *, embedded: bool) -> Enrolment | None:
     """One of the two, exactly as it was saved."""
-    path = enrolment_path(settings.home, embedded=embedded)
-    try:
-        data = json.loads(path.read_bytes())
-        if data["version"] > _VERSION:
-            raise UserError(
-                f"{path} was written by a newer herdr-mcp. Update this one; the file is untouched."
-            )
+
+    def parse(data: Json) -> Enrolment:
         secret = data.get("edge_secret")
         return Enrolment(
             origin=setting_values.origin(data["origin"]),
@@ -112,31 +104,21 @@ def read_enrolment(settings: Settings, *, embedded: bool) -> Enrolment | None:
             edge_secret=None if secret is None else setting_values.text(secret),
             embedded=embedded,
         )
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise UserError(f"Can't read {path}: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise UserError(
-            f"{path} is damaged. Restore it, or move it away and enrol this computer again."
-        ) from None
+
+    advice = "Restore it, or move it away and enrol this computer again."
+    return read_stored(enrolment_path(settings.home, embedded=embedded), parse, if_damaged=advice)
 
 
 def save_enrolment(settings: Settings, enrolment: Enrolment) -> None:
     """A remote enrolment replaces the last remote one, and leaves the embedded one beside it."""
     record = {
-        "version": _VERSION,
         "origin": enrolment.origin,
         "other_origins": enrolment.other_origins,
         "name": enrolment.name,
         "private_key": b64url(enrolment.key.private_bytes()),
         "edge_secret": enrolment.edge_secret,
     }
-    path = enrolment_path(settings.home, embedded=enrolment.embedded)
-    try:
-        write_private(path, json.dumps(record, indent=2) + "\n")
-    except OSError as error:
-        raise UserError(f"Can't write {path}: {error.strerror}.") from None
+    write_stored(enrolment_path(settings.home, embedded=enrolment.embedded), record)
 
 
 def forget_enrolment(settings: Settings, *, embedded: bool = False) -> None:

@@ -4,20 +4,16 @@ cloudflare.json   {"version": 1, "account_id": "…", "name": "herdr-mcp"}
 owner-key.json    {"version": 1, "private_key": "<base64url>"}, until an edge has enrolled that key
 """
 
-import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.contract.signing import b64url, from_b64url
 from herdr_mcp.core import setting_values
-from herdr_mcp.core.errors import UserError
-from herdr_mcp.core.paths import write_private
+from herdr_mcp.core.stored import read_stored, write_stored
 from herdr_mcp.net.identity import DeviceKey
 
-T = TypeVar("T")
-_VERSION = 1
+_IF_DAMAGED = "Move it away and run this again."
 _DEPLOYMENT = "cloudflare.json"
 _OWNER_KEY = "owner-key.json"
 
@@ -27,38 +23,15 @@ class Deployment(NamedTuple):
     name: str
 
 
-def _read(path: Path, parse: Callable[[Json], T]) -> T | None:
-    try:
-        data = json.loads(path.read_bytes())
-        if data["version"] > _VERSION:
-            raise UserError(
-                f"{path} was written by a newer herdr-mcp. Update this one; the file is untouched."
-            )
-        return parse(data)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise UserError(f"Can't read {path}: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise UserError(f"{path} is damaged. Move it away and run this again.") from None
-
-
-def _write(path: Path, data: Json) -> None:
-    try:
-        write_private(path, json.dumps({"version": _VERSION, **data}, indent=2) + "\n")
-    except OSError as error:
-        raise UserError(f"Can't write {path}: {error.strerror}.") from None
-
-
 def read_deployment(home: Path) -> Deployment | None:
     def parse(data: Json) -> Deployment:
         return Deployment(setting_values.text(data["account_id"]), setting_values.text(data["name"]))
 
-    return _read(home / _DEPLOYMENT, parse)
+    return read_stored(home / _DEPLOYMENT, parse, if_damaged=_IF_DAMAGED)
 
 
 def save_deployment(home: Path, deployment: Deployment) -> None:
-    _write(home / _DEPLOYMENT, deployment._asdict())
+    write_stored(home / _DEPLOYMENT, deployment._asdict())
 
 
 def forget_deployment(home: Path) -> None:
@@ -66,7 +39,10 @@ def forget_deployment(home: Path) -> None:
 
 
 def read_owner_key(home: Path) -> DeviceKey | None:
-    return _read(home / _OWNER_KEY, lambda data: DeviceKey(from_b64url(data["private_key"])))
+    def parse(data: Json) -> DeviceKey:
+        return DeviceKey(from_b64url(data["private_key"]))
+
+    return read_stored(home / _OWNER_KEY, parse, if_damaged=_IF_DAMAGED)
 
 
 def owner_key(home: Path) -> DeviceKey:
@@ -74,7 +50,7 @@ def owner_key(home: Path) -> DeviceKey:
     if key := read_owner_key(home):
         return key
     key = DeviceKey.generate()
-    _write(home / _OWNER_KEY, {"private_key": b64url(key.private_bytes())})
+    write_stored(home / _OWNER_KEY, {"private_key": b64url(key.private_bytes())})
     return key
 
 

@@ -20,7 +20,7 @@ from urllib.parse import unquote, urlsplit
 from herdr_mcp import __version__
 from herdr_mcp.contract.catalog import CONTRACT_EPOCH
 from herdr_mcp.contract.results import Json
-from herdr_mcp.ops.services.stored import read_stored, write_stored
+from herdr_mcp.core.stored import read_stored, write_stored
 
 ORIGINAL = "original"
 
@@ -80,7 +80,10 @@ def read_ledger(home: Path) -> Ledger:
         previous = data["previous"] and _generation(data["previous"])
         return Ledger(_generation(data["active"]), previous, data["last_source"])
 
-    return read_stored(generations_folder(home) / "ledger.json", parse) or Ledger(running_copy())
+    path = generations_folder(home) / "ledger.json"
+    return read_stored(path, parse, if_damaged="Delete it and run `herdr-mcp install`.") or Ledger(
+        running_copy()
+    )
 
 
 def save_ledger(home: Path, ledger: Ledger) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from herdr_mcp.core.errors import UserError
-from herdr_mcp.ops.services.stored import write_file
+from herdr_mcp.core.stored import write_file
 
 SERVICE_MARK = "HERDR_MCP_SERVICE"
 

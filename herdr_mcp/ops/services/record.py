@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.locks import AlreadyRunning, hold_lock
+from herdr_mcp.core.stored import read_stored, write_stored
 from herdr_mcp.ops.services.definitions import SERVICES, Service
-from herdr_mcp.ops.services.stored import read_stored, write_stored
 
 
 class Record(NamedTuple):
@@ -39,7 +39,7 @@ def read_record(home: Path) -> Record | None:
         services = [service for service in SERVICES.values() if service.name in data["services"]]
         return Record(data["manager"], Path(data["folder"]), services, data["fingerprint"])
 
-    return read_stored(record_path(home), parse)
+    return read_stored(record_path(home), parse, if_damaged="Delete it and run `herdr-mcp install`.")
 
 
 def save_record(home: Path, record: Record) -> None:

@@ -17,13 +17,13 @@ from herdr_mcp.core.locks import AlreadyRunning
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.core.stored import write_file
 from herdr_mcp.ops.health.runtime import RuntimeHealth, runtime_health
 from herdr_mcp.ops.services import logs
 from herdr_mcp.ops.services.control import Services
 from herdr_mcp.ops.services.definitions import SERVER, SERVICES, log_folder
 from herdr_mcp.ops.services.draining import resume
 from herdr_mcp.ops.services.record import maintenance
-from herdr_mcp.ops.services.stored import write_file
 
 log = get_logger("watchdog")
 

@@ -1,4 +1,4 @@
-"""The small versioned JSON files that the services and the generations keep."""
+"""Small private JSON files that say which version of their format they hold."""
 
 import json
 from collections.abc import Callable
@@ -13,18 +13,21 @@ T = TypeVar("T")
 _VERSION = 1
 
 
-def read_stored(path: Path, parse: Callable[[Json], T]) -> T | None:
+def read_stored(path: Path, parse: Callable[[Json], T], *, if_damaged: str) -> T | None:
+    """None if there is no such file. `if_damaged` is the owner's next step."""
     try:
         data = json.loads(path.read_bytes())
         if data["version"] > _VERSION:
-            raise UserError(f"{path} was written by a newer herdr-mcp. Use that one; the file is untouched.")
+            raise UserError(
+                f"{path} was written by a newer herdr-mcp. Update this one; the file is untouched."
+            )
         return parse(data)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise UserError(f"Can't read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise UserError(f"{path} is damaged. Delete it and run `herdr-mcp install`.") from None
+        raise UserError(f"{path} is damaged. {if_damaged}") from None
 
 
 def write_stored(path: Path, data: Json) -> None:
