@@ -42,9 +42,13 @@ function start(site) {
         hands.withdraw(); // a worker that stopped may have left its text half sent
         watcher.restart();
       },
-      onGone: () => life.abort(),
     },
   );
+
+  // Chrome doesn't tell a content script that its extension was removed or updated.
+  const orphaned = new MutationObserver(() => chrome.runtime?.id || life.abort());
+  orphaned.observe(document.documentElement, { subtree: true, childList: true });
+  life.signal.addEventListener("abort", () => orphaned.disconnect());
 
   const composer = new Composer(site, life.signal);
   const watcher = new Watcher(site, composer, worker, decorate, life.signal);
@@ -60,7 +64,7 @@ function start(site) {
 
   composer.onSubmit((event, text) => {
     watcher.noteSubmit();
-    if (!display?.bridge?.needsPrimer) return;
+    if (!display?.bridge?.needsPrimer || !chrome.runtime?.id) return;
     event.preventDefault();
     event.stopImmediatePropagation();
     void worker.ask("prime", { text }).then((answer) => hud.report(answer));

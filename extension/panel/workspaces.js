@@ -34,8 +34,13 @@ export function workspaces(worker) {
    */
   function paneRow(pane, { pinned }) {
     const isPinned = pane.terminal_id === pinned;
-    const pin = async () =>
-      outcome.report(await worker.ask(isPinned ? "unpin" : "pin", { terminalId: pane.terminal_id }));
+    const pin = async () => {
+      const done = outcome.report(
+        await worker.ask(isPinned ? "unpin" : "pin", { terminalId: pane.terminal_id }),
+      );
+      // Under a long list, the target would be out of sight.
+      if (done && !isPinned) document.getElementById("target")?.scrollIntoView({ block: "nearest" });
+    };
     const attributes = { "data-key": `pane:${pane.pane_id}`, "aria-pressed": String(isPinned), onclick: pin };
     const row = h(
       "button",
@@ -65,7 +70,7 @@ export function workspaces(worker) {
         "div",
         { class: "line" },
         h("span", { class: "name", title: name }, name),
-        h("span", { class: "small muted grow" }, id),
+        h("span", { class: "small muted id" }, id),
         button(`bind:${id}`, t(isBound ? "workspaces.bound" : "workspaces.bind"), change, {
           class: "bind",
           "aria-pressed": String(isBound),

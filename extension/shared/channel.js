@@ -95,9 +95,9 @@ export function refusal(code) {
 /**
  * A page's line to the service worker. Chrome may stop the worker; connecting again starts it.
  * @param {Handlers} handlers
- * @param {{onReady: () => void, onGone?: () => void}} events `onGone`: the extension was removed or updated.
+ * @param {{onReady: () => void}} events
  */
-export function connectToWorker(handlers, { onReady, onGone }) {
+export function connectToWorker(handlers, { onReady }) {
   /** @type {Channel} */
   let channel;
   /** @type {PromiseWithResolvers<void>} */
@@ -109,7 +109,7 @@ export function connectToWorker(handlers, { onReady, onGone }) {
     onReady();
   };
   const open = () => {
-    if (!chrome.runtime?.id) return onGone?.();
+    if (!chrome.runtime?.id) return; // the extension was removed or updated
     channel = new Channel(chrome.runtime.connect(), { ...handlers, ready }, () => {
       if (!failures++) opened = Promise.withResolvers();
       if (failures < 3) open();

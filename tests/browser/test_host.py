@@ -156,6 +156,20 @@ def test_the_bridge_sets_the_key_and_the_ref_whatever_the_model_sends(world, por
     assert world.task(answers[0]["task_id"])["browser_session_ref"] == "bsr_1"
 
 
+def test_handoff_facts_cover_the_bound_workspaces_or_else_every_root(world, port):
+    bound, other = (world.home.repository(name) for name in ("bound", "other"))
+    (bound / "new.txt").touch()
+    (bound / ".env").touch()
+    workspace, _ = (world.herdr.open_pane(root)["workspace_id"] for root in (bound, other))
+    port.ask("refresh")
+
+    roots = port.ask("facts", workspace_ids=[workspace])["facts"]["roots"]
+    assert roots == [{"root": str(bound), "branch": "main", "changed_files": ["?? new.txt"]}]
+    assert port.ask("facts", workspace_ids=[])["facts"]["roots"] == []
+    everything = port.ask("facts", workspace_ids=[], every_root=True)["facts"]["roots"]
+    assert {str(bound), str(other)} <= {each["root"] for each in everything}
+
+
 @given(st.binary(max_size=64))
 def test_arbitrary_bytes_are_frames_a_refusal_or_the_end(data):
     stream, frames = io.BytesIO(data), []

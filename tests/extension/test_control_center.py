@@ -19,6 +19,7 @@ def panel(desk):
 
 def pin(desk, pane):
     row = desk.browser.control(f"pane:{pane['pane_id']}")
+    expect(row).to_contain_text(pane.get("agent", "Terminal"))
     row.focus()
     desk.browser.panel.keyboard.press("Enter")
     expect(row).to_have_attribute("aria-pressed", "true")

@@ -62,6 +62,22 @@ def test_an_answer_over_chromes_limit_arrives(browser):
         assert answer == runtime.mcp.ok("herdr_fs_read", reads=reads)
 
 
+def test_after_the_extension_is_reloaded_an_open_tab_has_one_working_set_of_controls(browser):
+    browser.home.run("native-host", "install", "--channel", "standalone", "--user-data-dir", browser.profile)
+    chat = browser.sites.chat()
+    tab = browser.open(chat.url)
+    old_hud = tab.page.query_selector("[data-herdr-mcp=hud]")
+    extensions = browser.open("chrome://extensions", hud=False).page
+    extensions.evaluate("chrome.developerPrivate.updateProfileConfiguration({inDeveloperMode: true})")
+    extensions.evaluate("id => chrome.developerPrivate.reload(id, {failQuietly: true})", browser.id)
+
+    until(lambda: not old_hud.evaluate("hud => hud.isConnected"), "the old HUD to go")
+    expect(tab.page.locator("[data-herdr-mcp]")).to_have_count(2)
+    tab.enqueue("Still works")
+    assert chat.wait_for(1) == "Still works"
+    browser.restart()
+
+
 def test_doctor_reads_our_entry_as_chromium_really_writes_it(browser, monkeypatch):
     browser.home.run("native-host", "install", "--channel", "standalone", "--user-data-dir", browser.profile)
     browser.restart()

@@ -140,7 +140,14 @@ async function pack(transfer, summary) {
     if (Date.now() - transfer.stepAt > store.settings.handoffSeconds * 5000) await abandon("no_facts");
     return;
   }
-  const answer = await runtime.ask("facts", { workspace_ids: boundIds(scope) });
+  const bound = boundIds(scope);
+  // With no binding there is only the list of served roots, and a bridge site gets that only if it may read.
+  const source = conversationAt(transfer.sourceChat);
+  const mayRead = source && (!source.can("bridge") || source.chat.bridge?.scopes.includes("read"));
+  const answer = await runtime.ask("facts", {
+    workspace_ids: bound,
+    every_root: Boolean(mayRead) && !bound.length,
+  });
   if (answer.code === "uncertain" || answer.code === "runtime_unavailable") return;
   if (!answer.ok) return abandon("no_facts");
   const parts = { id: transfer.id, continuityId: scope.continuityId, summary, facts: answer.facts };

@@ -16,15 +16,16 @@ MAX_TASKS = 10
 
 class Request(Arguments):
     workspace_ids: list[str]
+    every_root: bool = False
 
 
 async def gather(runtime: Runtime, given: Request) -> Json:
-    """Only of the bound workspaces: the packet goes to a site that may have no connector to see more."""
+    """Of the bound workspaces, unless asked for more: the packet goes to the site."""
     view, bound = runtime.view, set(given.workspace_ids)
     panes = [pane for pane in view.panes.values() if pane.workspace_id in bound]
     served = runtime.policy.roots.of(EXTENSION)
-    of_panes = (runtime.policy.roots.of_pane(pane.cwd)[1] for pane in panes)
-    roots = list(dict.fromkeys(root for root in of_panes if root in served and root))
+    of_panes = [runtime.policy.roots.of_pane(pane.cwd)[1] for pane in panes]
+    roots = served if given.every_root else [root for root in served if root in of_panes]
     tasks = [task for task in live_tasks(runtime) if task["workspace_id"] in bound]
     facts = {
         "workspaces": [
