@@ -25,10 +25,10 @@ export class Watcher {
   #changedAt = Date.now();
   /** @type {string | null | undefined} */
   #chatId;
-  /** @type {{element?: Element, words?: string}} The user's last message at the last reading. */
-  #asked = {};
-  /** @type {{element?: Element, words?: string} | null} That of the conversation which the URL has left. */
-  #left = null;
+  /** The user's first and last messages at the last reading, which tell one conversation from another. */
+  #asked = "";
+  /** Those of the conversation that the URL has left. */
+  #left = "";
   #submittedWhileNew = false;
   #born = false;
   /** @type {WeakMap<Element, {length: number, tokens: number}>} */
@@ -122,7 +122,7 @@ export class Watcher {
       problem: problemIn(site, asked),
       retryable: Boolean(findInTurn(site, "retry", asked)),
     };
-    const settledIn = this.#followNavigation(asked, signs.streaming);
+    const settledIn = this.#followNavigation(messages, signs.streaming);
     // Reasoning is not reported, but it is activity.
     const lengths = [unfinished, messages.at(-1)?.element].map((element) => element?.textContent.length);
     const activity = JSON.stringify([this.#chatId, signs, turns, lengths]);
@@ -144,20 +144,23 @@ export class Watcher {
 
   /**
    * These sites change the URL before the messages. False while the old ones are still there.
-   * @param {Element | undefined} asked
+   * @param {Message[]} messages
    * @param {boolean} streaming
    */
-  #followNavigation(asked, streaming) {
+  #followNavigation(messages, streaming) {
     const chatId = this.#place()?.chatId ?? null;
     if (chatId !== this.#chatId) {
       this.#born = Boolean(chatId) && !this.#chatId && this.#submittedWhileNew;
-      this.#left = this.#chatId ? this.#asked : null;
+      this.#left = this.#chatId ? this.#asked : "";
       this.#submittedWhileNew = false;
       this.#chatId = chatId;
     }
-    this.#asked = { element: asked, words: asked?.textContent };
-    if (!asked || asked !== this.#left?.element || this.#asked.words !== this.#left.words) this.#left = null;
-    if (!chatId && asked && streaming && !this.#left) this.#submittedWhileNew = true; // by voice, say
+    const own = messages.filter(({ role }) => role === "user");
+    this.#asked = [...own.slice(0, 1), ...own.slice(-1)]
+      .map(({ id, element }) => id + element.textContent)
+      .join();
+    if (this.#asked !== this.#left) this.#left = "";
+    if (!chatId && own.length && streaming && !this.#left) this.#submittedWhileNew = true; // by voice, say
     return !this.#left;
   }
 

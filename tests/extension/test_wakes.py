@@ -161,7 +161,8 @@ def test_a_binding_made_on_a_new_chat_goes_to_the_conversation_that_begins_there
     tab.send("Let's begin")
     chat = until(lambda: desk.sites.created)[0]
     desk.acknowledged(finish(desk, pane, "First result"))
-    assert "First result" in chat.asked[1]
+    assert "First result" in chat.wait_for(2)
+    expect(tab.page.get_by_text("Noted.")).to_have_count(2)
 
     tab.page.evaluate("path => openChat(path)", old.path)
     tab.hud.shows("isn't recognised")  # the URL is the other conversation's, the messages still this one's

@@ -30,6 +30,12 @@ class Desk(World):
 
     def acknowledged(self, task_id):
         until(lambda: self.task(task_id)["acknowledged"], "the task to be acknowledged")
+        # That follows the page, which shows a message before its server has it.
+        chats = self.sites.chats.values
+        until(
+            lambda: any(task_id in text for chat in list(chats()) for text in chat.asked),
+            "the wake to arrive",
+        )
 
     def clear(self):
         """Between tests."""
