@@ -112,8 +112,12 @@ def test_a_subscription_gets_signed_events_after_a_restart_unless_revoked_meanwh
     assert hook.posts[0].body["type"] == "verification" and signed_by(hook.posts[0], KEY)
     doomed = world.home.json("token", "create", "--scope=agents")
     assert "result" in local_rpc(world, doomed["token"])("events/subscribe", subscription(other_hook.url))
+    other_hook.reply = lambda _: (500, {}, {})  # so that a retry is due as the next runtime starts
+    world.reaches(world.submit(pane_id, "fail Owed"))
+    other_hook.received(2)
     world.runtime.kill()
     world.home.run("token", "revoke", doomed["token_id"])
+    heard = len(other_hook.posts)
     world.runtime.start()
     rpc = local_rpc(world)
     shortened = rpc("events/subscribe", params | {"ttlMs": 120_000})["result"]
@@ -134,7 +138,7 @@ def test_a_subscription_gets_signed_events_after_a_restart_unless_revoked_meanwh
 
     assert "result" in rpc("events/unsubscribe", params | {"delivery": {"url": hook.url}})
     assert_silent(world, pane_id, hook)
-    assert [post.body.get("type") for post in other_hook.posts] == ["verification"]
+    assert len(other_hook.posts) == heard
 
 
 def assert_silent(world, pane_id, hook):

@@ -13,7 +13,7 @@ from herdr_mcp.runtime.features import agents_conversation, agents_events, agent
 async def start(runtime: Runtime) -> AsyncIterator[None]:
     async with run_agents(runtime.settings, runtime.view, runtime.policy) as agents:
         with closing(Tokens(runtime.settings.home)) as tokens:
-            agents.revoked(tokens.revoked_ids())  # while no runtime ran; the outbox has yet to send
+            agents.revoked(tokens.revoked_ids())  # before the outbox sends what is still owed to them
         runtime.provide(agents)
         runtime.registry.on_revoked.append(agents.revoked)
         runtime.registry.on_edge_contact.append(agents.outbox.edge_contact)
