@@ -49,6 +49,14 @@ class _LazyGroup(click.Group):
         ).command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Whole sentences, wrapped; click would cut each at the terminal's edge."""
+        commands = ((name, self.get_command(ctx, name)) for name in COMMANDS)
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [(name, command.get_short_help_str(200)) for name, command in commands if command]
+            )
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
