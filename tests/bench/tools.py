@@ -3,6 +3,7 @@ import os
 import secrets
 import shutil
 import socket
+import time
 from contextlib import ExitStack
 from functools import partial
 
@@ -14,7 +15,13 @@ from tests.bench.servers import serve
 from tests.bench.timing import interleave, run_timed
 from tests.support.home import Home, free_port, until
 
-SEARCHES = {"a word": ("getaddrinfo", False), "a regex": (r"class \w+Timeout\w*\(", True)}
+SEARCHES = {
+    "a word": ("getaddrinfo", False),
+    "a common phrase": ("def close(", False),
+    "a regex": (r"class \w+Timeout\w*\(", True),
+}
+LEARNING_S = 3  # after its first search, ours notes each file's words, and would slow the others meanwhile
+FLUSHES = "our two flushes alone"
 EDITED_LINES = 400
 SPAWN = "sh -c true"
 
@@ -78,12 +85,16 @@ def _compare(transport, contenders, root, env):
         rg = partial(run_timed, ["rg", "-n", *["-F"] * (not regex), pattern], cwd=root, env=env)
         found = sorted((line.split(":")[0], int(line.split(":")[1])) for line in rg()[1].splitlines())
         searches = doing("search", found, pattern, regex)
-        timings = interleave(searches | {"rg": lambda rg=rg: rg()[0]}, 50, warm_up=3)
+        rivals, searches["rg"] = searches.keys() - {OURS}, lambda rg=rg: rg()[0]
+        if what == "a word":
+            yield ratio(f"The first search, {transport}", interleave(searches, 1, warm_up=0), None, to=rivals)
+            time.sleep(LEARNING_S)
         measure = f"Search for {what} ({len(found)} matches), {transport}"
-        yield ratio(measure, timings, 1, to=searches.keys() - {OURS})
+        yield ratio(measure, interleave(searches, 30, warm_up=2), 1, to=rivals)
 
     edits = {each.name: _editor(each, f"edited/{transport}-{each.name}.py") for each in contenders}
-    yield ratio(f"A further edit, {transport}", interleave(edits, 200), 1.25)
+    timings = interleave(edits | {FLUSHES: partial(_flushes, root / "edited")}, 200)
+    yield ratio(f"A further edit, {transport}", timings, 1.25, to=edits.keys() - {OURS})
 
     runs = doing("run", 0, "true") | {SPAWN: lambda: run_timed(["/bin/sh", "-c", "true"], env=env)[0]}
     yield ratio(f"Run `true`, {transport}", interleave(runs, 60), 5, to=[SPAWN])
@@ -100,3 +111,17 @@ def _editor(contender, path):
         return contender.client.seconds
 
     return edit
+
+
+def _flushes(folder):
+    """What an edit that survives a power cut must wait for: a journal entry, then the file's new content."""
+    content, entry = bytes(15_000), bytes(16_000)
+    with open(os.open(folder / "journal", os.O_WRONLY | os.O_CREAT), "wb", buffering=0) as journal:
+        started = time.perf_counter()
+        journal.write(entry)
+        getattr(os, "fdatasync", os.fsync)(journal)
+        with (folder / "staged").open("wb", buffering=0) as staged:
+            staged.write(content)
+            os.fsync(staged)
+        os.replace(folder / "staged", folder / "flushed")
+        return time.perf_counter() - started
