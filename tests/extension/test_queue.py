@@ -29,6 +29,7 @@ def test_queued_text_survives_a_reload_and_a_stopped_worker_and_is_one_message(d
     assert chat.asked == ["Begin"]
 
     reply.set()
+    chat.wait_for(2)
     until(lambda: not queued(desk, chat), "the queue to empty")
     tab.page.reload()
     tab.enqueue("c")
