@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,6 +14,11 @@ settings.load_profile("seeded")
 # Run inside a Herdr pane or behind a proxy, the tests would otherwise reach the developer's own.
 for name in [name for name in os.environ if is_personal(name)]:
     del os.environ[name]
+
+# Started with `&` or nohup, we ignore these, and so would every process that the tests start.
+for number, handler in ((signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, signal.SIG_DFL)):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, handler)
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def test_kill_ends_a_child(served, kind):
 
 @pytest.mark.parametrize("kind", ["daemonised", "orphaned, with no environment"])
 def test_kill_ends_what_a_finished_command_left_behind(served, kind):
-    session_id, process = start(served, f"{CHILDREN[kind]} &")
+    session_id, process = start(served, f"{CHILDREN[kind]}; exit")  # so the orphan is born before it ends
     assert finished(served.mcp, session_id)["children_running"]
     result = served.mcp.ok("herdr_exec_kill", session_id=session_id)
     assert (result["killed"], result["exit_code"], alive(process)) == (True, 0, False)

@@ -27,7 +27,7 @@ def wrangler_upload(home, variables):
     folder = home.base / "edge-worker"
     shutil.copytree(CHECKOUT / "edge-worker", folder, ignore=shutil.ignore_patterns("python_modules"))
     launcher = home.base / "bin/herdr-mcp"
-    launcher.parent.mkdir()
+    launcher.parent.mkdir(exist_ok=True)
     launcher.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m herdr_mcp "$@"\n')
     launcher.chmod(0o755)
     command = ["wrangler", "deploy", "--dry-run", "--outfile", "upload"]
