@@ -1,5 +1,6 @@
 // Reading a page through its adapter's selectors.
 
+import { appAsking } from "../rules/permission.js";
 import { textOf } from "./text-of.js";
 
 /** @import {Problem} from "../shared/types.js" */
@@ -80,26 +81,16 @@ export function problemIn(site, asked) {
   return banner ? (site.problemIn?.(textOf(banner)) ?? "stream_lost") : null;
 }
 
-/**
- * The app's name counts only in the card's own title: further down are the call's arguments, which the
- * model wrote.
- * @param {Site} site
- */
+/** @param {Site} site */
 export function permissionCard(site) {
   const card = findVisible(site, "permission");
   if (!card || !site.permissionWords) return null;
   const { title, allowOnce } = site.permissionWords;
-  const head = textOf(card, "pre, code")
-    .split("\n")
-    .map((line) => line.trim())
-    .filter(Boolean)
-    .slice(0, 2);
-  const apps = head.flatMap((line) => title.map((pattern) => pattern.exec(line)?.[1]).filter(Boolean));
   const buttons = [...card.querySelectorAll("button")].filter(
     (button) => allowOnce.includes(textOf(button).trim()) && isPressable(button) && !button.ariaHasPopup,
   );
   return {
-    app: (apps.length === 1 && apps[0]) || null,
+    app: appAsking(textOf(card, "pre, code"), title),
     button: buttons.length === 1 ? buttons[0] : undefined,
   };
 }

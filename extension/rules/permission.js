@@ -7,6 +7,18 @@ import { lastUserTurn } from "./turn.js";
 export const MAX_PRESSES = 100;
 
 /**
+ * The app that a card names in its own title, which only the app's name may precede. Below a title that
+ * we don't know come the call's arguments, which the model wrote.
+ * @param {string} card
+ * @param {RegExp[]} titles
+ */
+export function appAsking(card, titles) {
+  const [first = "", second = ""] = card.trim().split(/\s*\n\s*/);
+  const appIn = (/** @type {string} */ line) => titles.map((title) => title.exec(line)?.[1]).find(Boolean);
+  return appIn(first) ?? (appIn(second) === first ? first : null);
+}
+
+/**
  * The budget after one more press, or null for no press.
  * @param {Chat["permissions"]} state
  * @param {View} view

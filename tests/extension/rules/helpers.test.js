@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { judgeRequest, nextJudgement, verdictOf } from "../../../extension/rules/judge.js";
-import { nextPress } from "../../../extension/rules/permission.js";
+import { appAsking, nextPress } from "../../../extension/rules/permission.js";
+import { chatgpt } from "../../../extension/sites/chatgpt.js";
 import { reply, user, view } from "./samples.js";
 
 const exchange = (n, asked) => view({ turns: [user(`u${n}`, asked), reply(`a${n}`, "x".repeat(80))] });
@@ -40,6 +41,14 @@ test("the judge's address may be a host, a base or the whole path", () => {
     const { url } = judgeRequest({ judgeUrl: `https://example.com${path}`, judgeModel: "m" }, view());
     assert.equal(url, "https://example.com/v1/chat/completions");
   }
+});
+
+test("only a card's own title says which connector asks", () => {
+  const ours = "Allow ChatGPT to use herdr-mcp?";
+  const app = (...lines) => appAsking(lines.join("\n"), chatgpt.permissionWords.title);
+  assert.deepEqual([app(ours, "Arguments"), app("", " herdr-mcp ", ours)], ["herdr-mcp", "herdr-mcp"]);
+  assert.equal(app("Allow ChatGPT to use Mail?", ours), "Mail");
+  assert.deepEqual([app("Send this email?", ours), app("Mail", ours), app("")], [null, null, null]);
 });
 
 test("Allow once needs the switch, our exact name, a button and budget", () => {
