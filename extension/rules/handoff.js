@@ -85,7 +85,10 @@ export function advance(transfer, pages, sending, now, { handoffSeconds }) {
     return summary ? { action: "pack", summary } : { action: "abandon", reason: "no_summary" };
   }
   const writing = step === "summary" && source?.phase === "replying";
-  if (now - transfer.stepAt >= handoffSeconds * 1000 * (writing ? 5 : 1)) {
+  // The time that a reply took is not held against the moment after it.
+  const lastSign = Math.max(transfer.stepAt, step === "summary" ? (source?.view.changedAt ?? 0) : 0);
+  const limit = handoffSeconds * 1000;
+  if (now - transfer.stepAt >= 5 * limit || (!writing && now - lastSign >= limit)) {
     return { action: "abandon", reason: step === "summary" ? "no_summary" : "seed_unseen" };
   }
   if (step === "opening") return { action: "open" };

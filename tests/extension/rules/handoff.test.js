@@ -47,6 +47,15 @@ test("the summary is asked for once, and must be whole", () => {
   assert.equal(summaryIn(summary.text, "ht2"), null);
 });
 
+test("a reply that took minutes doesn't use up the step as it ends", () => {
+  const after = (turns, phase, now) =>
+    next("summary", [source([], { phase, view: view({ turns, changedAt: 200_000 }) })], { now });
+  assert.equal(after([request, summary], "settling", 200_100), "wait");
+  assert.equal(after([reply("a0")], "settled", 200_400), "ask");
+  assert.equal(after([reply("a0")], "settled", 320_000), "abandon no_summary");
+  assert.equal(after([request, summary], "replying", 600_000), "abandon no_summary");
+});
+
 test("the seed goes once, into an empty new chat of the same Project", () => {
   const blank = page("tab", 2, null, []);
   assert.equal(next("opening", []), "open");
