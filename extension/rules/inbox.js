@@ -30,6 +30,16 @@ export function paneResult({ pane_id: paneId, workspace_id: workspaceId, termina
 }
 
 /**
+ * Whether a result's pane still shows its agent. Herdr reuses ids, and an agent that exits leaves a shell.
+ * @param {Result} result One with no task behind it.
+ * @param {Snapshot | null} snapshot
+ */
+export function isOnScreen({ id, paneId, agent }, snapshot) {
+  const pane = snapshot?.panes.find(({ pane_id }) => pane_id === paneId);
+  return Boolean(pane && id.startsWith(`${pane.terminal_id}@`) && pane.agent === agent);
+}
+
+/**
  * @param {Inbox} inbox
  * @param {Snapshot} snapshot
  * @param {string[]} watched The workspaces that anything is bound to.

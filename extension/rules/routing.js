@@ -22,8 +22,9 @@ export function recipientOf(result, chats, candidates) {
   if (sending) return sending[0];
   const { ref } = result;
   if (ref) {
-    const owns = (/** @type {Chat} */ chat) => chat.ref === ref || chat.inheritedRefs.includes(ref);
-    return chats.find(([, chat]) => owns(chat) && !chat.movedTo)?.[0] ?? null;
+    const inUse = chats.filter(([, chat]) => !chat.movedTo);
+    const owner = inUse.find(([, chat]) => chat.ref === ref);
+    return (owner ?? inUse.find(([, chat]) => chat.inheritedRefs.includes(ref)))?.[0] ?? null;
   }
   const bound = candidates.filter(({ scope }) =>
     scope.workspaces.some(

@@ -33,11 +33,14 @@ export function clip(text, limit) {
 }
 
 /**
- * Without the control and direction characters that could hide or reorder what is around them.
+ * Without the control, direction and tag characters that could hide or reorder text, and with one kind
+ * of line break, which JSON escapes.
  * @param {string} text
  */
 export function plain(text) {
-  return text.replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, "");
+  return text
+    .replace(/[\u2028\u2029]/g, "\n")
+    .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069\u{e0000}-\u{e007f}]/gu, "");
 }
 
 /**
@@ -46,7 +49,20 @@ export function plain(text) {
  */
 export function signatureOf(text) {
   const start = text.trimStart().slice(0, 2000);
-  return (start.replace(/\P{L}/gu, "") || start.replace(/\s/g, "")).slice(0, 80);
+  return (lettersOf(start) || start.replace(/\s/g, "")).slice(0, 80);
+}
+
+/** @param {string} text */
+export function lettersOf(text) {
+  return text.replace(/\P{L}/gu, "");
+}
+
+/**
+ * Tells a message that a page shows from others, when the site has changed its id.
+ * @param {string} text
+ */
+export function wordingOf(text) {
+  return digestOf(text.replace(/\s/g, "").slice(0, 2000));
 }
 
 /**

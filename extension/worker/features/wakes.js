@@ -1,7 +1,7 @@
 // The messages that carry the workstation's news into a conversation.
 
 import { boundAgents, boundIds } from "../../rules/binding.js";
-import { paneResult } from "../../rules/inbox.js";
+import { isOnScreen, paneResult } from "../../rules/inbox.js";
 import { progressIsDue, screensDigest } from "../../rules/progress.js";
 import { describeResults, describeRoster, MAX_RESULTS } from "../../rules/wake-text.js";
 import { refusal } from "../../shared/channel.js";
@@ -37,7 +37,7 @@ export function compose(template, { chat, scope }, results = []) {
  * @param {Result} result
  */
 async function withOutput(result) {
-  if (result.taskId) return result;
+  if (result.taskId || !isOnScreen(result, runtime.snapshot)) return result;
   const tail = await runtime.ask("tail", { pane_id: result.paneId });
   return { ...result, output: tail.ok ? tail.text : "" };
 }
