@@ -43,11 +43,15 @@ export class Composer {
     return squeezed(this.text) === squeezed(text);
   }
 
+  get holdsOurs() {
+    return Boolean(this.ours && this.holds(this.ours));
+  }
+
   /** Words or a file in the box, or the user typing in another field, such as an edit of a message. */
   get hasDraft() {
     const focused = document.hasFocus() ? document.activeElement : null;
     const elsewhere = focused !== this.element && focused?.matches("textarea, [contenteditable=true]");
-    const words = !this.holds("") && !(this.ours && this.holds(this.ours));
+    const words = !this.holds("") && !this.holdsOurs;
     return Boolean(words || elsewhere || findVisible(this.#site, "attachment"));
   }
 

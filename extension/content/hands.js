@@ -81,7 +81,7 @@ export class Hands {
   withdraw() {
     const composer = this.#composer;
     if (!this.#typed) return;
-    if (composer.ours && composer.holds(composer.ours)) composer.write(this.#typed.replaced);
+    if (composer.holdsOurs) composer.write(this.#typed.replaced);
     composer.ours = null;
     this.#typed = null;
   }

@@ -63,8 +63,7 @@ function start(site) {
   }
 
   composer.onSubmit((event, text) => {
-    watcher.noteSubmit();
-    if (!display?.bridge?.needsPrimer || !chrome.runtime?.id) return;
+    if (!display?.bridge?.needsPrimer || !chrome.runtime?.id) return watcher.noteOwnMessage(text);
     event.preventDefault();
     event.stopImmediatePropagation();
     void worker.ask("prime", { text }).then((answer) => hud.report(answer));

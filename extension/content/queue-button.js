@@ -65,7 +65,8 @@ export class QueueButton {
   async #click() {
     if (this.#saving) return;
     this.#saving = true;
-    const { text } = this.#composer;
+    // The second half of a double click can find the queue's own text there, about to be sent.
+    const text = this.#composer.holdsOurs ? "" : this.#composer.text;
     const empty = !text.trim();
     const answer = await (empty ? this.#worker.ask("retryQueue") : this.#worker.ask("queue", { text }));
     // Only what is now stored is cleared; the user may have typed on meanwhile.

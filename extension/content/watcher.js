@@ -1,9 +1,10 @@
 // Reports the page to the worker: at once on a first change, then at the worker's pace until it is still.
 
+import { sentFrom } from "../rules/delivery.js";
 import { estimateTokens } from "../shared/text.js";
 import { findInTurn, findMessages, findVisible, permissionCard, problemIn, wordsOf } from "./reader.js";
 
-/** @import {Turn, View} from "../shared/types.js" */
+/** @import {Sent, Turn, View} from "../shared/types.js" */
 /** @import {WorkerLine} from "../shared/channel.js" */
 /** @import {Site} from "../sites/index.js" */
 /** @import {Composer} from "./composer.js" */
@@ -29,8 +30,14 @@ export class Watcher {
   #asked = "";
   /** Those of the conversation that the URL has left. */
   #left = "";
+  /** @type {string | null | undefined} That conversation. */
+  #leftId;
   #submittedWhileNew = false;
+  /** @type {string | null | undefined} The conversation that the user last chose by a link, or with Back. */
+  #chosen;
   #born = false;
+  /** @type {Sent | null} */
+  #submitted = null;
   /** @type {WeakMap<Element, {length: number, tokens: number}>} */
   #sizes = new WeakMap();
   /** @type {WeakSet<Element>} "Allow once" buttons that we have pressed. */
@@ -61,6 +68,17 @@ export class Watcher {
     addEventListener("input", typed, { signal });
     for (const type of ["focusin", "focusout", "blur", "popstate"])
       addEventListener(type, () => this.#changed(), { signal });
+    const choose = (/** @type {string | undefined} */ address) => {
+      const url = URL.parse(address ?? "");
+      if (url?.origin === site.origin) this.#chosen = site.locate(url)?.chatId;
+    };
+    const first = { capture: true, signal };
+    addEventListener("popstate", () => choose(location.href), first);
+    addEventListener(
+      "click",
+      ({ target }) => target instanceof Element && choose(target.closest("a")?.href),
+      first,
+    );
   }
 
   /** A new worker knows nothing. */
@@ -72,6 +90,12 @@ export class Watcher {
   /** A message sent from a new-chat page makes the conversation that follows ours. */
   noteSubmit() {
     this.#submittedWhileNew = !this.#place()?.chatId;
+  }
+
+  /** @param {string} text What the user is sending by hand. */
+  noteOwnMessage(text) {
+    this.#submitted = sentFrom(text, this.read(), Date.now());
+    this.noteSubmit();
   }
 
   report() {
@@ -137,6 +161,7 @@ export class Watcher {
       draft: this.#composer.hasDraft,
       ...signs,
       turns: settledIn ? turns : [],
+      submitted: this.#submitted,
       sizes: site.can.includes("autoHandoff") && !signs.streaming ? this.#sizesOf(messages) : {},
       changedAt: this.#changedAt,
     };
@@ -149,13 +174,20 @@ export class Watcher {
    */
   #followNavigation(messages, streaming) {
     const chatId = this.#place()?.chatId ?? null;
+    const own = messages.filter(({ role }) => role === "user");
     if (chatId !== this.#chatId) {
-      this.#born = Boolean(chatId) && !this.#chatId && this.#submittedWhileNew;
-      this.#left = this.#chatId ? this.#asked : "";
+      // A new-chat page may also be left for an old conversation, which must inherit nothing from it.
+      const begun = own.length === 1 || (!own.length && !this.#composer.hasDraft);
+      this.#born =
+        Boolean(chatId) && !this.#chatId && this.#submittedWhileNew && begun && chatId !== this.#chosen;
+      if (!this.#left) this.#leftId = this.#chatId;
+      const elsewhere = (this.#chatId || chatId === this.#chosen) && chatId !== this.#leftId;
+      this.#left = elsewhere ? this.#asked : "";
+      if (!this.#born) this.#submitted = null;
       this.#submittedWhileNew = false;
+      this.#chosen = undefined;
       this.#chatId = chatId;
     }
-    const own = messages.filter(({ role }) => role === "user");
     this.#asked = [...own.slice(0, 1), ...own.slice(-1)]
       .map(({ id, element }) => id + element.textContent)
       .join();

@@ -4,94 +4,129 @@
 //                                ├─ malformed ──▶ a correction ─▶ reply …              (3 running)
 //                                └─ neither ────▶ finished
 //
-// A reply's key is stored before its calls run and kept until the page shows their results. After a
-// reload the same calls go out under the same keys, and the runtime answers from its journal.
+// Only the reply to the latest message counts, and a message is that only if it was seen being sent: what
+// ends a page may be old, in a tab that is behind or on a site that draws just the messages in view.
+// The keys come from that message, which is stored first. After a reload the same calls go out under the
+// same keys, and the runtime answers from its journal.
 
-import { digestOf, signatureOf } from "../shared/text.js";
-import { isToolResult } from "./bridge-text.js";
+import { digestOf, wordingOf } from "../shared/text.js";
+import { turnOf } from "./delivery.js";
 import { findCalls } from "./tool-calls.js";
-import { lastReply, lastUserTurn } from "./turn.js";
+import { lastReply, userTurns } from "./turn.js";
 
-/** @import {Bridge, Receipt, View} from "../shared/types.js" */
+/** @import {Bridge, Receipt, Turn, View} from "../shared/types.js" */
 /** @import {ToolCall} from "./tool-calls.js" */
 
 export const SCOPES = ["read", "write", "exec", "agents"];
 export const MAX_ROUNDS = 25;
 export const MAX_CORRECTIONS = 3;
+/** Well within the days for which the journal knows a key. */
+const RESUME_MS = 24 * 3600 * 1000;
 
 /**
  * @param {string[]} scopes
  * @returns {Bridge}
  */
 export function newBridge(scopes) {
-  return { scopes, primed: false, rounds: 0, malformed: 0, pending: null, stopped: null };
+  return { scopes, primed: false, rounds: 0, malformed: 0, since: 0, latest: null, stopped: null };
 }
 
 /**
  * A stop lasts until the user writes again.
  * @param {Bridge} bridge
- * @param {View} view
- * @param {NonNullable<Bridge["stopped"]>["reason"]} reason
+ * @param {NonNullable<Bridge["stopped"]>} reason
+ * @param {number} now
  * @returns {Bridge}
  */
-export function stopBridge(bridge, view, reason) {
-  const { id: turnId = "", text = "" } = lastUserTurn(view) ?? {};
-  return { ...bridge, stopped: { turnId, signature: signatureOf(text), reason } };
+export function stopBridge(bridge, reason, now) {
+  return { ...bridge, since: now, latest: null, stopped: reason };
 }
 
 /**
- * A new id alone is no sign: some sites number a message anew when the page is loaded.
- * @param {NonNullable<Bridge["stopped"]>} stopped
+ * @param {Bridge} bridge
+ * @param {Receipt["bridge"]} kind Undefined for a message that is not the protocol's.
+ * @param {number} at When it was sent.
+ * @param {{turn: Turn, view: View} | null} seen Null if the user gave up on it.
+ * @returns {Bridge}
+ */
+export function afterSent(bridge, kind, at, seen) {
+  const primed = bridge.primed || kind === "primer";
+  if (!primed || at <= bridge.since) return { ...bridge, primed };
+  const inLoop = kind === "results" || kind === "correction";
+  return {
+    ...bridge,
+    primed,
+    rounds: inLoop ? bridge.rounds + 1 : 0,
+    malformed: kind === "correction" ? bridge.malformed + 1 : 0,
+    since: at,
+    latest: seen && { ...marksOf(seen.turn, seen.view), answered: false },
+    stopped: null,
+  };
+}
+
+/**
+ * Takes note of a message that the user has sent by hand.
+ * @param {Bridge} bridge
  * @param {View} view
  */
-function userWroteSince({ turnId, signature }, view) {
-  const asked = lastUserTurn(view);
-  if (!asked || asked.id === turnId || isToolResult(asked.text)) return false;
-  return signatureOf(asked.text) !== signature || view.turns.some(({ id }) => id === turnId);
+export function followUser(bridge, view) {
+  const { submitted } = view;
+  const turn = submitted && submitted.at > bridge.since && turnOf(submitted, view);
+  return turn ? afterSent(bridge, undefined, submitted.at, { turn, view }) : bridge;
+}
+
+/**
+ * @param {Turn} turn
+ * @param {View} view
+ */
+function marksOf(turn, view) {
+  const asked = userTurns(view);
+  const above = asked[asked.indexOf(turn) - 1];
+  return { turnId: turn.id, wording: wordingOf(turn.text), previous: above ? wordingOf(above.text) : null };
+}
+
+/**
+ * The reply to the latest message, if that is how the page ends.
+ * @param {Bridge} bridge
+ * @param {View} view
+ * @param {number} now
+ */
+export function awaitedReply({ latest, since }, view, now) {
+  const asked = userTurns(view).at(-1);
+  if (!latest || !asked || now - since > RESUME_MS) return undefined;
+  const { turnId, wording, previous } = marksOf(asked, view);
+  // Some sites number a message anew when the page is loaded, so a round that is open goes by the words.
+  const renumbered =
+    !latest.answered &&
+    !view.turns.some(({ id }) => id === latest.turnId) &&
+    (!previous || !latest.previous || previous === latest.previous);
+  return wording === latest.wording && (turnId === latest.turnId || renumbered) ? lastReply(view) : undefined;
 }
 
 /**
  * @param {Bridge} stored
  * @param {View} view A page whose turn has settled.
  * @param {string} ref The conversation's `browser_session_ref`.
+ * @param {number} now
  * @returns {{state: Bridge, action: "none"} | {state: Bridge, action: "correct", fault: string}
  *   | {state: Bridge, action: "run", calls: (ToolCall & {key: string})[]}}
  */
-export function nextRound(stored, view, ref) {
-  const asked = lastUserTurn(view);
-  const reply = lastReply(view);
-  if (!stored.primed || !asked || !reply) return { state: stored, action: "none" };
-  const fromUser = !isToolResult(asked.text);
-  if (stored.stopped && !userWroteSince(stored.stopped, view)) return { state: stored, action: "none" };
-  const pending = stored.stopped ? null : stored.pending;
-  const state = fromUser ? { ...stored, rounds: 0, malformed: 0, stopped: null, pending } : stored;
-
+export function nextRound(stored, view, ref, now) {
+  const reply = awaitedReply(stored, view, now);
+  if (!reply || !stored.latest) return { state: stored, action: "none" };
   const { calls, fault } = findCalls(reply.text);
-  if (!fault && !calls.length)
-    return { state: { ...state, rounds: 0, malformed: 0, pending: null }, action: "none" };
-  if (state.rounds >= MAX_ROUNDS) return { state: stopBridge(state, view, "rounds"), action: "none" };
+  // Not final: a reply that only paused may grow. For the same reason no key depends on a later call.
+  const answered = !fault && !calls.length;
+  const state = { ...stored, latest: { ...stored.latest, answered } };
+  if (answered) return { state, action: "none" };
+  if (state.rounds >= MAX_ROUNDS) return { state: stopBridge(state, "rounds", now), action: "none" };
   if (fault) {
     if (state.malformed < MAX_CORRECTIONS) return { state, action: "correct", fault };
-    return { state: stopBridge(state, view, "malformed"), action: "none" };
+    return { state: stopBridge(state, "malformed", now), action: "none" };
   }
-  // The stored key outlasts a renumbering. No call's key depends on those after it, since a reply that
-  // only paused may grow.
-  const digest = digestOf(signatureOf(asked.text) + JSON.stringify(calls[0]));
-  const key = pending?.digest === digest ? pending.key : `${ref}:${digestOf(reply.id)}`;
   const keyed = calls.map((call, index) => ({
     ...call,
-    key: `${key}:${index + 1}:${digestOf(JSON.stringify(call))}`,
+    key: `${ref}:${state.since}:${index + 1}:${digestOf(JSON.stringify(call))}`,
   }));
-  return { state: { ...state, pending: { key, digest } }, action: "run", calls: keyed };
-}
-
-/**
- * @param {Bridge} bridge
- * @param {NonNullable<Receipt["bridge"]>} message The kind of ours that the page now shows.
- * @returns {Bridge}
- */
-export function afterShown(bridge, message) {
-  if (message === "primer") return { ...newBridge(bridge.scopes), primed: true };
-  const malformed = message === "correction" ? bridge.malformed + 1 : 0;
-  return { ...bridge, rounds: bridge.rounds + 1, malformed, pending: null };
+  return { state, action: "run", calls: keyed };
 }

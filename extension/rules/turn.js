@@ -23,6 +23,19 @@ export function phaseOf(view, now, quietMs, { replySeconds }) {
   return still < quietMs ? "settling" : "settled";
 }
 
+/**
+ * On a site that gives no sign of replying, a reply is running for as long as it keeps changing.
+ * @param {{phase: Phase, view: View, site: {selectors: {streaming?: string}}}} page
+ */
+export function isMidTurn({ phase, view, site }) {
+  return phase === "replying" || (phase === "settling" && !site.selectors.streaming && view.turns.length > 0);
+}
+
+/** @param {{turns: Turn[]}} view */
+export function userTurns({ turns }) {
+  return turns.filter((turn) => turn.role === "user");
+}
+
 /** @param {{turns: Turn[]}} view */
 export function lastUserTurn({ turns }) {
   return turns.findLast((turn) => turn.role === "user");

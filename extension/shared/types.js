@@ -64,6 +64,7 @@
  * @property {Problem | null} problem
  * @property {boolean} retryable The site offers its own Retry.
  * @property {Turn[]} turns The last few.
+ * @property {Sent | null} submitted The last message that the user sent from this page, by hand.
  * @property {Record<string, number>} sizes Estimated tokens of each turn in the page.
  * @property {number} changedAt When the turns or the signs of activity last changed.
  */
@@ -89,13 +90,18 @@
  */
 
 /**
- * Stored, before Send is pressed.
- * @typedef {object} Outgoing
+ * What a message can be known by once a page shows it.
+ * @typedef {object} Sent
  * @property {string} signature
+ * @property {string} opening More of its letters.
  * @property {string[]} before The user's turns that the page already showed.
- * @property {number} tabId
+ * @property {string} previous The wording of the last of those.
  * @property {number} at
- * @property {Receipt} receipt
+ */
+
+/**
+ * Stored, before Send is pressed.
+ * @typedef {Sent & {tabId: number, receipt: Receipt}} Outgoing
  */
 
 /**
@@ -119,8 +125,10 @@
  * @property {boolean} primed
  * @property {number} rounds
  * @property {number} malformed
- * @property {{key: string, digest: string} | null} pending The reply whose calls may have begun to run.
- * @property {{turnId: string, signature: string, reason: "user" | "rounds" | "malformed"} | null} stopped
+ * @property {number} since When the latest message was sent, or the loop stopped.
+ * @property {{turnId: string, wording: string, previous: string | null, answered: boolean} | null} latest
+ *   That message. Only its reply can call tools.
+ * @property {"user" | "rounds" | "malformed" | null} stopped
  */
 
 /**

@@ -1,6 +1,7 @@
 // What each page is told to draw. It learns of its own conversation and of nothing else.
 
 import { boundIds } from "../rules/binding.js";
+import { awaitedReply } from "../rules/bridge.js";
 import { handoffIsDue, tokensIn } from "../rules/handoff.js";
 import { isForgotten } from "../rules/queue.js";
 import { currentRecovery } from "../rules/recovery.js";
@@ -27,10 +28,9 @@ const inTransfer = ({ chatKey, tabId }) =>
   store.transfer?.sourceChat === chatKey || store.transfer?.targetTab === tabId;
 
 /** @param {Conversation} conversation */
-function bridgeIsRunning({ chat: { bridge }, phase }) {
-  return Boolean(
-    bridge?.primed && !bridge.stopped && (bridge.pending || bridge.rounds || phase === "replying"),
-  );
+function bridgeIsRunning({ chat: { bridge }, phase, view, now }) {
+  if (!bridge?.primed || bridge.stopped) return false;
+  return phase === "replying" || (!bridge.latest?.answered && Boolean(awaitedReply(bridge, view, now)));
 }
 
 /**
@@ -61,9 +61,9 @@ function statusOf(conversation, waiting) {
   if (phase === "broken") return { tone: "warn", key: "status.broken" };
   if (runtime.state === "unavailable") return { tone: "warn", key: "link.unavailable" };
   if (runtime.state !== "live") return { tone: "busy", key: `link.${runtime.state}` };
-  if (chat.bridge?.stopped) return { tone: "warn", key: `status.bridge.${chat.bridge.stopped.reason}` };
-  if (view.draft && (queued || chat.bridge?.pending || (auto && waiting)))
-    return { tone: "busy", key: "status.draft" };
+  if (chat.bridge?.stopped) return { tone: "warn", key: `status.bridge.${chat.bridge.stopped}` };
+  const callsWait = phase === "settled" && bridgeIsRunning(conversation);
+  if (view.draft && (queued || callsWait || (auto && waiting))) return { tone: "busy", key: "status.draft" };
   if (bridgeIsRunning(conversation)) {
     return { tone: "busy", key: "status.bridge.round", values: { count: (chat.bridge?.rounds ?? 0) + 1 } };
   }

@@ -1,6 +1,7 @@
 """Sites with no connector: the JSON bridge, and wakes."""
 
 import json
+import threading
 
 import pytest
 from playwright.sync_api import expect
@@ -107,6 +108,72 @@ def test_it_is_off_until_turned_on_and_then_keeps_to_its_scopes(desk):
     assert [row["error"] for row in results_in(chat.wait_for(2))] == ["insufficient_scope", "unknown_tool"]
     assert chat.asked[0].endswith("Try it")
     assert not (root / "ran").exists()
+
+
+def test_calls_in_an_old_reply_do_not_run_when_the_user_scrolls_up_to_it(desk):
+    root = desk.folder()
+    desk.herdr.open_pane(root)
+    old, new = (
+        calls(("herdr_exec", {"command": f"echo {word} >> runs", "project_root": str(root)}))
+        for word in ("old", "new")
+    )
+    chat = desk.sites.chat("zai", history=("Hello", old), model=playing(new, "Done.", new, "Done again."))
+    tab = with_bridge(desk, chat.url, "exec")
+    tab.send("Begin")
+    expect(tab.page.get_by_text("Done.")).to_be_visible()
+
+    tab.page.evaluate("scrollUp(2)")
+    desk.browser.control("auto").click()
+    ref = desk.browser.stored()[f"chat:zai/c/{chat.id}"]["ref"]
+    task_id = desk.submit(desk.scripted()["pane_id"], "say Hello", browser_session_ref=ref)
+    assert task_id in chat.wait_for(3)  # a wake would have come after the old reply's results
+    expect(tab.page.get_by_text("Done again.")).to_be_visible()
+    assert (root / "runs").read_text() == "new\nnew\n"
+
+
+def test_a_grant_made_on_a_new_chat_does_not_follow_a_link_to_an_old_conversation(desk):
+    old = desk.sites.chat("zai")
+    desk.sites.new_chat_gate.clear()
+    tab = with_bridge(desk, "https://chat.z.ai/", "exec")
+    tab.page.evaluate(
+        """path => {
+          const link = Object.assign(document.createElement("a"), { href: path, textContent: "Old one" });
+          link.onclick = () => (openChat(path), false);
+          document.querySelector("header").append(link);
+        }""",
+        old.path,
+    )
+    tab.send("Begin")
+    until(lambda: desk.sites.created, "the first message")
+    tab.page.get_by_text("Old one").click()
+    tab.hud.shows("isn't recognised")
+    until(lambda: tab.page.evaluate("Boolean(window.show)"), "the old conversation")
+    tab.page.evaluate("show()")
+
+    expect(desk.browser.control("bridge")).to_have_attribute("aria-checked", "false")
+    assert f"chat:zai/c/{old.id}" not in desk.browser.stored()
+    tab.page.close()
+    desk.sites.new_chat_gate.set()
+
+
+def test_continue_waits_for_a_reply_that_only_its_growth_gives_away(desk):
+    finished = threading.Event()
+
+    def writes_on(reply):
+        while not finished.wait(0.1):
+            reply.write("More. ")
+
+    chat = desk.sites.chat("deepseek", model=writes_on)
+    tab = desk.browser.open(chat.url)
+    tab.hud.click("fold")
+    try:
+        tab.send("Write a lot")
+        expect(tab.page.locator("main")).to_contain_text("More. " * 10)
+        tab.hud.click("continue")
+        tab.hud.shows("Wait until the reply has finished")
+    finally:
+        finished.set()
+    assert (chat.asked, tab.draft) == (["Write a lot"], "")
 
 
 def test_malformed_calls_are_corrected_three_times_and_then_it_stops(desk):

@@ -88,6 +88,23 @@ def test_past_its_limit_the_text_stays_in_the_composer_and_a_right_click_clears(
     assert chat.wait_for(2) == "yz"
 
 
+def test_a_click_while_the_queue_is_being_typed_does_not_queue_it_again(desk):
+    chat = desk.sites.chat(markup="old")
+    tab = desk.browser.open(chat.url)
+    tab.page.evaluate("document.querySelector('.controls').style.display = 'none'")  # Send is slow to come
+    tab.type("Only once")
+    tab.queue.click("queue")
+    tab.queue.shows("Only once")
+    until(lambda: tab.draft, "the queue to be typed")
+    tab.queue.click("queue")
+    until(lambda: "on its way" in tab.hud.text or "didn't take" in tab.hud.text, "the click's answer")
+
+    tab.page.evaluate("document.querySelector('.controls').style.display = ''")
+    assert chat.wait_for(1) == "Only once"
+    until(lambda: not queued(desk, chat), "the queue to empty")
+    assert chat.asked == ["Only once"]
+
+
 def test_text_that_the_page_never_showed_stays_queued_until_an_empty_click_retries(desk):
     desk.browser.set(confirmSeconds=1)
     chat = desk.sites.chat()

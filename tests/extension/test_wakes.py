@@ -166,6 +166,9 @@ def test_a_binding_made_on_a_new_chat_goes_to_the_conversation_that_begins_there
 
     tab.page.evaluate("path => openChat(path)", old.path)
     tab.hud.shows("isn't recognised")  # the URL is the other conversation's, the messages still this one's
+    tab.page.go_back()
+    tab.hud.shows("Watching for results")
+    tab.page.evaluate("path => openChat(path)", old.path)
     tab.page.evaluate("show()")
     expect(desk.browser.panel.locator("#page")).to_contain_text("No workspace is bound")
 

@@ -1,6 +1,5 @@
-import { newBridge, nextRound, SCOPES, stopBridge } from "../../rules/bridge.js";
+import { awaitedReply, followUser, newBridge, nextRound, SCOPES, stopBridge } from "../../rules/bridge.js";
 import { correctionText, primerText, resultsText } from "../../rules/bridge-text.js";
-import { lastReply } from "../../rules/turn.js";
 import { refusal } from "../../shared/channel.js";
 import { runtime } from "../runtime.js";
 import { maySpeak, say } from "./delivery.js";
@@ -23,7 +22,7 @@ export function setBridge(conversation, chosen) {
 /** @param {Conversation} conversation */
 export async function stopBridgeLoop(conversation) {
   const { bridge } = conversation.chat;
-  if (bridge) await conversation.update({ bridge: stopBridge(bridge, conversation.view, "user") });
+  if (bridge) await conversation.update({ bridge: stopBridge(bridge, "user", conversation.now) });
 }
 
 /** @param {Conversation} conversation */
@@ -48,10 +47,14 @@ export async function prime(conversation, task) {
 
 /** @param {Conversation} conversation */
 export async function runBridge(conversation) {
-  const { chat, view, place } = conversation;
-  if (!chat.bridge || !conversation.can("bridge") || !place.chatId || conversation.phase !== "settled")
-    return false;
-  const round = nextRound(chat.bridge, view, chat.ref);
+  const { chat, view, place, phase, now } = conversation;
+  if (!chat.bridge?.primed || !conversation.can("bridge")) return false;
+  const followed = followUser(chat.bridge, view);
+  if (!place.chatId || phase !== "settled") {
+    await conversation.update({ bridge: followed });
+    return true; // the reply's calls come before a wake
+  }
+  const round = nextRound(followed, view, chat.ref, now);
   await conversation.update({ bridge: round.state });
   if (round.action === "none") return Boolean(round.state.stopped); // a wake must not undo a stop
   if (!maySpeak(conversation) || !runtime.snapshot) return true;
@@ -60,7 +63,7 @@ export async function runBridge(conversation) {
     const { bridge } = conversation.chat;
     const current = conversation.again();
     return Boolean(
-      bridge?.primed && !bridge.stopped && current && lastReply(current.view)?.id === lastReply(view)?.id,
+      bridge?.since === round.state.since && current && awaitedReply(bridge, current.view, current.now),
     );
   };
   if (round.action === "correct") {

@@ -1,9 +1,10 @@
 // Putting a message into a conversation, and settling what it carried once the page shows it.
 
-import { afterShown } from "../../rules/bridge.js";
-import { deliveryState, pressed } from "../../rules/delivery.js";
+import { afterSent } from "../../rules/bridge.js";
+import { deliveryState, pressed, sighting } from "../../rules/delivery.js";
 import { markHeard } from "../../rules/inbox.js";
 import { without } from "../../rules/queue.js";
+import { isMidTurn } from "../../rules/turn.js";
 import { refusal } from "../../shared/channel.js";
 import { chatSlot, store } from "../store.js";
 
@@ -25,7 +26,7 @@ const failures = new WeakMap();
 export function sendRefusal({ chat, chatKey, phase, tabs }) {
   if (phase === "unrecognised") return "unrecognised";
   if (chat.outgoing || typing.has(chatKey)) return "delivery_pending";
-  return tabs.some((tab) => tab.phase === "replying") ? "replying" : null;
+  return tabs.some(isMidTurn) ? "replying" : null;
 }
 
 /**
@@ -58,6 +59,7 @@ export async function say(conversation, text, { receipt = {}, replacing, wanted,
     if (!typed.ok) return await noteRefusal(conversation, typed);
     const current = conversation.again();
     if (!current || wanted?.() === false) return refusal("changed_meanwhile");
+    if (current.tabs.some(isMidTurn)) return refusal("replying");
     const outgoing = pressed(text, receipt, current, Date.now());
     await Promise.all([conversation.update({ outgoing, notice: null }), beforePress?.()]);
     const answer = await page.channel.ask("press");
@@ -112,11 +114,13 @@ export async function resolveUncertain(conversation, again) {
  * @param {Conversation} conversation
  * @param {"shown" | "skipped"} how
  */
-function settle({ chat, chatKey, now }, how) {
-  const { queueIds = [], resultIds = [], bridge: message } = chat.outgoing?.receipt ?? {};
-  const bridge = chat.bridge && message ? afterShown(chat.bridge, message) : chat.bridge;
+async function settle({ chat, chatKey, tabs, now }, how) {
+  const { outgoing } = chat;
+  if (!outgoing) return;
+  const { queueIds = [], resultIds = [], bridge: kind } = outgoing.receipt;
+  const bridge = chat.bridge && afterSent(chat.bridge, kind, outgoing.at, sighting(outgoing, tabs));
   const progress = resultIds.length ? { ...chat.progress, at: now } : chat.progress;
-  return store.write({
+  await store.write({
     [chatSlot(chatKey)]: { ...chat, outgoing: null, queue: without(chat.queue, queueIds), bridge, progress },
     inbox: markHeard(store.inbox, resultIds, how),
   });

@@ -2,8 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { deliveryState, pressed } from "../../../extension/rules/delivery.js";
 import { batchOf, enqueue, isForgotten, without } from "../../../extension/rules/queue.js";
-import { phaseOf } from "../../../extension/rules/turn.js";
+import { isMidTurn, phaseOf } from "../../../extension/rules/turn.js";
 import { DEFAULTS } from "../../../extension/shared/settings.js";
+import { chatgpt } from "../../../extension/sites/chatgpt.js";
+import { deepseek } from "../../../extension/sites/deepseek.js";
 import { reply, user, view } from "./samples.js";
 
 const tab = (tabId, ...turns) => ({ tabId, view: view({ turns }) });
@@ -22,6 +24,26 @@ test("a message counts as shown only as a new turn with its words", () => {
 test("a duplicate tab that is behind can't confirm with an older message", () => {
   const outgoing = pressed("continue", {}, tab(1, ...earlier), 0);
   assert.equal(deliveryState(outgoing, [tab(2, user("u0", "continue"))], 0, DEFAULTS), "pressed");
+});
+
+test("an earlier wake doesn't pass for a lost one when the site renumbers or scrolls its messages", () => {
+  const wake = (words) => `${"All wakes begin alike. ".repeat(6)}${words}`;
+  const outgoing = pressed(wake("second"), {}, tab(1, user("-1", "Hi"), user("-2", wake("first"))), 0);
+  const state = (...texts) =>
+    deliveryState(outgoing, [tab(1, ...texts.map((text, n) => user(`${n}`, text)))], 0, DEFAULTS);
+  assert.equal(state("Hi", wake("first")), "pressed");
+  assert.equal(state(wake("older")), "pressed");
+  assert.equal(state("Long ago", wake("second")), "pressed");
+  assert.equal(state("Hi", wake("first"), wake("second")), "shown");
+  assert.equal(state(wake("second")), "shown");
+});
+
+test("where a site gives no sign of replying, a reply that is still changing is the turn", () => {
+  const midTurn = (site, changes) => isMidTurn({ site, phase: "settling", view: view(changes) });
+  assert.deepEqual(
+    [midTurn(deepseek), midTurn(deepseek, { turns: [] }), midTurn(chatgpt)],
+    [true, false, false],
+  );
 });
 
 test("a site's rendering of spaces, lists and fences doesn't hide a message", () => {

@@ -17,6 +17,7 @@ export const view = (changes) => ({
   problem: null,
   retryable: false,
   turns: [user("u0", "Hello"), reply("a0")],
+  submitted: null,
   sizes: {},
   changedAt: 0,
   ...changes,

@@ -136,6 +136,9 @@ window.openChat = async (path) => {
   window.show = () => update({ ...next, loaded: next.messages.length });
 };
 
+/** Scrolled to the top of a list that draws only the messages in view. */
+window.scrollUp = (count) => update({ messages: state.messages.slice(0, count) });
+
 /** From now on Send clears the composer, and nothing else happens. */
 window.swallowMessages = () => update({ swallows: true });
 
