@@ -1,9 +1,9 @@
 // Folds the JSON bridge's messages down to one line each. They stay in the page, a click away.
 
+import { button, h } from "../common/dom.js";
+import { t } from "../common/i18n.js";
 import { isToolResult, taskInPrimer } from "../rules/bridge-text.js";
 import { findCalls } from "../rules/tool-calls.js";
-import { button, h } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
 import { island } from "./island.js";
 import { findMessages, wordsOf } from "./reader.js";
 

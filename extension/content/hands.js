@@ -1,11 +1,11 @@
 // What the worker can have done in the page. Each step looks at the page again first, because the user
 // or the site may have moved since the worker decided.
 
+import { refusal } from "../common/channel.js";
 import { reloadIsSafe } from "../rules/recovery.js";
-import { refusal } from "../shared/channel.js";
 import { findVisible, permissionCard } from "./reader.js";
 
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 /** @import {Site} from "../sites/index.js" */
 /** @import {Composer} from "./composer.js" */
 /** @import {Watcher} from "./watcher.js" */

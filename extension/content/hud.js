@@ -1,9 +1,9 @@
-import { button, h, redraw, toggle } from "../shared/dom.js";
-import { explain, t } from "../shared/i18n.js";
+import { button, h, redraw, toggle } from "../common/dom.js";
+import { explain, t } from "../common/i18n.js";
 import { island } from "./island.js";
 
-/** @import {Answer, Display} from "../shared/types.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Answer, Display} from "../common/types.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 
 export class Hud {
   #worker;

@@ -1,8 +1,8 @@
 // Our controls in someone else's page. The shadow root is closed, so the site can't read or restyle them.
 
-import { h } from "../shared/dom.js";
+import { h } from "../common/dom.js";
 
-const sheets = ["shared/theme.css", "content/page.css"].map((path) => {
+const sheets = ["common/theme.css", "content/page.css"].map((path) => {
   const sheet = new CSSStyleSheet();
   void fetch(chrome.runtime.getURL(path)).then(async (response) => sheet.replaceSync(await response.text()));
   return sheet;

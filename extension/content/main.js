@@ -1,8 +1,8 @@
 // The worker's eyes and hands in a chat page. It decides nothing, and it sets no timers, which a
 // background tab would slow down: it watches for changes and answers the worker.
 
-import { connectToWorker } from "../shared/channel.js";
-import { useLanguage } from "../shared/i18n.js";
+import { connectToWorker } from "../common/channel.js";
+import { useLanguage } from "../common/i18n.js";
 import { siteAt } from "../sites/index.js";
 import { Composer } from "./composer.js";
 import { foldProtocol } from "./fold.js";
@@ -11,7 +11,7 @@ import { Hud } from "./hud.js";
 import { QueueButton } from "./queue-button.js";
 import { Watcher } from "./watcher.js";
 
-/** @import {Display} from "../shared/types.js" */
+/** @import {Display} from "../common/types.js" */
 /** @import {Site} from "../sites/index.js" */
 
 /** @param {Site} site */

@@ -1,9 +1,9 @@
-import { h } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
+import { h } from "../common/dom.js";
+import { t } from "../common/i18n.js";
 import { island } from "./island.js";
 
-/** @import {Answer} from "../shared/types.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Answer} from "../common/types.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 /** @import {Composer} from "./composer.js" */
 
 export class QueueButton {

@@ -3,7 +3,7 @@
 import { appAsking } from "../rules/permission.js";
 import { textOf } from "./text-of.js";
 
-/** @import {Problem} from "../shared/types.js" */
+/** @import {Problem} from "../common/types.js" */
 /** @import {Selectors, Site} from "../sites/index.js" */
 
 /**

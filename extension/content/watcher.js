@@ -1,11 +1,11 @@
 // Reports the page to the worker: at once on a first change, then at the worker's pace until it is still.
 
+import { estimateTokens } from "../common/text.js";
 import { sentFrom } from "../rules/delivery.js";
-import { estimateTokens } from "../shared/text.js";
 import { findInTurn, findMessages, findVisible, permissionCard, problemIn, wordsOf } from "./reader.js";
 
-/** @import {Sent, Turn, View} from "../shared/types.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Sent, Turn, View} from "../common/types.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 /** @import {Site} from "../sites/index.js" */
 /** @import {Composer} from "./composer.js" */
 /** @import {Message} from "./reader.js" */

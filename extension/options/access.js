@@ -1,13 +1,13 @@
 // The settings that need the user's grant of access to another host.
 
-import { button, h } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
-import { settingFault } from "../shared/settings.js";
+import { button, h } from "../common/dom.js";
+import { t } from "../common/i18n.js";
+import { settingFault } from "../common/settings.js";
 import { patternOf, siteAt } from "../sites/index.js";
 import { fieldRow, switchControl } from "./fields.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 /** @import {Site} from "../sites/index.js" */
 
 /**

@@ -1,11 +1,11 @@
 // Tells a runtime that isn't running from one that the native host can't find.
 
-import { button, h } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
+import { button, h } from "../common/dom.js";
+import { t } from "../common/i18n.js";
 import { valueField } from "./fields.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 /** @import {Model} from "../worker/panels.js" */
 
 /**

@@ -1,13 +1,13 @@
 // One setting as one row. Each is saved as it is changed; a value that is refused stays on show, with why.
 
-import { outcomeLine } from "../shared/app.js";
-import { h, toggle } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
-import { DEFAULTS } from "../shared/settings.js";
+import { outcomeLine } from "../common/app.js";
+import { h, toggle } from "../common/dom.js";
+import { t } from "../common/i18n.js";
+import { DEFAULTS } from "../common/settings.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
-/** @import {Settings} from "../shared/settings.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
+/** @import {Settings} from "../common/settings.js" */
 
 /**
  * @param {HTMLElement} control Its id names the row.

@@ -1,15 +1,15 @@
-import { runApp, titled } from "../shared/app.js";
-import { h } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
-import { TEMPLATES, TIMINGS } from "../shared/settings.js";
+import { runApp, titled } from "../common/app.js";
+import { h } from "../common/dom.js";
+import { t } from "../common/i18n.js";
+import { TEMPLATES, TIMINGS } from "../common/settings.js";
 import { SITES } from "../sites/index.js";
 import { judgeFields, siteField } from "./access.js";
 import { diagnostics } from "./diagnostics.js";
 import { switchField, valueField } from "./fields.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
-/** @import {Settings} from "../shared/settings.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
+/** @import {Settings} from "../common/settings.js" */
 
 /**
  * @param {string} name

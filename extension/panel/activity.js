@@ -1,13 +1,13 @@
 // The audit log's latest calls, with Undo for changes to files.
 
-import { outcomeLine, titled } from "../shared/app.js";
-import { button, h, redraw, whenChanged } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
-import { newId } from "../shared/text.js";
+import { outcomeLine, titled } from "../common/app.js";
+import { button, h, redraw, whenChanged } from "../common/dom.js";
+import { t } from "../common/i18n.js";
+import { newId } from "../common/text.js";
 import { ago, labelled } from "./parts.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 
 /**
  * @typedef {{id: number, at_ms: number, connector: string, tool: string, target: string | null,

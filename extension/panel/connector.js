@@ -1,13 +1,13 @@
 // Approving a connector by typing the code from its sign-in page.
 
+import { outcomeLine, titled } from "../common/app.js";
+import { button, h, redraw } from "../common/dom.js";
+import { t } from "../common/i18n.js";
 import { SCOPES } from "../rules/bridge.js";
-import { outcomeLine, titled } from "../shared/app.js";
-import { button, h, redraw } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
 import { ago, facts, scopePicker } from "./parts.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 
 /**
  * @param {WorkerLine} worker

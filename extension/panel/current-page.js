@@ -1,14 +1,14 @@
 // The conversation in this window's active tab.
 
+import { outcomeLine, titled } from "../common/app.js";
+import { button, h, redraw, toggle, whenChanged } from "../common/dom.js";
+import { t } from "../common/i18n.js";
+import { plain } from "../common/text.js";
 import { SCOPES } from "../rules/bridge.js";
-import { outcomeLine, titled } from "../shared/app.js";
-import { button, h, redraw, toggle, whenChanged } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
-import { plain } from "../shared/text.js";
 import { facts, scopePicker } from "./parts.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 /** @import {Model} from "../worker/panels.js" */
 
 /** @typedef {NonNullable<Model["page"]>} Page */

@@ -1,10 +1,10 @@
 // Whether the runtime and Herdr can be reached, and what to check if not.
 
-import { button, h, redraw, whenChanged } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
+import { button, h, redraw, whenChanged } from "../common/dom.js";
+import { t } from "../common/i18n.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 /** @import {Model} from "../worker/panels.js" */
 
 /** @param {Model} model */

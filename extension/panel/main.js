@@ -1,4 +1,4 @@
-import { runApp } from "../shared/app.js";
+import { runApp } from "../common/app.js";
 import { activity } from "./activity.js";
 import { connector } from "./connector.js";
 import { currentPage } from "./current-page.js";

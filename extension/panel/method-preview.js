@@ -1,9 +1,9 @@
 // Any other Herdr method: the request it would make and its risk class. Nothing here runs it.
 
-import { h, redraw } from "../shared/dom.js";
-import { explain, t } from "../shared/i18n.js";
+import { h, redraw } from "../common/dom.js";
+import { explain, t } from "../common/i18n.js";
 
-/** @import {WorkerLine} from "../shared/channel.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
 
 const TONES = { read: "good", screen: "busy", change: "warn", destructive: "bad" };
 

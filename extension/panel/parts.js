@@ -1,10 +1,10 @@
 // Pieces that several sections draw.
 
-import { h } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
-import { plain } from "../shared/text.js";
+import { h } from "../common/dom.js";
+import { t } from "../common/i18n.js";
+import { plain } from "../common/text.js";
 
-/** @import {Pane} from "../shared/types.js" */
+/** @import {Pane} from "../common/types.js" */
 
 const TONES = { working: "busy", blocked: "warn", done: "good", idle: "quiet", unknown: "quiet" };
 

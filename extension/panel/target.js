@@ -1,15 +1,15 @@
 // The Pinned Target, and what can be done to it.
 
-import { outcomeLine, titled } from "../shared/app.js";
-import { button, h, redraw, whenChanged } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
-import { newId, plain } from "../shared/text.js";
+import { outcomeLine, titled } from "../common/app.js";
+import { button, h, redraw, whenChanged } from "../common/dom.js";
+import { t } from "../common/i18n.js";
+import { newId, plain } from "../common/text.js";
 import { methodPreview } from "./method-preview.js";
 import { facts, labelled, paneName, stateTag } from "./parts.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
-/** @import {Pane, Pin} from "../shared/types.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
+/** @import {Pane, Pin} from "../common/types.js" */
 
 /**
  * @param {WorkerLine} worker

@@ -1,14 +1,14 @@
 // Herdr's workspaces and panes, live. A workspace binds to the current page; a pane becomes the target.
 
-import { outcomeLine, titled } from "../shared/app.js";
-import { button, h, redraw, whenChanged } from "../shared/dom.js";
-import { t } from "../shared/i18n.js";
-import { plain } from "../shared/text.js";
+import { outcomeLine, titled } from "../common/app.js";
+import { button, h, redraw, whenChanged } from "../common/dom.js";
+import { t } from "../common/i18n.js";
+import { plain } from "../common/text.js";
 import { labelled, paneName, stateTag, toneOf } from "./parts.js";
 
-/** @import {Section} from "../shared/app.js" */
-/** @import {WorkerLine} from "../shared/channel.js" */
-/** @import {Pane, Snapshot} from "../shared/types.js" */
+/** @import {Section} from "../common/app.js" */
+/** @import {WorkerLine} from "../common/channel.js" */
+/** @import {Pane, Snapshot} from "../common/types.js" */
 
 /**
  * @typedef {object} Shown

@@ -2,7 +2,7 @@
 
 import { isProjectKey } from "./records.js";
 
-/** @import {Scope, Snapshot} from "../shared/types.js" */
+/** @import {Scope, Snapshot} from "../common/types.js" */
 
 /**
  * @param {Scope} scope

@@ -1,9 +1,9 @@
 // What the JSON bridge says to the model.
 
-import { clip, fenced } from "../shared/text.js";
+import { clip, fenced } from "../common/text.js";
 import { MAX_CALLS } from "./tool-calls.js";
 
-/** @import {Answer} from "../shared/types.js" */
+/** @import {Answer} from "../common/types.js" */
 
 /**
  * @typedef {{type?: string, enum?: unknown[], items?: Schema, properties?: Record<string, Schema>,

@@ -9,12 +9,12 @@
 // The keys come from that message, which is stored first. After a reload the same calls go out under the
 // same keys, and the runtime answers from its journal.
 
-import { digestOf, wordingOf } from "../shared/text.js";
+import { digestOf, wordingOf } from "../common/text.js";
 import { turnOf } from "./delivery.js";
 import { findCalls } from "./tool-calls.js";
 import { lastReply, userTurns } from "./turn.js";
 
-/** @import {Bridge, Receipt, Turn, View} from "../shared/types.js" */
+/** @import {Bridge, Receipt, Turn, View} from "../common/types.js" */
 /** @import {ToolCall} from "./tool-calls.js" */
 
 export const SCOPES = ["read", "write", "exec", "agents"];

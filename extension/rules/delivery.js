@@ -6,10 +6,10 @@
 // The record is stored before Send is pressed, so a reload or a stopped worker can't cause a second
 // press. An emptied composer proves nothing. Only the user sends an uncertain message again.
 
-import { lettersOf, signatureOf, wordingOf } from "../shared/text.js";
+import { lettersOf, signatureOf, wordingOf } from "../common/text.js";
 import { userTurns } from "./turn.js";
 
-/** @import {Outgoing, Receipt, Sent, View} from "../shared/types.js" */
+/** @import {Outgoing, Receipt, Sent, View} from "../common/types.js" */
 
 const OPENING_LETTERS = 400;
 

@@ -9,7 +9,7 @@
 import { hasSeed, hasSummaryRequest, summaryIn } from "./packet.js";
 import { lastReply, lastUserTurn } from "./turn.js";
 
-/** @import {Chat, Place, Scope, Transfer, View} from "../shared/types.js" */
+/** @import {Chat, Place, Scope, Transfer, View} from "../common/types.js" */
 /** @import {Phase} from "./turn.js" */
 
 /** @typedef {{chatKey: string, tabId: number, place: Place, view: View, phase: Phase}} Sighting */

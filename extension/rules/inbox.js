@@ -5,7 +5,7 @@
 //
 // A round that a task accounted for gives no result, or the conversation would hear of it twice.
 
-/** @import {Inbox, Pane, Result, Snapshot, Task} from "../shared/types.js" */
+/** @import {Inbox, Pane, Result, Snapshot, Task} from "../common/types.js" */
 
 const MAX_SETTLES = 100;
 const SETTLE_LIFE_MS = 24 * 3600 * 1000;

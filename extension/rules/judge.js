@@ -1,9 +1,9 @@
 // The optional judge: a model of the user's that says whether a reply stopped short.
 
-import { clip, signatureOf } from "../shared/text.js";
+import { clip, signatureOf } from "../common/text.js";
 import { lastReply, lastUserTurn } from "./turn.js";
 
-/** @import {Chat, View} from "../shared/types.js" */
+/** @import {Chat, View} from "../common/types.js" */
 
 export const MAX_CONTINUES = 5;
 const MIN_REPLY = 60;

@@ -1,8 +1,8 @@
 // The two messages of a handoff: the request for a summary, and the seed of the new conversation.
 
-import { clip, fenced, plain } from "../shared/text.js";
+import { clip, fenced, plain } from "../common/text.js";
 
-/** @import {Turn} from "../shared/types.js" */
+/** @import {Turn} from "../common/types.js" */
 
 const MAX_SUMMARY = 16_000;
 const MAX_FACTS = 7000;

@@ -2,7 +2,7 @@
 
 import { lastUserTurn } from "./turn.js";
 
-/** @import {Chat, View} from "../shared/types.js" */
+/** @import {Chat, View} from "../common/types.js" */
 
 export const MAX_PRESSES = 100;
 

@@ -1,6 +1,6 @@
 // The Pinned Target. Once stale it stays so until the user pins again: a pane's id can be reused.
 
-/** @import {Pane, Pin, Snapshot} from "../shared/types.js" */
+/** @import {Pane, Pin, Snapshot} from "../common/types.js" */
 
 /**
  * @param {Pane} pane

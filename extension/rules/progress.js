@@ -1,8 +1,8 @@
 // Progress messages: at most one an interval, and only when the agents' screens say something new.
 
-import { digestOf } from "../shared/text.js";
+import { digestOf } from "../common/text.js";
 
-/** @import {Chat} from "../shared/types.js" */
+/** @import {Chat} from "../common/types.js" */
 
 /**
  * @param {Chat["progress"]} progress

@@ -1,6 +1,6 @@
 // Text that the user saved for after the current turn.
 
-/** @import {QueueEntry} from "../shared/types.js" */
+/** @import {QueueEntry} from "../common/types.js" */
 
 export const MAX_ENTRIES = 20;
 export const MAX_CHARACTERS = 24_000;

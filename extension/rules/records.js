@@ -1,6 +1,6 @@
 // The keys of scopes and conversations, their first values, and how long they are kept.
 
-/** @import {Chat, Place, Scope} from "../shared/types.js" */
+/** @import {Chat, Place, Scope} from "../common/types.js" */
 
 const KEEP_MS = 90 * 24 * 3600 * 1000;
 

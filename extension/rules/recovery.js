@@ -7,11 +7,11 @@
 //
 // The budget belongs to one message of the user's, and is stored before each action.
 
-import { signatureOf } from "../shared/text.js";
+import { signatureOf } from "../common/text.js";
 import { lastReply, lastUserTurn } from "./turn.js";
 
-/** @import {Recovery, View} from "../shared/types.js" */
-/** @import {Settings} from "../shared/settings.js" */
+/** @import {Recovery, View} from "../common/types.js" */
+/** @import {Settings} from "../common/settings.js" */
 
 /**
  * @typedef {{id: string, role: string, text: string, final: boolean}} ServerMessage

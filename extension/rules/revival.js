@@ -3,7 +3,7 @@
 import { reloadIsSafe } from "./recovery.js";
 import { lastReply, lastUserTurn } from "./turn.js";
 
-/** @import {Chat, View} from "../shared/types.js" */
+/** @import {Chat, View} from "../common/types.js" */
 
 const MAX_RELOADS = 2;
 

@@ -1,6 +1,6 @@
 // Which conversation hears of a result. Never more than one.
 
-/** @import {Chat, Result, Scope} from "../shared/types.js" */
+/** @import {Chat, Result, Scope} from "../common/types.js" */
 
 /** A task that nobody claimed and that ended this long before the binding was made is not news. */
 const LOOK_BACK_MS = 3600 * 1000;

@@ -1,7 +1,7 @@
 // Whether a conversation is in the middle of a turn.
 
-/** @import {Turn, View} from "../shared/types.js" */
-/** @import {Settings} from "../shared/settings.js" */
+/** @import {Turn, View} from "../common/types.js" */
+/** @import {Settings} from "../common/settings.js" */
 
 /** @typedef {"unrecognised" | "replying" | "settling" | "broken" | "settled"} Phase */
 

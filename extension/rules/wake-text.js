@@ -1,8 +1,8 @@
 // The wording of results. Whatever an agent or a label says is quoted, so the model reads it as data.
 
-import { clip, fenced, plain } from "../shared/text.js";
+import { clip, fenced, plain } from "../common/text.js";
 
-/** @import {Pane, Result, Snapshot} from "../shared/types.js" */
+/** @import {Pane, Result, Snapshot} from "../common/types.js" */
 
 export const MAX_RESULTS = 8;
 const OUTPUT_CHARACTERS = 4000;

@@ -5,7 +5,7 @@ import { claude } from "./claude.js";
 import { deepseek } from "./deepseek.js";
 import { zai } from "./zai.js";
 
-/** @import {Place, Problem} from "../shared/types.js" */
+/** @import {Place, Problem} from "../common/types.js" */
 /** @import {Evidence} from "../rules/recovery.js" */
 
 /**

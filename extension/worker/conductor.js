@@ -1,6 +1,6 @@
 // Runs the features whenever anything changes, and once a second while a page or a panel is open.
 
-import { useLanguage } from "../shared/i18n.js";
+import { useLanguage } from "../common/i18n.js";
 import { conversationAt, conversations } from "./conversation.js";
 import { showOnPages } from "./display.js";
 import { allowOnce } from "./features/allow-once.js";

@@ -1,14 +1,14 @@
 // One conversation as a feature sees it: the page as it was at this moment, and the records as they are.
 
+import { newId } from "../common/text.js";
 import { autoIsOn, workingAgents } from "../rules/binding.js";
 import { newChat, newScope } from "../rules/records.js";
 import { phaseOf } from "../rules/turn.js";
-import { newId } from "../shared/text.js";
 import { chatPages } from "./pages.js";
 import { runtime } from "./runtime.js";
 import { chatSlot, scopeSlot, store } from "./store.js";
 
-/** @import {Chat, Scope} from "../shared/types.js" */
+/** @import {Chat, Scope} from "../common/types.js" */
 /** @import {Capability} from "../sites/index.js" */
 /** @import {Page, Report} from "./pages.js" */
 

@@ -1,11 +1,11 @@
 // What each page is told to draw. It learns of its own conversation and of nothing else.
 
+import { useLanguage } from "../common/i18n.js";
 import { boundIds } from "../rules/binding.js";
 import { awaitedReply } from "../rules/bridge.js";
 import { handoffIsDue, tokensIn } from "../rules/handoff.js";
 import { isForgotten } from "../rules/queue.js";
 import { currentRecovery } from "../rules/recovery.js";
-import { useLanguage } from "../shared/i18n.js";
 import { conversationIn } from "./conversation.js";
 import { autoRefusal } from "./features/binding.js";
 import { outgoingState } from "./features/delivery.js";
@@ -15,7 +15,7 @@ import { allPages } from "./pages.js";
 import { runtime } from "./runtime.js";
 import { store } from "./store.js";
 
-/** @import {Display} from "../shared/types.js" */
+/** @import {Display} from "../common/types.js" */
 /** @import {Conversation} from "./conversation.js" */
 
 const PREVIEW_CHARACTERS = 200;

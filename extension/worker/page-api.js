@@ -1,7 +1,7 @@
 // All that a content script may ask. The conversation is always the sender's own, and nothing here names
 // a pane, a path, a workspace or a tool.
 
-import { refusal } from "../shared/channel.js";
+import { refusal } from "../common/channel.js";
 import { conversationIn } from "./conversation.js";
 import { setAuto } from "./features/binding.js";
 import { prime, stopBridgeLoop } from "./features/bridge.js";
@@ -10,7 +10,7 @@ import { cancelHandoff, pauseForHandoff, startHandoff } from "./features/handoff
 import { addToQueue, clearQueue, retryQueue } from "./features/queue.js";
 import { checkHerdr, sendContinue } from "./features/wakes.js";
 
-/** @import {Handlers} from "../shared/channel.js" */
+/** @import {Handlers} from "../common/channel.js" */
 /** @import {Conversation} from "./conversation.js" */
 /** @import {Page} from "./pages.js" */
 

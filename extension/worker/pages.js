@@ -1,14 +1,14 @@
 // The chat pages that are open. The worker sets the pace of their reports, since a page's own timers
 // slow to one a minute in a background tab.
 
+import { Channel } from "../common/channel.js";
 import { keysOf } from "../rules/records.js";
 import { lastUserTurn } from "../rules/turn.js";
-import { Channel } from "../shared/channel.js";
 import { siteAt } from "../sites/index.js";
 import { siteIsOn } from "./site-access.js";
 
-/** @import {Display, Place, View} from "../shared/types.js" */
-/** @import {Handlers} from "../shared/channel.js" */
+/** @import {Display, Place, View} from "../common/types.js" */
+/** @import {Handlers} from "../common/channel.js" */
 /** @import {Site} from "../sites/index.js" */
 
 const LOOK_MS = 150;

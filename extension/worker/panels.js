@@ -1,9 +1,9 @@
 // The Control Center and Options: what they are shown, and what they may ask.
 
+import { Channel, refusal } from "../common/channel.js";
+import { DEFAULTS, settingFault } from "../common/settings.js";
 import { bind, unbind } from "../rules/binding.js";
 import { pinTo } from "../rules/pin.js";
-import { Channel, refusal } from "../shared/channel.js";
-import { DEFAULTS, settingFault } from "../shared/settings.js";
 import { conversationIn } from "./conversation.js";
 import { displayOf } from "./display.js";
 import { setAuto } from "./features/binding.js";
@@ -13,7 +13,7 @@ import { runtime } from "./runtime.js";
 import { store } from "./store.js";
 import { activeTabs } from "./tabs.js";
 
-/** @import {Handlers} from "../shared/channel.js" */
+/** @import {Handlers} from "../common/channel.js" */
 /** @import {Conversation} from "./conversation.js" */
 
 /** @typedef {ReturnType<typeof modelFor>} Model */

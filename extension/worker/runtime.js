@@ -1,8 +1,8 @@
 // The way to the runtime: one Native Messaging port to the host, which holds the Unix socket.
 
-import { refusal } from "../shared/channel.js";
+import { refusal } from "../common/channel.js";
 
-/** @import {Answer, Snapshot} from "../shared/types.js" */
+/** @import {Answer, Snapshot} from "../common/types.js" */
 
 const HOST = "dev.herdr.mcp";
 const PROTOCOL = 1;

@@ -1,12 +1,12 @@
 // The worker's memory. It mirrors chrome.storage.local, so reading is immediate and a change is seen by
 // the next line of code; whoever must not act before it is durable awaits the write.
 
+import { DEFAULTS } from "../common/settings.js";
 import { EMPTY_INBOX } from "../rules/inbox.js";
 import { migrate } from "../rules/migrations.js";
-import { DEFAULTS } from "../shared/settings.js";
 
-/** @import {Chat, Inbox, Pin, Scope, Transfer} from "../shared/types.js" */
-/** @import {Settings} from "../shared/settings.js" */
+/** @import {Chat, Inbox, Pin, Scope, Transfer} from "../common/types.js" */
+/** @import {Settings} from "../common/settings.js" */
 
 class Store extends EventTarget {
   /** @type {Record<string, any>} */

@@ -15,7 +15,7 @@ SESSION = "0199aaaa-bbbb-4ccc-8ddd-eeeeffff0000"
 
 class Written:
     def __init__(self, kind, home):
-        self.form, self.file = FORMATS[kind], KINDS[kind](home, SESSION, "/work/app")
+        self.form, self.file = FORMATS[kind], KINDS[kind](home, SESSION, "/code/app")
         self.path = str(self.file.path)
 
     def turn(self, prompt, answer):
@@ -49,7 +49,7 @@ def test_a_session_is_found_by_its_id_and_knows_its_folder(written, tmp_path, mo
     monkeypatch.setenv("HOME", str(tmp_path))
     written.turn("Fix the\nlogin bug", "Fixed")
     assert list(map(str, written.form.files(SESSION))) == [written.path]
-    assert summary(written.form, written.path) == ("Fix the login bug", "/work/app")
+    assert summary(written.form, written.path) == ("Fix the login bug", "/code/app")
 
 
 def test_a_new_turn_never_shows_the_last_ones_message(written):

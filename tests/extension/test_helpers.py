@@ -109,7 +109,7 @@ def test_a_page_sends_no_command_and_a_content_script_reaches_neither_panes_nor_
     assert KEY not in stored
     assert desk.browser.stored()["judgeKey"] == KEY
     codes = tab.in_content_script("""(async () => {
-      const { connectToWorker } = await import(chrome.runtime.getURL("shared/channel.js"));
+      const { connectToWorker } = await import(chrome.runtime.getURL("common/channel.js"));
       const line = connectToWorker({}, { onReady() {} });
       const names = ["act", "bind", "bridge", "setting", "undo", "connector.decide", "hello", "constructor"];
       return Promise.all(names.map(async (name) => (await line.ask(name, {})).code));

@@ -65,8 +65,8 @@ def test_a_configured_program_does_not_run(checkout, tripwire, case, in_submodul
 
 def test_a_filter_from_an_included_file_does_not_run(checkout, tripwire):
     repo = checkout({"a": "1\n", ".gitattributes": "a filter=x\n"})
-    repo.git("config", "include.path", "../shared.gitconfig")
-    repo.write({"a": "2\n", "shared.gitconfig": f'[filter "x"]\nclean = {tripwire.program}\n'})
+    repo.git("config", "include.path", "../included.gitconfig")
+    repo.write({"a": "2\n", "included.gitconfig": f'[filter "x"]\nclean = {tripwire.program}\n'})
     assert "+2\n" in read_everything(repo)
     assert not tripwire.ran
     assert tripwire.is_tripped_by(repo, "diff")

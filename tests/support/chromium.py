@@ -11,7 +11,7 @@ from tests.support.sites.chats import HOSTS
 expect.set_options(timeout=PATIENCE * 1000)
 
 _ASK_WORKER = """async ([name, params]) => {
-  const { connectToWorker } = await import("../shared/channel.js");
+  const { connectToWorker } = await import("../common/channel.js");
   window.line ??= connectToWorker({}, { onReady() {} });
   return window.line.ask(name, params);
 }"""

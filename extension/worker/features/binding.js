@@ -1,9 +1,9 @@
 // Keeping bindings, delivery targets and the pin true as tabs and Herdr change.
 
+import { refusal } from "../../common/channel.js";
 import { refreshBindings } from "../../rules/binding.js";
 import { recheck } from "../../rules/pin.js";
 import { expired, isProjectKey, isTabKey, keysOf } from "../../rules/records.js";
-import { refusal } from "../../shared/channel.js";
 import { conversationIn, conversations } from "../conversation.js";
 import { runtime } from "../runtime.js";
 import { chatSlot, scopeSlot, store } from "../store.js";

@@ -1,10 +1,10 @@
+import { refusal } from "../../common/channel.js";
 import { awaitedReply, followUser, newBridge, nextRound, SCOPES, stopBridge } from "../../rules/bridge.js";
 import { correctionText, primerText, resultsText } from "../../rules/bridge-text.js";
-import { refusal } from "../../shared/channel.js";
 import { runtime } from "../runtime.js";
 import { maySpeak, say } from "./delivery.js";
 
-/** @import {Answer} from "../../shared/types.js" */
+/** @import {Answer} from "../../common/types.js" */
 /** @import {ToolCall} from "../../rules/tool-calls.js" */
 /** @import {Conversation} from "../conversation.js" */
 

@@ -1,14 +1,14 @@
 // Putting a message into a conversation, and settling what it carried once the page shows it.
 
+import { refusal } from "../../common/channel.js";
 import { afterSent } from "../../rules/bridge.js";
 import { deliveryState, pressed, sighting } from "../../rules/delivery.js";
 import { markHeard } from "../../rules/inbox.js";
 import { without } from "../../rules/queue.js";
 import { isMidTurn } from "../../rules/turn.js";
-import { refusal } from "../../shared/channel.js";
 import { chatSlot, store } from "../store.js";
 
-/** @import {Answer, Receipt} from "../../shared/types.js" */
+/** @import {Answer, Receipt} from "../../common/types.js" */
 /** @import {Conversation} from "../conversation.js" */
 /** @import {Page} from "../pages.js" */
 

@@ -1,17 +1,17 @@
+import { refusal } from "../../common/channel.js";
+import { t } from "../../common/i18n.js";
+import { newId } from "../../common/text.js";
 import { boundIds } from "../../rules/binding.js";
 import { advance, commit, handoffIsDue, handoffRefusal, withoutAutoHandoff } from "../../rules/handoff.js";
 import { seedText, summaryRequest } from "../../rules/packet.js";
 import { newChat } from "../../rules/records.js";
-import { refusal } from "../../shared/channel.js";
-import { t } from "../../shared/i18n.js";
-import { newId } from "../../shared/text.js";
 import { conversationAt, conversationIn, conversations } from "../conversation.js";
 import { runtime } from "../runtime.js";
 import { chatSlot, scopeSlot, store } from "../store.js";
 import { activeTabs } from "../tabs.js";
 import { maySpeak, say } from "./delivery.js";
 
-/** @import {Transfer} from "../../shared/types.js" */
+/** @import {Transfer} from "../../common/types.js" */
 /** @import {Conversation} from "../conversation.js" */
 
 /** @param {Conversation} conversation */

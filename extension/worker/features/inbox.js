@@ -7,7 +7,7 @@ import { conversationAt, conversations } from "../conversation.js";
 import { runtime } from "../runtime.js";
 import { store } from "../store.js";
 
-/** @import {Result} from "../../shared/types.js" */
+/** @import {Result} from "../../common/types.js" */
 
 const ACKNOWLEDGE_RETRY_MS = 30_000;
 

@@ -1,6 +1,6 @@
+import { refusal } from "../../common/channel.js";
+import { newId } from "../../common/text.js";
 import { batchOf, enqueue, isForgotten } from "../../rules/queue.js";
-import { refusal } from "../../shared/channel.js";
-import { newId } from "../../shared/text.js";
 import { store } from "../store.js";
 import { maySpeak, outgoingState, resolveUncertain, say } from "./delivery.js";
 

@@ -1,19 +1,19 @@
 // The messages that carry the workstation's news into a conversation.
 
+import { refusal } from "../../common/channel.js";
+import { t } from "../../common/i18n.js";
+import { fill } from "../../common/text.js";
 import { boundAgents, boundIds } from "../../rules/binding.js";
 import { isOnScreen, paneResult } from "../../rules/inbox.js";
 import { progressIsDue, screensDigest } from "../../rules/progress.js";
 import { describeResults, describeRoster, MAX_RESULTS } from "../../rules/wake-text.js";
-import { refusal } from "../../shared/channel.js";
-import { t } from "../../shared/i18n.js";
-import { fill } from "../../shared/text.js";
 import { runtime } from "../runtime.js";
 import { store } from "../store.js";
 import { maySpeak, say } from "./delivery.js";
 import { waitingResults } from "./inbox.js";
 
-/** @import {Result} from "../../shared/types.js" */
-/** @import {TEMPLATES} from "../../shared/settings.js" */
+/** @import {Result} from "../../common/types.js" */
+/** @import {TEMPLATES} from "../../common/settings.js" */
 /** @import {Conversation} from "../conversation.js" */
 
 /** @param {Conversation} conversation */

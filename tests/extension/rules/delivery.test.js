@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { DEFAULTS } from "../../../extension/common/settings.js";
 import { deliveryState, pressed } from "../../../extension/rules/delivery.js";
 import { batchOf, enqueue, isForgotten, without } from "../../../extension/rules/queue.js";
 import { isMidTurn, phaseOf } from "../../../extension/rules/turn.js";
-import { DEFAULTS } from "../../../extension/shared/settings.js";
 import { chatgpt } from "../../../extension/sites/chatgpt.js";
 import { deepseek } from "../../../extension/sites/deepseek.js";
 import { reply, user, view } from "./samples.js";

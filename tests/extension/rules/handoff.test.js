@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { DEFAULTS } from "../../../extension/common/settings.js";
+import { estimateTokens } from "../../../extension/common/text.js";
 import { advance, commit, handoffIsDue, handoffRefusal } from "../../../extension/rules/handoff.js";
 import { seedText, summaryIn, summaryRequest } from "../../../extension/rules/packet.js";
-import { DEFAULTS } from "../../../extension/shared/settings.js";
-import { estimateTokens } from "../../../extension/shared/text.js";
 import { chat, reply, scope, user, view } from "./samples.js";
 
 const transfer = { id: "ht1", stepAt: 0, sourceChat: "old", projectId: "p", targetTab: 2 };

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { DEFAULTS, settingFault } from "../../../extension/common/settings.js";
 import { autoIsOn, boundIds, refreshBindings } from "../../../extension/rules/binding.js";
 import { migrate } from "../../../extension/rules/migrations.js";
 import { pinTo, recheck } from "../../../extension/rules/pin.js";
 import { expired, keysOf, newScope } from "../../../extension/rules/records.js";
-import { DEFAULTS, settingFault } from "../../../extension/shared/settings.js";
 import { chat, pane, scope, snapshot } from "./samples.js";
 
 test("storage is migrated step by step, and a later release's is refused", () => {

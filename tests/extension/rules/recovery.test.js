@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { DEFAULTS } from "../../../extension/common/settings.js";
 import { watch, weigh } from "../../../extension/rules/recovery.js";
 import { revive } from "../../../extension/rules/revival.js";
-import { DEFAULTS } from "../../../extension/shared/settings.js";
 import { readConversation } from "../../../extension/sites/chatgpt-server.js";
 import { picker, reply, user, view } from "./samples.js";
 

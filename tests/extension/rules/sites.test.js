@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
-import { LOCALES } from "../../../extension/shared/i18n.js";
+import { LOCALES } from "../../../extension/common/i18n.js";
 import { patternOf, SITES, siteAt } from "../../../extension/sites/index.js";
 
 const root = new URL("../../../", import.meta.url);

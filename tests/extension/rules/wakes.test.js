@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { DEFAULTS } from "../../../extension/common/settings.js";
+import { fill } from "../../../extension/common/text.js";
 import {
   EMPTY_INBOX,
   isOnScreen,
@@ -12,8 +14,6 @@ import {
 import { progressIsDue, screensDigest } from "../../../extension/rules/progress.js";
 import { recipientOf } from "../../../extension/rules/routing.js";
 import { describeResults } from "../../../extension/rules/wake-text.js";
-import { DEFAULTS } from "../../../extension/shared/settings.js";
-import { fill } from "../../../extension/shared/text.js";
 import { chat, pane, scope, snapshot, task } from "./samples.js";
 
 /** Each step is [seconds, the agent's status, the tasks]. The inbox goes through storage between steps. */
