@@ -1,9 +1,11 @@
 import json
+import signal
 
 import pytest
 from mcp import StdioServerParameters
 
-from herdr_mcp.core.runtime_client import control
+from herdr_mcp.core.runtime_client import call_tool, control
+from tests.support.home import until
 from tests.support.raw_mcp import payload, request, tool_call
 from tests.support.runtime import McpClient, ServedRuntime
 
@@ -28,6 +30,31 @@ def test_with_no_runtime_it_is_the_runtime_until_a_full_one_starts(home, mode):
             assert (
                 runtime.mcp.call("herdr_fs_read", path=str(root / "log"))["code"] == "outside_managed_roots"
             )
+
+
+def ask(process, message):
+    answered = process.stdout.count("\n")
+    process.type(json.dumps(message))
+    until(lambda: process.stdout.count("\n") > answered, "an answer")
+    return payload(json.loads(process.stdout.splitlines()[-1]))
+
+
+def test_the_client_that_is_the_runtime_keeps_its_root_and_cannot_hang_the_others(home):
+    first_root, second_root = home.repository("first"), home.repository("second")
+    first = home.start("serve", "--stdio", "--root", first_root)
+    assert ask(first, tool_call("herdr_fs_read", path="README.md"))["ok"]
+    second = home.start("serve", "--stdio", "--root", second_root, env={"HERDR_MCP_CALL_TIMEOUT": "2"})
+    assert [root["root"] for root in ask(second, tool_call("herdr_inspect"))["roots"]] == [str(second_root)]
+    assert [root["root"] for root in call_tool(home.config, "herdr_inspect", {})["roots"]] == [
+        str(first_root)
+    ]
+
+    first.popen.send_signal(signal.SIGSTOP)
+    try:
+        late = ask(second, tool_call("herdr_exec", command="true"))
+    finally:
+        first.popen.send_signal(signal.SIGCONT)
+    assert (late["code"], late["delivery_state"], late["retryable"]) == ("timeout", "delivery_unknown", False)
 
 
 def test_it_never_attaches_to_a_runtime_with_looser_limits(home):

@@ -44,7 +44,9 @@ class PrivateDoor:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         wire, runtime = Wire(reader, writer), self._runtime
-        session = Session(runtime.pipeline, runtime.registry, runtime.info, wire.send)
+        # So that `status` finds the folders of a runtime that only a stdio client is using.
+        roots = tuple(root for other in self._sessions for root in other.hosts_roots)
+        session = Session(runtime.pipeline, runtime.registry, runtime.info, wire.send, roots)
         self._sessions[session] = wire
         try:
             while (text := await wire.receive()) is not None:

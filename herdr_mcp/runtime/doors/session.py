@@ -17,14 +17,20 @@ from herdr_mcp.runtime.registry import Registry
 
 class Session:
     def __init__(
-        self, pipeline: Pipeline, registry: Registry, info: RuntimeInfo, send: Callable[[str], None]
+        self,
+        pipeline: Pipeline,
+        registry: Registry,
+        info: RuntimeInfo,
+        send: Callable[[str], None],
+        own_roots: tuple[str, ...] = (),
     ) -> None:
         self.is_link = False
+        self.hosts_roots: tuple[str, ...] = ()  # those of a stdio client whose process is the runtime
         self._pipeline = pipeline
         self._registry = registry
         self._info = info
         self._send = send
-        self._owner = owner("cli")
+        self._owner = owner("cli", own_roots)
         self._edge_offset_ms = 0
         self._waiting: dict[str, Leave] = {}
 
@@ -45,6 +51,7 @@ class Session:
             elif frame.kind == "attach" and not self.is_link:
                 self.is_link = header["role"] == "link"
                 self._owner = owner("stdio", tuple(map(str, header.get("roots", ()))))
+                self.hosts_roots = self._owner.own_roots if header.get("hosting") else ()
                 self.announce()
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
             raise FrameError(f"a malformed {frame.kind} frame") from error

@@ -5,6 +5,8 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 from herdr_mcp.contract import delivery, frames
 from herdr_mcp.contract.delivery import LOCAL_DEVICE, RequestId
@@ -13,6 +15,7 @@ from herdr_mcp.contract.frames import Frame, RuntimeInfo
 from herdr_mcp.contract.results import Json, compact_json, decode_result, encode_result
 from herdr_mcp.contract.rpc_calls import ToolRequest
 from herdr_mcp.contract.rpc_http import Progress
+from herdr_mcp.core.config_file import config_path
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.locks import AlreadyRunning
 from herdr_mcp.core.runtime_client import runtime_socket
@@ -25,22 +28,35 @@ from herdr_mcp.runtime.server import check_prerequisites, run_runtime
 _RETRY_S = 0.05
 _SUCCESSOR_WAIT_S = 10.0  # a runtime that is restarting, or that asked for our place, gets it first
 _CONNECT_WAIT_S = 40.0
+_GREETING_WAIT_S = 5.0
+_OVERDUE_CHECK_S = 1.0
+
+
+class _Pending(NamedTuple):
+    answer: asyncio.Future[str | None]  # None: the runtime has gone
+    asked: ToolRequest
+    progress: Progress | None
 
 
 class _Attached:
-    def __init__(self, wire: Wire, journal_id: str) -> None:
+    def __init__(self, settings: Settings, wire: Wire, journal_id: str) -> None:
+        self._settings = settings
         self._wire = wire
         self._journal_id = journal_id
         self._session: Session | None = None
         self._own_info: RuntimeInfo | None = None
-        self._waiting: dict[str, tuple[asyncio.Future[str | None], Progress | None]] = {}
+        self._waiting: dict[str, _Pending] = {}
         self.task = asyncio.create_task(self._receive())
 
     @classmethod
     async def connect(cls, settings: Settings) -> "_Attached":
         wire = await Wire.connect(runtime_socket(settings.home))
         wire.send(frames.encode("control", "{}", id="info", operation="info"))
-        if (reply := await wire.receive()) is None:
+        reply = None
+        with suppress(TimeoutError):  # a frozen runtime's socket still accepts
+            reply = await asyncio.wait_for(wire.receive(), _GREETING_WAIT_S)
+        if reply is None:
+            wire.close()
             raise ConnectionResetError
         info = decode_result(frames.decode(reply).body)
         loosens_roots = settings.write_roots and set(info["write_roots"]) != set(settings.write_roots)
@@ -51,13 +67,14 @@ class _Attached:
                 "that setting, or give this one its own HERDR_MCP_CONFIG_DIR."
             )
         wire.send(frames.encode("attach", role="stdio", roots=settings.roots))
-        return cls(wire, info["journal_id"])
+        return cls(settings, wire, info["journal_id"])
 
     def bypass_socket(self, runtime: Runtime) -> None:
         """For a runtime in this process. The frames are the same, and the socket still says when it stops."""
         self._own_info = runtime.info
         self._session = Session(runtime.pipeline, runtime.registry, runtime.info, self._take)
-        self._session.received(Frame({"t": "attach", "role": "stdio", "roots": runtime.settings.roots}))
+        self._session.received(Frame({"t": "attach", "role": "stdio", "roots": self._settings.roots}))
+        self._wire.send(frames.encode("attach", role="stdio", roots=self._settings.roots, hosting=True))
 
     def _way_in(self) -> Callable[[Frame], None]:
         """A runtime that is stopping gets no call once its socket has closed."""
@@ -67,21 +84,35 @@ class _Attached:
 
     def _take(self, text: str) -> None:
         frame = frames.decode(text)
-        answer, progress = self._waiting.get(frame.header.get("id", ""), (None, None))
+        answer, _, progress = self._waiting.get(frame.header.get("id", ""), (None, None, None))
         if frame.kind == "progress" and progress:
             progress(frame.header["message"])
         elif frame.kind == "result" and answer and not answer.done():
             answer.set_result(frame.body)
 
+    async def _expire_overdue(self) -> None:
+        """The private socket leaves the time limit to its client. One sweep costs less than a timer each."""
+        waited: dict[str, float] = {}
+        while True:
+            await asyncio.sleep(_OVERDUE_CHECK_S)
+            waited = {key: waited.get(key, -_OVERDUE_CHECK_S) + _OVERDUE_CHECK_S for key in self._waiting}
+            for request_id, (answer, asked, _) in list(self._waiting.items()):
+                watching = 0 if asked.tool.startswith("herdr_") else self._settings.watch_window
+                if waited[request_id] >= self._settings.call_timeout + watching and not answer.done():
+                    answer.set_result(_unknown("timeout", "The call ran out of time.", request_id, asked))
+                    self._way_in()(Frame({"t": "cancel", "id": request_id}))
+
     async def _receive(self) -> None:
+        expiring = asyncio.create_task(self._expire_overdue())
         try:
             while (text := await self._wire.receive()) is not None:
                 self._take(text)
         finally:
+            expiring.cancel()
             self._wire.close()
             if self._session:
                 self._session.closed()
-            for answer, _ in self._waiting.values():
+            for answer, _, _ in self._waiting.values():
                 if not answer.done():
                     answer.set_result(None)
 
@@ -90,7 +121,7 @@ class _Attached:
         now_ms = int(time.time() * 1000)
         request_id = str(RequestId(LOCAL_DEVICE, self._journal_id, now_ms, changes, secrets.token_hex(8)))
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
-        self._waiting[request_id] = answer, progress
+        self._waiting[request_id] = _Pending(answer, asked, progress)
         send, header = self._way_in(), {"id": request_id, "tool": asked.tool, "progress": bool(progress)}
         send(Frame({"t": "call", **header}, compact_json(asked.arguments)))
         try:
@@ -100,10 +131,20 @@ class _Attached:
             raise
         finally:
             del self._waiting[request_id]
-        message = "The runtime stopped before it answered."
-        return result or encode_result(
-            delivery.delivery_unknown("runtime_lost", message, request_id, changes=changes)
+        return result or _unknown(
+            "runtime_lost", "The runtime stopped before it answered.", request_id, asked
         )
+
+
+def _unknown(code: str, message: str, request_id: str, asked: ToolRequest) -> str:
+    changes = effect_of(*asked).changes
+    return encode_result(delivery.delivery_unknown(code, message, request_id, changes=changes))
+
+
+def _for_everyone(settings: Settings) -> Settings:
+    """Other clients and the Link will attach too, and the roots named for this client are not theirs."""
+    shared = settings.sources.get("roots") == str(config_path(settings.home))
+    return settings if shared else replace(settings, roots=())
 
 
 class Backend:
@@ -155,7 +196,7 @@ class Backend:
             asked_to_leave.set()
             return {}
 
-        async with run_runtime(self._settings, http=False) as running:
+        async with run_runtime(_for_everyone(self._settings), http=False) as running:
             controls = running.runtime.registry.controls
             controls["step_aside"] = step_aside
             self._own_runtime = running.runtime
