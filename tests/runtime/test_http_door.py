@@ -1,3 +1,6 @@
+import gzip
+import json
+import socket
 import stat
 
 import pytest
@@ -55,6 +58,29 @@ def test_a_chunked_body_is_held_to_the_same_limit(runtime):
 def test_a_bad_argument_is_named(runtime, arguments, named):
     refusal = runtime.mcp.call("herdr_fs_read", **arguments)
     assert refusal["code"] == "invalid_params" and named in refusal["message"]
+
+
+def test_a_compressed_body_is_refused_uninflated(runtime):
+    for body in (gzip.compress(json.dumps(request("ping")).encode()), b"not gzip"):
+        assert RawMcp(runtime.url, runtime.token).send(body, {"content-encoding": "gzip"})[0] == 415
+
+
+def test_a_broken_header_is_not_logged(runtime):
+    client = RawMcp(runtime.url, runtime.token)
+    with socket.create_connection((client.url.hostname, client.url.port)) as connection:
+        connection.sendall(b"POST /mcp HTTP/1.1\r\nHost: localhost\r\nX-Callback-Token: hush\x01\r\n\r\n")
+        assert b" 400 " in connection.recv(100)
+    assert "hush" not in runtime.process.stderr
+
+
+def test_whatever_the_sdk_makes_of_a_request_the_answer_has_its_id(runtime):
+    client = RawMcp(runtime.url, runtime.token)
+    about = {"name": "caf\udce9", "version": "1"}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about}
+    reply = client.send(request("initialize", hello, id="\udce9"))[1]
+    assert (reply["id"], reply["result"]["protocolVersion"]) == ("\udce9", "2025-06-18")
+    reply = client.send(request("ping", {"padding": "x" * (5 << 20)}, id=7))[1]
+    assert reply["id"] == 7 and "too large" in reply["error"]["message"]
 
 
 def test_null_counts_as_not_given(runtime):

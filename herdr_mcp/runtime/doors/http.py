@@ -1,12 +1,14 @@
 """The local HTTP door: a bearer, a known Host and a known Origin, then MCP."""
 
 import hmac
+import logging
 import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from herdr_mcp.contract.callers import Caller, owner
 from herdr_mcp.contract.catalog import CATALOG_PATHS
@@ -30,6 +32,11 @@ def _host_name(authority: str) -> str | None:
         return None
 
 
+def _worth_logging(record: logging.LogRecord) -> bool:
+    """Not a request that isn't HTTP: anyone can send those, and the error quotes a header, secret or not."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
 class HttpDoor:
     def __init__(self, runtime: Runtime, tokens: Tokens, catalog: str) -> None:
         settings = runtime.settings
@@ -47,8 +54,15 @@ class HttpDoor:
 
     @asynccontextmanager
     async def open(self, listener: socket.socket) -> AsyncIterator[None]:
-        # A client that leaves cancels its handler; the pipeline decides what that means for the call.
-        server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        logger = logging.getLogger("local-http")
+        logger.addFilter(_worth_logging)
+        server = web.Server(
+            self._handle,
+            handler_cancellation=True,  # the pipeline decides what a client's leaving means for the call
+            auto_decompress=False,  # it would inflate a stranger's body too, before any check
+            access_log=None,
+            logger=logger,
+        )
         runner = web.ServerRunner(server, shutdown_timeout=1)
         await runner.setup()
         try:
@@ -95,7 +109,10 @@ class HttpDoor:
 
             return await mcp.answer(message, run)
 
-        return await reply_to(request.method, headers, body, answer)
+        reply = await reply_to(request.method, headers, body, answer)
+        if reply.status == 400 and headers.get("content-encoding", "identity").lower() != "identity":
+            return refusal(415, "Send the body uncompressed", {"accept-encoding": "identity"})
+        return reply
 
     def _is_ours(self, host: str, request: web.BaseRequest) -> bool:
         """A listed name, or the very address that the client connected to, which DNS can't rebind."""

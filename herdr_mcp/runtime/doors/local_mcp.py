@@ -33,7 +33,7 @@ class LocalMcp:
         if self._sdk is None:
             module = await asyncio.to_thread(importlib.import_module, "herdr_mcp.runtime.doors.sdk")
             self._sdk = self._sdk or module.SdkServer(self._catalog)
-        return (await self._sdk.answer(message)).decode()
+        return await self._sdk.answer(message)
 
     def close(self) -> None:
         if self._sdk:

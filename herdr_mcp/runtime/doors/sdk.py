@@ -4,6 +4,7 @@ It takes over a second and 45 MiB to import, so only `local_mcp` imports it, whe
 """
 
 import asyncio
+import json
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -67,7 +68,7 @@ class SdkServer:
     def close(self) -> None:
         self._task.cancel()
 
-    async def answer(self, message: rpc.Message) -> bytes:
+    async def answer(self, message: rpc.Message) -> str:
         await self._started.wait()
         headers = {
             "content-type": "application/json",
@@ -77,13 +78,18 @@ class SdkServer:
         }
         encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
         scope = {"type": "http", "method": "POST", "path": "/mcp", "query_string": b"", "headers": encoded}
-        request = {"jsonrpc": "2.0", "id": message.id, "method": message.method, "params": message.params}
+        request = {"jsonrpc": "2.0", "id": 0, "method": message.method, "params": message.params}
+        body = json.dumps(request, ensure_ascii=False).encode(errors="replace")  # it can't parse a surrogate
         incoming: asyncio.Queue[Json] = asyncio.Queue()
-        incoming.put_nowait({"type": "http.request", "body": compact_json(request).encode()})
+        incoming.put_nowait({"type": "http.request", "body": body})
         chunks: list[bytes] = []
 
         async def send(event: MutableMapping[str, Any]) -> None:
             chunks.append(event.get("body", b""))
 
         await self._manager.handle_request(scope, incoming.get, send)
-        return b"".join(chunks)
+        reply = b"".join(chunks).decode()
+        # What it refuses as HTTP comes back as plain text or with no id, and a client would wait for ever.
+        if not reply.startswith("{"):
+            raise rpc.RpcError(rpc.INVALID_REQUEST, reply[:200] or "The request was refused")
+        return compact_json(json.loads(reply) | {"id": message.id})
