@@ -24,7 +24,8 @@ def test_commands_get_the_login_path_found_once_and_none_of_our_secrets(home):
         "HERDR_LINK_PROXY": "http://hush.localhost:1",
         "CLOUDFLARE_API_TOKEN": "hush-cloudflare",
         "A_CLIENTS_COPY": "hmcp_hush",
-        "THE_OWNERS_OWN": "kept",
+        "A_CLIENTS_HEADER": "Bearer hmcp_local_" + "hush" * 11,
+        "THE_OWNERS_OWN": "kept/hmcp_folder",
     }
     runtime = ServedRuntime(home, home.repository(), env=env)
     runtime.client = lambda client=runtime.client: client(env["HERDR_MCP_TOKEN"])

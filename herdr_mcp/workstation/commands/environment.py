@@ -12,7 +12,7 @@ from contextlib import suppress
 from herdr_mcp.contract.callers import SECRET_PREFIX
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.settings import DEFINITIONS
-from herdr_mcp.workstation.commands.record import MARKER
+from herdr_mcp.workstation.commands import marks
 
 SHELL_TIMEOUT_S = 5.0
 _MAX_SHELL_OUTPUT_BYTES = 1024 * 1024
@@ -21,6 +21,7 @@ SECRET_VARIABLES = frozenset(
     {item.variable for item in DEFINITIONS.values() if item.secret}
     | {"CLOUDFLARE_API_TOKEN", "CLOUDFLARE_API_KEY", "CF_API_TOKEN", "CF_API_KEY"}
 )
+_OUR_TOKEN = re.compile(rf"^{SECRET_PREFIX}|{SECRET_PREFIX}[\w.-]{{40}}")  # alone, or as in a header
 # Through sh, so that fish and other shells with their own idea of $PATH give the exported one.
 _PRINT_PATH = """/bin/sh -c 'printf "<herdr-mcp-%s>%s</herdr-mcp-path>" path "$PATH"'"""
 _PRINTED_PATH = re.compile(rb"<herdr-mcp-path>([^\0]*?)</herdr-mcp-path>")
@@ -32,7 +33,7 @@ def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
-        if name not in SECRET_VARIABLES and name != MARKER and not value.startswith(SECRET_PREFIX)
+        if name not in SECRET_VARIABLES and name != marks.VARIABLE and not _OUR_TOKEN.search(value)
     }
 
 

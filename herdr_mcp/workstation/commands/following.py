@@ -81,6 +81,8 @@ async def kill(session: Session, seconds: float) -> Json:
     result = {"killed": (was_running or found > 0) and not left and not session.running, **session.state()}
     if left:
         result |= {"survivors": left, "hint": "Some processes couldn't be ended; they may be another user's."}
+    elif result.get("children_running"):
+        result["hint"] = "A process that couldn't be traced to this command still holds its output open."
     return result
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from herdr_mcp.workstation import utf8
-from herdr_mcp.workstation.commands import record, segments
+from herdr_mcp.workstation.commands import marks, record, segments
 
 _READ_BYTES = 64 * 1024
 _LARGEST_PIPE_BYTES = 1024 * 1024
@@ -80,7 +80,8 @@ class Job:
         if os.path.exists(f"{self._request['store']}/{record.KILL_REQUEST}"):
             self._end(_KILLED)
             return
-        os.environ.update({record.MARKER: self._request["id"], "PWD": self._request["cwd"]})
+        marks.mark_children(self._request["id"])
+        os.environ["PWD"] = self._request["cwd"]
         before = record.process_clock()
         try:
             self._process = self._try_shortcut() or self._spawn(self._request["steps"][len(self._steps)])

@@ -23,7 +23,6 @@ FORMAT = 1
 RECORD = "record"
 KILL_REQUEST = "kill"  # once this file exists, no further step starts
 PANE_REQUEST = "request"  # a visible command that no pane has claimed yet
-MARKER = "HERDR_MCP_EXEC_SESSION"  # in the environment of a command and so of what it starts
 
 
 class Step(NamedTuple):

@@ -82,10 +82,13 @@ class Reader:
 
     def size(self) -> int:
         """How much has been printed, kept or not."""
-        for start, name in reversed(self._segments()):
-            if (content := self._content(name)) is not None:
-                return start + len(content)
-        return 0
+        start = 0
+        for _ in range(2):  # if a flood has pushed the newest out, the next look starts beyond it
+            if segments := self._segments():
+                start, name = segments[-1]
+                if (content := self._content(name)) is not None:
+                    return start + len(content)
+        return start
 
     def stamp(self) -> object:
         """Cheap to get, and changes whenever anything is printed."""

@@ -1,7 +1,7 @@
 """Finding and ending every process that a command started, and no other.
 
-A bare pid proves nothing, since pids are reused. A process is the command's if it carries the
-command's marker in its environment, or was born into a step's session (in the Unix sense) while that
+A bare pid proves nothing, since pids are reused. A process is the command's if it carries one
+of the command's `marks`, or was born into a step's session (in the Unix sense) while that
 step's pid was known to be ours, or descends from such a process or shares its session.
 """
 
@@ -15,7 +15,7 @@ from contextlib import suppress
 
 import psutil
 
-from herdr_mcp.workstation.commands import record
+from herdr_mcp.workstation.commands import marks, record
 
 GRACE_S = 2.0
 _GIVE_UP_S = 5.0
@@ -97,12 +97,18 @@ class Tree:
         return earliest <= born <= min(latest, self._latest)
 
     def _marked(self, process: psutil.Process) -> bool:
-        return process.environ().get(record.MARKER) == self._session_id
+        return (
+            marks.has_limit_mark(process.pid, self._session_id)
+            or process.environ().get(marks.VARIABLE) == self._session_id
+        )
 
 
 def _alive(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        # One whose first thread has left shows as a zombie while the others run on.
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
     return False
 
 
