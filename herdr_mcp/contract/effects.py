@@ -13,6 +13,7 @@ class Effect(NamedTuple):
 _READ = Effect("read", False)
 _WRITE = Effect("write", True)
 _RUN = Effect("exec", True)
+_OBSERVE_COMMAND = Effect("exec", False)
 _OBSERVE_AGENT = Effect("agents", False)
 _DRIVE_AGENT = Effect("agents", True)
 
@@ -35,7 +36,7 @@ TOOL_EFFECTS = {
     "herdr_git": _READ,
     "herdr_exec": _RUN,
     "herdr_exec_start": _RUN,
-    "herdr_exec_read": Effect("exec", False),
+    "herdr_exec_read": _OBSERVE_COMMAND,
     "herdr_exec_kill": _RUN,
     "herdr_devices": _READ,
     "list_herdr_agents": _OBSERVE_AGENT,
@@ -67,6 +68,7 @@ PRIVATE_EFFECTS = {
 
 _NATIVE_READS = frozenset({"ping", "session.snapshot"})
 _SCREEN_READS = frozenset({"pane.read", "agent.read", "pane.selection.read", "pane.wait_for_output"})
+_OTHER_READS = frozenset({"agent.wait", "events.wait", "pane.process_info"})
 
 
 def method_effect(method: str) -> Effect:
@@ -77,7 +79,7 @@ def method_effect(method: str) -> Effect:
         return _OBSERVE_AGENT
     if method in _NATIVE_READS or method.endswith((".list", ".get")):
         return _READ
-    return _RUN
+    return _OBSERVE_COMMAND if method in _OTHER_READS else _RUN
 
 
 def effect_of(tool: str, arguments: Json) -> Effect:

@@ -87,6 +87,9 @@ def test_read_only_mode_refuses_native_changes(home, herdr):
     with ServedRuntime(home, env={"HERDR_MCP_READONLY": "1"}) as runtime:
         assert call(runtime.mcp, "pane.close", pane_id=pane_id)["code"] == "readonly_mode"
         assert call(runtime.mcp, "pane.read", pane_id=pane_id, source="visible")["ok"]
+        assert call(runtime.mcp, "pane.process_info", pane_id=pane_id)["ok"]
+        herdr.report(pane_id, "idle")
+        assert call(runtime.mcp, "agent.wait", target=pane_id, timeout_ms=5000)["ok"]
         assert [root["writable"] for root in runtime.mcp.ok("herdr_inspect")["roots"]] == [False]
 
 

@@ -113,10 +113,10 @@ async def _send(runtime: Runtime, call: Call, method: str, params: Json, *, chan
     try:
         result = await runtime.view.client.call(method, params, timeout=seconds)
     except HerdrError as error:
-        if not changes or method in _WAITS:
+        if not changes:
             error.retryable = error.retryable or error.may_have_run
             error.details.pop("may_have_run", None)
-        if method in _WAITS or not error.may_have_run:
+        if not error.may_have_run:
             call.acted = False  # nothing changed, so the idempotency key is free for another try
         raise
     if changes:  # the caller's next call should find the pane, or the root, that this one made
