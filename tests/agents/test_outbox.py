@@ -1,5 +1,7 @@
 """The outbox and what is kept, on a clock that the test moves."""
 
+import asyncio
+import socket
 from contextlib import closing
 from dataclasses import replace
 
@@ -15,7 +17,7 @@ from herdr_mcp.agents.tasks.task import Task, now_ms
 from herdr_mcp.contract.callers import owner
 from herdr_mcp.core.call import Call, Webhook
 from herdr_mcp.core.settings import Settings
-from tests.support.home import free_port
+from tests.support.home import free_port, until
 from tests.support.scripted_world import Receiver
 
 DAY_MS = 86_400_000
@@ -108,6 +110,18 @@ async def test_a_receiver_that_is_down_does_not_hold_up_another(rig):
     rig.owe("msg_down", url=f"http://127.0.0.1:{free_port()}/", ttl_ms=5000)
     rig.owe("msg_up")
     assert await rig.drain() == [0]
+
+
+@pytest.mark.parametrize(("slow_caller", "paths"), [("another", 20), ("caller", 1)])
+async def test_a_receiver_that_never_answers_does_not_hold_up_another(rig, slow_caller, paths):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        for number in range(20):
+            url = f"http://127.0.0.1:{deaf.getsockname()[1]}/{number % paths}"
+            rig.outbox.add(Delivery(f"msg_slow{number}", slow_caller, False, url, "{}", DAY_MS))
+        rig.owe()
+        rig.outbox.send_due()  # only once, so it must be among the first to go
+        await asyncio.to_thread(until, lambda: rig.hook.posts, "the other delivery")
+    await rig.outbox.sent()
 
 
 async def test_a_remote_callers_address_is_checked_again_when_it_is_dialled(rig):

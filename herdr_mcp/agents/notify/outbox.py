@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,7 +18,9 @@ log = get_logger("agents")
 # Ten attempts in all, which span about three hours.
 RETRY_DELAYS_S = (1, 3, 9, 27, 81, 243, 729, 2187, 6561)
 MAX_PENDING_PER_CALLER = 1000
-_MAX_AT_ONCE = 8
+# No limit is shared between callers, so that one's slow receiver never holds up another's.
+_AT_ONCE_PER_CALLER = 8
+_AT_ONCE_PER_URL = 4
 _MAX_RETRY_AFTER_S = 3600
 _LONGEST_SLEEP_S = 60.0  # the event loop's clock stops while the computer sleeps
 _FINAL_STATUSES = (410, 413)
@@ -34,6 +37,12 @@ class Delivery(NamedTuple):
     subscription_id: str | None = None  # an event's, whose secret signs it
 
 
+class _Sending(NamedTuple):
+    task: asyncio.Task[None]
+    caller_id: str
+    url: str
+
+
 class Outbox:
     def __init__(
         self, settings: Settings, database: sqlite3.Connection, clock: Callable[[], int] = now_ms
@@ -42,7 +51,7 @@ class Outbox:
         self._settings = settings
         self._database = database
         self._woken = asyncio.Event()
-        self._sending: dict[str, asyncio.Task[None]] = {}
+        self._sending: dict[str, _Sending] = {}
         self._edge_heard = False
 
     def add(self, delivery: Delivery) -> None:
@@ -77,24 +86,31 @@ class Outbox:
                         await self._woken.wait()
         finally:
             for sending in self._sending.values():
-                sending.cancel()
+                sending.task.cancel()
             await self.sent()
 
     def send_due(self) -> float | None:
         """Begin what is due, and say how many seconds it is until more will be."""
         now = self.clock()
         self._database.execute("DELETE FROM outbox WHERE expires_ms <= ?", (now,))
-        query = "SELECT id, due_ms FROM outbox WHERE NOT remote OR ? ORDER BY due_ms, rowid LIMIT ?"
-        for row in self._database.execute(query, (self._edge_heard, 2 * _MAX_AT_ONCE)).fetchall():
-            if row["due_ms"] > now:
-                return min(float(row["due_ms"] - now) / 1000, _LONGEST_SLEEP_S)
-            if row["id"] not in self._sending and len(self._sending) < _MAX_AT_ONCE:
-                self._sending[row["id"]] = asyncio.create_task(self._attempt(row["id"]))
+        by_caller = Counter(sending.caller_id for sending in self._sending.values())
+        by_url = Counter((sending.caller_id, sending.url) for sending in self._sending.values())
+        query = "SELECT id, caller_id, url, due_ms FROM outbox WHERE NOT remote OR ? ORDER BY due_ms, rowid"
+        for key, caller_id, url, due_ms in self._database.execute(query, (self._edge_heard,)).fetchall():
+            if due_ms > now:
+                return min(float(due_ms - now) / 1000, _LONGEST_SLEEP_S)
+            has_room = (
+                by_caller[caller_id] < _AT_ONCE_PER_CALLER and by_url[caller_id, url] < _AT_ONCE_PER_URL
+            )
+            if has_room and key not in self._sending:
+                by_caller[caller_id] += 1
+                by_url[caller_id, url] += 1
+                self._sending[key] = _Sending(asyncio.create_task(self._attempt(key)), caller_id, url)
         return None
 
     async def sent(self) -> None:
         """Wait for the attempts that are under way."""
-        await asyncio.gather(*self._sending.values(), return_exceptions=True)
+        await asyncio.gather(*(sending.task for sending in self._sending.values()), return_exceptions=True)
 
     async def _attempt(self, delivery_id: str) -> None:
         try:
