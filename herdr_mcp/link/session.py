@@ -115,7 +115,8 @@ class Session:
         if now >= self._exit_at:
             self._stop("offline", None)
             return
-        if self.phase is Phase.WAITING and self._ports.enrolment_changed():
+        if self.phase is not Phase.DIALLING and self._ports.enrolment_changed():
+            self.edge_lost(NetError(Kind.CLOSED, "This computer's enrolment has changed."))
             self._end_the_wait(now)
         self._attachment.tick(now)
         if self._connection and self._connection.liveness:

@@ -182,6 +182,8 @@ def test_a_service_waits_to_be_enrolled_and_follows_a_new_enrolment(home):
         second.enrol(home)
         first.send("rejected", code="device_revoked", message="The old key is no longer needed.")
         wait_for_link(home, origin=second.origin, device_id=second.key.device_id)
+        first.enrol(home)  # while the second edge has nothing against it
+        wait_for_link(home, origin=first.origin)
 
 
 def test_a_frozen_or_killed_link_does_not_look_online(home, edge):
