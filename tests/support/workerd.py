@@ -8,6 +8,7 @@ Like production, it refuses randomness at import time, a JavaScript object held 
 `waitUntil` in a Durable Object. It enforces no CPU, memory or daily limit.
 """
 
+import fcntl
 import json
 import os
 import shutil
@@ -28,6 +29,7 @@ from tests.support.home import CHECKOUT, PATIENCE, free_port, missing, until
 EVICTION_S = 10  # workerd's own, and no setting changes it
 HOST = Path(__file__).with_name("workerd_host")
 PYODIDE = CHECKOUT / "node_modules/pyodide"
+COMPILED_STDLIB = PYODIDE / "compiled/python_stdlib.zip"  # there, so that it goes when npm replaces Pyodide
 MODULES = {
     "esModule": [
         HOST / "host.js",
@@ -37,7 +39,7 @@ MODULES = {
         PYODIDE / "pyodide.asm.mjs",
     ],
     "wasm": [PYODIDE / "pyodide.asm.wasm"],
-    "data": [PYODIDE / "python_stdlib.zip"],
+    "data": [COMPILED_STDLIB],
     "text": [HOST / "loader.py"],
 }
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -52,6 +54,16 @@ def workerd_binary():
     if not found or not PYODIDE.is_dir():
         missing("workerd")
     return found[0]
+
+
+def _compile_stdlib_once():
+    with (HOST / "precompile.mjs").open() as script:
+        fcntl.flock(script, fcntl.LOCK_EX)
+        if not COMPILED_STDLIB.exists():
+            COMPILED_STDLIB.parent.mkdir(exist_ok=True)
+            partial = COMPILED_STDLIB.with_suffix(".part")
+            subprocess.run(["node", script.name, partial], check=True)
+            partial.rename(COMPILED_STDLIB)
 
 
 def reset_on_close(connection):
@@ -85,6 +97,7 @@ class Workerd:
         self, variables=None, *, artifacts=False, ca_file=None, port=None, files=None, certificate=None
     ):
         self.binary = workerd_binary()
+        _compile_stdlib_once()
         self.port = port or free_port()
         self.origin = f"http://127.0.0.1:{self.port}"
         self.folder = Path(tempfile.mkdtemp(prefix="hm-workerd-"))
