@@ -20,7 +20,7 @@ SEARCHES = {
     "a common phrase": ("def close(", False),
     "a regex": (r"class \w+Timeout\w*\(", True),
 }
-LEARNING_S = 3  # after its first search, ours notes each file's words, and would slow the others meanwhile
+LEARNING_S = 5  # after its first search, ours indexes each file, and would slow the others meanwhile
 FLUSHES = "our two flushes alone"
 EDITED_LINES = 400
 SPAWN = "sh -c true"

@@ -19,7 +19,7 @@ from tests.support.home import missing, until
 from tests.support.runtime import ServedRuntime
 from tests.support.trees import fill
 
-PIECES = ["abc", "ABCD", "bcd_1", "a", " ", "  ", ".", "(", "\t", "é"]
+PIECES = ["abc", "ABCD", "bcd_1", "a", " ", "  ", ".", "(", "\t", "\f", "é"]
 TEXT = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
 REGEX = st.lists(
     st.sampled_from(
@@ -38,6 +38,12 @@ def test_a_vocabulary_never_rules_out_a_file_that_has_the_clue(before, clue, aft
     assert could_hold(vocabulary, traces_of(Clues((b"absent", word), any_case)))
     if not (before.isascii() and after.isascii()):
         assert could_hold(vocabulary, traces_of(Clues((), any_case)))
+
+
+def test_a_vocabulary_rules_out_a_phrase_whose_words_are_only_apart():
+    vocabulary = vocabulary_of(b"def open(self):\n    self.file.close()\n")
+    assert not could_hold(vocabulary, traces_of(Clues((b"def close(",), False)))
+    assert could_hold(vocabulary, traces_of(Clues((b"  self.file",), False)))
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,10 @@
-"""A Bloom filter of a file's words, by which most searches can rule the file out unread.
+"""A Bloom filter of a file's text, by which most searches can rule the file out unread.
 
-Each run of four bytes in a word, counting the space on either side, sets one bit. Case is ignored.
+Each run of four bytes sets one bit. Case is ignored, and so is the kind and amount of white space.
 """
-
-import string
 
 from herdr_mcp.workstation.search.pattern import Clues
 
-_WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
-_FOLD = bytes(byte if byte in _WORD_BYTES else ord(" ") for byte in range(256)).lower()
 _NOT_ASCII = b"\x80" * 4
 _BITS_PER_RUN = 6
 
@@ -17,8 +13,8 @@ Traces = list[set[int]]
 
 
 def vocabulary_of(data: bytes) -> bytes:
-    words = b" ".join(set(data.translate(_FOLD).split()))
-    runs = _runs(b" %s %s" % (words, b"" if data.isascii() else _NOT_ASCII))
+    lines = b" ".join(set(data.split(b"\n")))  # no clue reaches from one into the next
+    runs = _runs(lines if data.isascii() else lines + _NOT_ASCII)
     size = len(runs) * _BITS_PER_RUN // 8 + 1
     bits, modulus = bytearray(b"0" * (8 * size)), 8 * size - 1
     for run in runs:
@@ -27,9 +23,7 @@ def vocabulary_of(data: bytes) -> bytes:
 
 
 def traces_of(clues: Clues) -> Traces:
-    # Words are stored in no order, so no run may reach from one into the next.
-    pieces = (word.translate(_FOLD).replace(b" ", b" \0 ").split(b"\0") for word in clues.words)
-    return [set().union(*map(_runs, each)) for each in pieces] or [_runs(_NOT_ASCII)]
+    return list(map(_runs, clues.words or [_NOT_ASCII]))
 
 
 def could_hold(vocabulary: bytes, traces: Traces) -> bool:
@@ -46,7 +40,8 @@ def could_hold(vocabulary: bytes, traces: Traces) -> bool:
 
 def _runs(text: bytes) -> set[int]:
     runs: set[int] = set()
+    folded = memoryview(b" ".join(text.lower().split()))
     for start in range(4):
-        rest = memoryview(text)[start:]
+        rest = folded[start:]
         runs.update(rest[: len(rest) & ~3].cast("I"))
     return runs
