@@ -45,6 +45,10 @@ def _nothing() -> None:
     pass
 
 
+def _soon(action: Callable[[], object]) -> None:
+    asyncio.get_running_loop().call_soon(action)
+
+
 class Pipeline:
     def __init__(
         self,
@@ -54,6 +58,7 @@ class Pipeline:
         audit: AuditLog,
         *,
         spawn: Callable[[Coroutine[Any, Any, None]], Running] = asyncio.create_task,
+        soon: Callable[[Callable[[], object]], object] = _soon,
         now_ms: Callable[[], int] = _wall_ms,
         monotonic: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -66,6 +71,7 @@ class Pipeline:
         self._journal = journal
         self._audit = audit
         self._spawn = spawn
+        self._soon = soon
 
     async def call(self, caller: Caller, tool: str, arguments: Json) -> Json:
         """For a feature that calls a tool on someone's behalf. The payload has `ok`."""
@@ -184,7 +190,7 @@ class Pipeline:
     ) -> None:
         payload, result = await _outcome(call, work)
         listener(result)
-        self._record(call, "ok" if payload["ok"] else payload["code"], started, payload)
+        self._record_ending(call, started, payload)
 
     async def _change(
         self, call: Call, work: Callable[[], Awaitable[Json]], started: float, row: int | None
@@ -194,7 +200,12 @@ class Pipeline:
             self.changes.finish(call.request_id or "", result, acted=payload["ok"] or call.acted)
         except sqlite3.Error as error:
             log.error("a result could not be recorded", request_id=call.request_id, cause=error)
-        self._record(call, "ok" if payload["ok"] else payload["code"], started, payload, row)
+        self._record_ending(call, started, payload, row)
+
+    def _record_ending(self, call: Call, started: float, payload: Json, row: int | None = None) -> None:
+        """Once the door has had its turn to send the answer, and before any further call is read."""
+        outcome = "ok" if payload["ok"] else payload["code"]
+        self._soon(lambda: self._record(call, outcome, started, payload, row))
 
     def _refuse(self, call: Call, failure: Json, listener: Listener) -> Leave:
         listener(encode_result(failure))

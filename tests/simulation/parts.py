@@ -237,6 +237,7 @@ class Runtime:
             self.journal,
             self.audit,
             spawn=lambda coroutine: Task(self.world, coroutine),
+            soon=lambda action: action(),
             now_ms=lambda: EPOCH_MS + self.world.ms,
             monotonic=lambda: self.world.ms / 1000,
         )

@@ -1,8 +1,10 @@
 """One page of a folder's entries."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from herdr_mcp.contract.results import Json
@@ -39,14 +41,14 @@ def _fill(result: Json, request: Listing, entries: Iterator[Entry]) -> None:
     if request.glob:
         wanted = glob_filter(request.glob)
         entries = (entry for entry in entries if wanted(entry.path[start:], entry.type == "dir"))
+    page = result["entries"]
     with LastFolder() as folders:
-        for index, (path, kind) in enumerate(entries):
-            if index >= request.offset + request.max_entries:
+        for path, kind in islice(entries, min(request.offset, sys.maxsize), None):
+            if len(page) == request.max_entries:
                 result["truncated"] = True
                 return
-            if index >= request.offset:
-                size = _size(path, folders) if kind == "file" else None
-                result["entries"].append({"name": show_name(path[start:]), "type": kind, "size": size})
+            size = _size(path, folders) if kind == "file" else None
+            page.append({"name": show_name(path[start:]), "type": kind, "size": size})
 
 
 def _size(path: str, folders: LastFolder) -> int | None:
