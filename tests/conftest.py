@@ -21,6 +21,12 @@ for number, handler in ((signal.SIGINT, signal.default_int_handler), (signal.SIG
         signal.signal(number, handler)
 
 
+def pytest_collection_modifyitems(items):
+    """The folders with the longest files go first, so that no core idles while the last one ends."""
+    slow = {"generations", "extension", "worker", "chain", "services", "health"}
+    items.sort(key=lambda item: item.path.parent.name not in slow)
+
+
 @pytest.fixture
 def home():
     with Home() as created:
