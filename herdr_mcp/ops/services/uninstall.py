@@ -1,15 +1,13 @@
 """`uninstall`: remove what runs by itself, and say what remains."""
 
 import shlex
-import shutil
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from herdr_mcp.browser import registration
 from herdr_mcp.browser.copies import standalone_path
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
-from herdr_mcp.core.locks import hold_lock
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.identity import read_enrolment
 from herdr_mcp.ops.cloudflare.saved import read_deployment
@@ -20,15 +18,8 @@ from herdr_mcp.ops.services.control import Services, local_manager
 from herdr_mcp.ops.services.definitions import SERVICES
 from herdr_mcp.ops.services.environment import settings_or_defaults
 from herdr_mcp.ops.services.launcher import launcher_path, private_variables_path
+from herdr_mcp.ops.services.purging import purge_folder, refuse_more_than_ours
 from herdr_mcp.ops.services.record import maintenance, record_path
-
-_SIGNS_OF_US = (
-    "journal.sqlite3",
-    "services.json",
-    "enrolment.json",
-    "generations/ledger.json",
-    "config.toml",
-)
 
 
 def uninstall(*, purge: bool) -> Json:
@@ -37,13 +28,13 @@ def uninstall(*, purge: bool) -> Json:
     home = settings.home
     if not home.exists():
         return {"removed": _remove_all_but_data(settings), "remains": _remains(settings, purge=True)}
-    if purge:
-        _refuse_purge_of_more_than_ours(settings)
     try:
+        if purge:
+            refuse_more_than_ours(settings)
         with maintenance(home):
             removed, remains = _remove_all_but_data(settings), _remains(settings, purge=purge)
             if purge:
-                _purge(home)
+                purge_folder(home)
                 removed.append(str(home))
     except OSError as error:
         raise UserError(f"Can't remove {error.filename}: {error.strerror}.") from None
@@ -77,29 +68,6 @@ def _our_services(home: Path) -> Services | None:
         if manager.serves(found, home) if found else recorded and service in recorded.installed:
             ours.append(service)
     return Services(home, manager, ours) if ours else None
-
-
-def _refuse_purge_of_more_than_ours(settings: Settings) -> None:
-    folder = settings.home.resolve()
-    for other in (Path.home(), *map(Path, settings.roots)):
-        if other.resolve().is_relative_to(folder):
-            raise UserError(
-                f"{settings.home} holds {other}, so --purge won't delete it. Nothing was changed."
-            )
-    has_content = any(entry.suffix != ".lock" for entry in folder.iterdir())
-    if (folder / ".git").exists() or (has_content and not any((folder / n).exists() for n in _SIGNS_OF_US)):
-        raise UserError(f"{settings.home} isn't just our settings folder, so --purge won't delete it.")
-
-
-def _purge(home: Path) -> None:
-    with ExitStack() as locks:
-        for part in ("runtime", "link", "edge"):
-            try:
-                locks.enter_context(hold_lock(home, part))
-            except UserError as error:
-                raise UserError(f"{error} The data was kept; stop it and run this again.") from None
-        shutil.rmtree(home.resolve())
-        home.unlink(missing_ok=True)  # if it was a link to that
 
 
 def _remains(settings: Settings, *, purge: bool) -> list[Json]:
