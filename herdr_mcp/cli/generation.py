@@ -1,5 +1,7 @@
 """`herdr-mcp generation`"""
 
+from contextlib import suppress
+
 import click
 
 from herdr_mcp.cli.output import json_option, print_json, print_table
@@ -40,7 +42,9 @@ def follow() -> None:
 
 
 def say(progress: str) -> None:
-    click.echo(progress, err=True)
+    """A lost terminal must not stop the old generation from being put back."""
+    with suppress(OSError):
+        click.echo(progress, err=True)
 
 
 def print_outcome(outcome: Json, as_json: bool) -> None:

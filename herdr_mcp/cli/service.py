@@ -41,7 +41,7 @@ def restart(names: tuple[str, ...], as_json: bool) -> None:
 @command.command(epilog="Example: herdr-mcp service status --json")
 @json_option
 def status(as_json: bool) -> None:
-    """Show what the service manager says. Exits 1 unless every service is running."""
+    """Show what the service manager says. Exits 1 unless every service runs as it should."""
     from herdr_mcp.core.paths import config_dir
     from herdr_mcp.ops.services.findings import service_findings
 

@@ -6,18 +6,22 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.runtime_client import call_tool, control
-from herdr_mcp.ops.generations.building import read_source
+from herdr_mcp.ops.generations.building import read_source, shown_source
+from herdr_mcp.ops.generations.in_use import prune
 from herdr_mcp.ops.generations.ledger import Generation, Ledger, running_copy, save_ledger
 from herdr_mcp.ops.generations.rehearsal import rehearse
+from tests.health.verdicts import altered
 from tests.support.chain import HeldCommand
-from tests.support.home import Home
+from tests.support.home import Home, free_port
 from tests.support.releases import OFFLINE, Release
 from tests.support.service_manager import StandInManager
 
@@ -62,9 +66,18 @@ def test_an_update_that_would_rule_out_a_rollback_is_refused(serving):
     assert "journal.sqlite3 so that no rollback" in refusal(serving, "update", "--from", release.wheel())
 
 
-def test_a_wheel_that_cannot_be_installed_is_refused_with_the_installers_words(serving):
+def test_a_wheel_that_cannot_be_installed_is_refused_with_the_installers_words(serving, monkeypatch):
+    """By a copy with no pip, as pipx and uv install it, so the new environment gets its own."""
+    without_pip = "from herdr_mcp.ops.generations import building\nbuilding._has_pip_for_others = bool"
+    monkeypatch.setattr(serving, "program", altered(without_pip))
     (wheel := serving.path / "herdr_mcp-7.0.0-py3-none-any.whl").write_text("half a download")
     assert "is invalid" in refusal(serving, "update", "--from", wheel)
+
+
+def test_a_signed_address_is_not_repeated_with_the_installers_words(serving):
+    url = f"https://127.0.0.1:{free_port()}/herdr_mcp-7-py3-none-any.whl?X-Amz-Signature=hunter2"
+    said = refusal(serving, "update", "--from", url)
+    assert "refused" in said and "hunter2" not in said
 
 
 def test_another_contract_epoch_is_a_migration(serving):
@@ -150,12 +163,38 @@ def test_a_source_is_read_as_people_type_it(typed, source):
 
 @pytest.mark.parametrize(
     "typed",
-    ["requests", "--index-url=x", "", "/", "http://me:hunter2@example.com/a.git", "ftp://me:hunter2@a"],
+    [
+        *("requests", "--index-url=x", "", "/", "http://me:hunter2@example.com/a.git", "ftp://me:hunter2@a"),
+        *("me:hunter2@example.com/a.git", "ftp://me:hunter2/x@a", "example.com/a.whl?auth=hunter2"),
+    ],
 )
 def test_what_is_no_source_never_reaches_the_installer(typed):
     with pytest.raises(UserError) as refused:
         read_source(typed)
     assert "hunter2" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("git+https://hunter2@example.com/a.git@v2", "git+https://[redacted]@example.com/a.git@v2"),
+        ("git+https://example.com:8443/a.git@v2", "git+https://example.com:8443/a.git@v2"),
+        ("/src/a@b?c", "/src/a@b?c"),
+    ],
+)
+def test_a_source_is_shown_whole_but_for_its_secrets(source, shown):
+    assert shown_source(source) == shown
+
+
+def test_pruning_spares_what_the_ledger_names_under_any_id_and_what_still_runs(home):
+    folders = [home.config / "generations" / name for name in ("active", "running", "unused")]
+    for folder in folders:
+        (folder / "bin").mkdir(parents=True)
+        (folder / "bin/python").symlink_to("/bin/sh")
+    (alias := home.base / "alias").symlink_to(home.config)
+    home.spawn([alias / "generations/running/bin/python"])
+    prune(home.config, Ledger(replace(running_copy(), python=str(folders[0] / "bin/python"))))
+    assert [folder.exists() for folder in folders] == [True, True, False]
 
 
 @given(st.sampled_from(["", "file://", "file://[", "git+", "~", "a@b:"]), st.text())
@@ -166,7 +205,8 @@ def test_any_text_gives_a_source_or_a_clean_refusal(prefix, text):
         assert str(error)
 
 
-def test_calls_that_keep_running_hold_off_a_switch_until_it_is_forced(home):
+def test_calls_that_keep_running_hold_off_a_switch_until_it_is_forced_and_an_idle_edge_follows(home):
+    home.env["HERDR_MCP_EDGE_PORT"] = str(free_port())
     with StandInManager(home) as manager:
         root = home.repository()
         home.run("install", "--root", root)
@@ -182,3 +222,5 @@ def test_calls_that_keep_running_hold_off_a_switch_until_it_is_forced(home):
             assert home.json("rollback", "--force", env=hurried)["running_version"] == "0.0.1"
             held.release()
         assert held.runs == 1
+        assert psutil.Process(manager.job("edge").pid).cmdline()[0] == previous.python
+        assert home.json("service", "status")["problems"] == []

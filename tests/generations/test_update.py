@@ -1,7 +1,9 @@
 """One installation's life, in order: updated, rolled back and updated again, while calls keep coming."""
 
 import itertools
+import signal
 import sqlite3
+import subprocess
 import sys
 import threading
 from contextlib import closing, contextmanager
@@ -12,8 +14,10 @@ import pytest
 
 from herdr_mcp import __version__
 from herdr_mcp.core.runtime_client import control
+from herdr_mcp.ops.generations.ledger import read_ledger
+from herdr_mcp.ops.services.launcher import write_launcher
 from tests.support.chain import HeldCommand
-from tests.support.home import Home, until
+from tests.support.home import Home, free_port, until
 from tests.support.link_peers import wait_for_link
 from tests.support.oauth_client import OAuthClient
 from tests.support.raw_mcp import RawMcp, finish, payload, tool_call
@@ -24,7 +28,8 @@ from tests.support.service_manager import StandInManager
 @pytest.fixture(scope="module")
 def world():
     # The grace is long only because the machine may be busy.
-    with Home(HERDR_MCP_RECONNECT_GRACE="40") as home, StandInManager(home) as manager:
+    settings = {"HERDR_MCP_RECONNECT_GRACE": "40", "HERDR_MCP_EDGE_PORT": str(free_port())}
+    with Home(**settings) as home, StandInManager(home) as manager:
         root = home.repository()
         url = home.json("install", "--root", root)["mcp_url"]
         home.program = [str(home.path / ".local/bin/herdr-mcp")]
@@ -113,6 +118,8 @@ def test_an_update_across_a_migration_loses_no_call_and_everything_follows(world
     assert outcome["active"]["path"] in (home.config / "native-host/herdr-extension-host").read_text()
     assert (home.config / "extensions/standalone/current/added.js").exists()
     assert any("service restart edge" in note for note in outcome["notes"])
+    (behind,) = home.json("service", "status")["problems"]
+    assert (behind["code"], behind["service"]) == ("service_behind", "edge")
     after = (home.config / "bin/herdr-mcp-broker").stat()
     assert (after.st_ino, after.st_mtime_ns) == (broker.st_ino, broker.st_mtime_ns)
 
@@ -125,7 +132,7 @@ def test_a_rollback_loses_no_call_and_keeps_what_the_newer_one_stored(world):
         outcome = home.json("rollback")
     assert versions == ["7.0.0", __version__]
     assert (outcome["active"]["id"], outcome["previous"]["version"]) == ("original", "7.0.0")
-    assert journal_schema(home) == schema
+    assert journal_schema(home) == schema and not any("edge" in note for note in outcome["notes"])
     assert world.mcp.call("herdr_fs_write", **keyed)["idempotent_replay"]
     home.run("undo", change_id)
     assert not (world.root / "kept.txt").exists()
@@ -145,6 +152,19 @@ def test_a_generation_that_passes_its_check_but_fails_for_real_is_taken_back(wor
     assert (status["active"]["id"], status["previous"]["version"]) == ("original", "7.0.0")
 
 
+def test_losing_the_terminal_half_way_puts_the_old_generation_back(world):
+    home, runtime = world.home, control(world.home.config, "info")
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*home.program, "rollback"], env=home.env, **pipes) as forward:
+        assert any(b"Waiting for running calls" in line for line in forward.stderr)
+        forward.stderr.close()
+        until(lambda: not psutil.pid_exists(runtime["pid"]), "the runtime to be replaced")
+        forward.send_signal(signal.SIGHUP)
+    assert forward.returncode != 0 and control(home.config, "info")["version"] == __version__
+    assert home.json("service", "status")["problems"] == []
+    assert home.json("generation", "status")["active"]["id"] == "original"
+
+
 def test_an_update_from_git_leaves_stopped_services_stopped_and_prunes_the_oldest(world):
     home, (oldest,) = world.home, kept_generations(world.home)
     home.run("service", "stop")
@@ -155,7 +175,17 @@ def test_an_update_from_git_leaves_stopped_services_stopped_and_prunes_the_oldes
 
     again = home.json("update", env=OFFLINE)
     assert (again["changed"], again["last_source"], again["active"]) == (False, url, outcome["active"])
+
+
+def test_an_update_that_was_killed_before_it_moved_the_services_is_finished_by_the_next(world):
+    home, ledger = world.home, read_ledger(world.home.config)
+    write_launcher(home.config, ledger.previous.python)
     home.run("service", "start", "server")
+    write_launcher(home.config, ledger.active.python)
+    assert control(home.config, "info")["version"] == __version__
+
+    outcome = home.json("update", env=OFFLINE)
+    assert outcome["changed"] and outcome["active"]["id"] == ledger.active.id
     runtime = control(home.config, "info")
     assert runtime["version"] == "7.2.0"
     assert psutil.Process(runtime["pid"]).parent().name().startswith("herdr-mcp-broke")

@@ -15,10 +15,12 @@ DEPENDENCIES = sysconfig.get_path("purelib")
 # pip reads PIP_NO_BUILD_ISOLATION backwards. PYTHONPATH lends it the build backend.
 OFFLINE = {
     "PIP_NO_INDEX": "1",
+    "PIP_RETRIES": "0",
     "PIP_NO_DEPS": "1",
     "PIP_IGNORE_INSTALLED": "1",
     "PIP_NO_BUILD_ISOLATION": "0",
     "PIP_NO_CACHE_DIR": "1",
+    "PIP_COMPILE": "0",  # what is used is compiled when it is imported
     "PYTHONPATH": DEPENDENCIES,
 }
 
@@ -26,7 +28,7 @@ OFFLINE = {
 class Release:
     def __init__(self, home, version):
         self.home = home
-        self.source = Path(tempfile.mkdtemp(prefix="the source ", dir=home.base))
+        self.source = Path(tempfile.mkdtemp(prefix="the source; [1] ", dir=home.base))
         for name in ("herdr_mcp", "edge-worker", "extension"):
             skipped = shutil.ignore_patterns("__pycache__", "python_modules", ".*")
             shutil.copytree(CHECKOUT / name, self.source / name, ignore=skipped)
@@ -66,6 +68,9 @@ class Release:
 
     def python(self):
         """An interpreter that imports it, without the cost of an installation."""
+        for compiled in (CHECKOUT / "herdr_mcp").rglob("__pycache__"):  # still good for each unedited file
+            if (copy := self.source / compiled.relative_to(CHECKOUT)).parent.is_dir():
+                shutil.copytree(compiled, copy, ignore=shutil.ignore_patterns("*.pyc.*"))
         venv.create(prefix := self.source / ".venv", symlinks=True)
         (site_packages,) = prefix.glob("lib/*/site-packages")
         (site_packages / "release.pth").write_text(f"{self.source}\n{DEPENDENCIES}\n")

@@ -1,4 +1,4 @@
-"""Installing a generation in a virtual environment of its own, and deleting those that are past use."""
+"""Installing a generation in a virtual environment of its own."""
 
 import os
 import re
@@ -6,20 +6,20 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote
 
-import psutil
-
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.paths import private_dir
-from herdr_mcp.core.redaction import printable, redact
-from herdr_mcp.ops.generations.ledger import Ledger, generations_folder
+from herdr_mcp.core.redaction import HIDDEN, printable, redact, remember_secret
+from herdr_mcp.ops.generations.ledger import generations_folder
 
 _INSTALL_TIMEOUT_S = 1800
 _SCP_LIKE = re.compile(r"([\w.-]+@[\w.-]+):(?!//)/?(.+)")  # git@host:owner/name
+# A login ends at the last @ before the first slash; or, if its password has a slash, at the last of all.
+_LOGIN = re.compile(r"^([\w+]+://|(?![\w+]+://))(?!git@)(?:[^/]*|[^/:]*:(?!\d+/).*)@")
+_QUERY = re.compile(r"(?<=\?)[^#]+")
 
 
 def read_source(typed: str) -> str:
@@ -44,7 +44,14 @@ def read_source(typed: str) -> str:
         return typed
     if typed.startswith(("https://", "ssh://")):
         return f"git+{typed}"
-    raise UserError(f"{redact(printable(typed))!r} is not a wheel, a folder or a Git URL.")
+    raise UserError(f"{shown_source(typed)!r} is not a wheel, a folder or a Git URL.")
+
+
+def shown_source(source: str) -> str:
+    """Without its login, even if it is no proper URL, or its query, which may be a signature."""
+    if os.path.isabs(source):
+        return source
+    return redact(_QUERY.sub(HIDDEN, _LOGIN.sub(rf"\1{HIDDEN}@", source)))
 
 
 def new_folder(home: Path) -> Path:
@@ -57,19 +64,43 @@ def new_folder(home: Path) -> Path:
 def build(folder: Path, source: str) -> str:
     """Returns its interpreter. The installer's own settings, such as an index or a proxy, apply."""
     python = str(folder / "bin/python")
+    installer = _make_environment(folder, python)
+    if os.path.isfile(pinned := os.path.join(source, "constraints.txt")):
+        installer += ["--constraint", Path(pinned).as_uri()]
+    if os.path.isabs(source):
+        requirement = Path(source).as_uri()  # in a bare path, pip reads ; and [ as its own syntax
+    else:
+        requirement = source
+        if query := _QUERY.search(source):
+            remember_secret(query[0])  # pip quotes it
+    _run(f"Installing {shown_source(source)}", *installer, "--quiet", requirement)
+    return python
+
+
+def _make_environment(folder: Path, python: str) -> list[str]:
+    """Returns the command that installs into it. Giving it a pip of its own takes seconds."""
+    making, venv = "Making a virtual environment", (sys.executable, "-P", "-m", "venv")
+    install = ("install", "--disable-pip-version-check", "--no-input")
+    if _has_pip_for_others():
+        _run(making, *venv, "--without-pip", str(folder))
+        return [sys.executable, "-P", "-m", "pip", "--python", python, *install]
     try:
-        _run("Making a virtual environment", sys.executable, "-P", "-m", "venv", str(folder))
-        installer = [python, "-P", "-m", "pip", "install", "--disable-pip-version-check", "--no-input"]
+        _run(making, *venv, str(folder))
+        return [python, "-P", "-m", "pip", *install]
     except UserError:
         if not shutil.which("uv"):  # which needs no python3-venv
             raise
-        shutil.rmtree(folder, ignore_errors=True)
-        _run("Making a virtual environment", "uv", "venv", "--python", sys.executable, str(folder))
-        installer = ["uv", "pip", "install", "--compile-bytecode", "--python", python]
-    if os.path.isfile(pinned := os.path.join(source, "constraints.txt")):
-        installer += ["--constraint", Path(pinned).as_uri()]
-    _run(f"Installing {redact(source)}", *installer, "--quiet", source)
-    return python
+    shutil.rmtree(folder, ignore_errors=True)
+    _run(making, "uv", "venv", "--python", sys.executable, str(folder))
+    return ["uv", "pip", "install", "--compile-bytecode", "--python", python]
+
+
+def _has_pip_for_others() -> bool:
+    """From 23 on, its `--python` can be relied on."""
+    try:
+        return int(metadata.version("pip").partition(".")[0]) >= 23
+    except metadata.PackageNotFoundError:
+        return False
 
 
 def _run(doing: str, *command: str) -> None:
@@ -94,21 +125,3 @@ def ending(output: bytes) -> str:
     """The last of what a program printed, indented, to follow a colon."""
     lines = [line for line in output.decode(errors="replace").splitlines() if line.strip()][-12:]
     return "".join(f"\n  {redact(printable(line))}" for line in lines) or " it printed nothing."
-
-
-def _paths_in_use() -> Iterator[str]:
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            yield from (words := process.cmdline())
-            if "herdr_mcp" in words:  # a framework Python on macOS replaces the path that it was run by
-                yield process.environ().get("__PYVENV_LAUNCHER__", "")
-
-
-def prune(home: Path, ledger: Ledger) -> None:
-    """Keeps the active and previous generations, and any that a process still runs from."""
-    in_use = [sys.executable, *_paths_in_use()]
-    kept = {generation.id for generation in (ledger.active, ledger.previous) if generation}
-    for folder in generations_folder(home).glob("*/"):
-        is_running = any(word.startswith(f"{folder}/") for word in in_use)
-        if folder.is_dir() and folder.name not in kept and not is_running:
-            shutil.rmtree(folder, ignore_errors=True)

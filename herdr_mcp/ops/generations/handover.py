@@ -37,10 +37,14 @@ def ask(python: str, question: str) -> Json:
 
 
 def describe() -> Json:
+    """The digest covers its files and the releases of its dependencies."""
     package, digest = Path(herdr_mcp.__file__).parent, hashlib.sha256()
     for path in sorted(package.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
             digest.update(bytes(path.relative_to(package)) + hashlib.sha256(path.read_bytes()).digest())
+    for installed in sorted(package.parent.glob("*.dist-info")):
+        if not installed.name.startswith(("pip-", "setuptools-")):  # those depend on how it was built
+            digest.update(installed.name.encode())
     return {"version": herdr_mcp.__version__, "contract_epoch": CONTRACT_EPOCH, "digest": digest.hexdigest()}
 
 

@@ -3,24 +3,22 @@
 import os
 import shutil
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
-from herdr_mcp.core.redaction import redact
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.ops.generations import building, handover
-from herdr_mcp.ops.generations.ledger import Generation, Ledger, read_ledger, save_ledger
+from herdr_mcp.ops.generations.in_use import prune
+from herdr_mcp.ops.generations.ledger import Generation, Ledger, read_ledger
 from herdr_mcp.ops.generations.rehearsal import rehearse
-from herdr_mcp.ops.generations.switching import switch
+from herdr_mcp.ops.generations.switching import Say, switch
 from herdr_mcp.ops.services import command_link
 from herdr_mcp.ops.services.draining import runtime_info
 from herdr_mcp.ops.services.record import maintenance
-
-Say = Callable[[str], None]
 
 
 def update(settings: Settings, typed_source: str | None, *, force: bool, say: Say) -> Json:
@@ -29,24 +27,29 @@ def update(settings: Settings, typed_source: str | None, *, force: bool, say: Sa
         if (typed := typed_source or old.last_source or old.active.source) is None:
             raise UserError("This copy doesn't say where it came from. Name a source with --from.")
         source, folder = building.read_source(typed), building.new_folder(home)
-        say(f"Installing {redact(source)}...")
+        say(f"Installing {building.shown_source(source)}...")
         candidate = _identify(folder.name, building.build(folder, source), source, old.active)
         if old.active.is_managed and candidate.digest == old.active.digest:
             shutil.rmtree(folder)
-            save_ledger(home, replace(old, last_source=source))
-            return generation_status(home) | {"changed": False, "notes": []}
-        say(f"Checking {candidate.version} on a copy of your state...")
-        found = rehearse(home, candidate.python)
-        if found.lost_arguments and not force:
-            lost = ", ".join(found.lost_arguments)
-            raise UserError(f"Its tools no longer take {lost}. --force installs it all the same.")
-        if found.one_way and not force:
-            raise UserError(
-                f"It changes {', '.join(found.one_way)} so that no rollback would be possible. "
-                "--force installs it all the same."
-            )
-        notes = switch(settings, old, Ledger(candidate, old.active, source), force=force, say=say)
-    return _finish(home, notes)
+            new = replace(old, last_source=source)
+        else:
+            _check(home, candidate, force=force, say=say)
+            new = Ledger(candidate, old.active, source)
+        done = switch(settings, old, new, force=force, say=say)
+    return _finish(home, done.notes, changed=new.active != old.active or bool(done.replaced))
+
+
+def _check(home: Path, candidate: Generation, *, force: bool, say: Say) -> None:
+    say(f"Checking {candidate.version} on a copy of your state...")
+    found = rehearse(home, candidate.python)
+    if found.lost_arguments and not force:
+        lost = ", ".join(found.lost_arguments)
+        raise UserError(f"Its tools no longer take {lost}. --force installs it all the same.")
+    if found.one_way and not force:
+        raise UserError(
+            f"It changes {', '.join(found.one_way)} so that no rollback would be possible. "
+            "--force installs it all the same."
+        )
 
 
 def rollback(settings: Settings, *, force: bool, say: Say) -> Json:
@@ -61,8 +64,8 @@ def rollback(settings: Settings, *, force: bool, say: Say) -> Json:
         previous = _identify(old.previous.id, old.previous.python, old.previous.source, old.active)
         say(f"Checking {previous.version} on a copy of your state...")
         rehearse(home, previous.python)
-        notes = switch(settings, old, Ledger(previous, old.active, old.last_source), force=force, say=say)
-    return _finish(home, notes)
+        done = switch(settings, old, Ledger(previous, old.active, old.last_source), force=force, say=say)
+    return _finish(home, done.notes, changed=True)
 
 
 def generation_status(home: Path) -> Json:
@@ -70,7 +73,7 @@ def generation_status(home: Path) -> Json:
     return {
         "active": _public(ledger.active),
         "previous": ledger.previous and _public(ledger.previous),
-        "last_source": redact(ledger.last_source or ledger.active.source or "") or None,
+        "last_source": building.shown_source(ledger.last_source or ledger.active.source or "") or None,
         "running_version": runtime and runtime["version"],
     }
 
@@ -80,7 +83,7 @@ def _public(generation: Generation) -> Json:
         "id": generation.id,
         "version": generation.version,
         "contract_epoch": generation.contract_epoch,
-        "source": generation.source and redact(generation.source),
+        "source": generation.source and building.shown_source(generation.source),
         "path": str(generation.location),
     }
 
@@ -104,7 +107,7 @@ def _attempt(home: Path) -> Iterator[Ledger]:
         finally:
             for number in signals:
                 signal.signal(number, signal.SIG_DFL)
-            building.prune(home, read_ledger(home))
+            prune(home, read_ledger(home))
 
 
 def _identify(name: str, python: str, source: str | None, active: Generation) -> Generation:
@@ -118,7 +121,7 @@ def _identify(name: str, python: str, source: str | None, active: Generation) ->
     return Generation(name, python, about["version"], about["contract_epoch"], source, about["digest"])
 
 
-def _finish(home: Path, notes: list[str]) -> Json:
+def _finish(home: Path, notes: list[str], *, changed: bool) -> Json:
     try:
         notes += handover.ask(read_ledger(home).active.python, "follow")["notes"]
     except UserError as error:
@@ -127,4 +130,4 @@ def _finish(home: Path, notes: list[str]) -> Json:
         notes.append(refusal)
     elif problem := command_link.path_problem(home):
         notes.append(f"{problem['message']} {problem['next_step']}")
-    return generation_status(home) | {"changed": True, "notes": notes}
+    return generation_status(home) | {"changed": changed, "notes": notes}

@@ -7,10 +7,9 @@ someone works on. So the report has codes, numbers, versions and ids that we min
 import json
 import platform
 import re
-import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -19,9 +18,9 @@ from herdr_mcp import __version__
 from herdr_mcp.contract.catalog import CATALOG_SHA256, CONTRACT_EPOCH, PUBLIC_EPOCH
 from herdr_mcp.contract.effects import TOOL_EFFECTS
 from herdr_mcp.contract.results import Json
-from herdr_mcp.core.audit import AuditLog
 from herdr_mcp.link.status import evidence_path, read_link_status
 from herdr_mcp.ops.health.runtime import RuntimeHealth, last_started, runtime_health
+from herdr_mcp.ops.recent_calls import recent_calls
 
 MAX_FAILURES = 30
 
@@ -96,16 +95,7 @@ def _process(pid: int | None) -> Json | None:
 
 
 def _failed_calls(home: Path) -> Iterator[Json]:
-    path = home / "audit.sqlite3"
-    # Even a reader creates the write-ahead files, unless it is told that nobody is writing.
-    mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1&mode=ro"
-    try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
-            database.row_factory = sqlite3.Row
-            entries = AuditLog(database).entries(limit=MAX_FAILURES, failed=True)
-    except sqlite3.Error:
-        return
-    for entry in entries:
+    for entry in recent_calls(home, MAX_FAILURES, failed=True):
         code, tool = entry["outcome"], entry["tool"].partition(" ")[0]
         usual_state = "delivery_unknown" if code == "unknown" else "delivered"
         yield {

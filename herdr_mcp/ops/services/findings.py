@@ -8,6 +8,7 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.link.status import read_link_status
 from herdr_mcp.net.identity import enrolment_path
+from herdr_mcp.ops.generations.in_use import runs_generation
 from herdr_mcp.ops.generations.ledger import read_ledger
 from herdr_mcp.ops.services.control import Services
 from herdr_mcp.ops.services.definitions import EDGE
@@ -33,7 +34,8 @@ def _problem(code: str, message: str, next_step: str, service: str | None = None
 
 
 def _problems(home: Path, described: list[Json]) -> Iterator[Json]:
-    for program in (launcher_path(home), read_ledger(home).active.python):
+    active = read_ledger(home).active
+    for program in (launcher_path(home), active.python):
         if not os.path.exists(program):
             yield _problem("service_program_missing", f"The services run {program}, which is gone.", _INSTALL)
     has_embedded_edge = any(each["name"] == EDGE.name for each in described)
@@ -55,3 +57,6 @@ def _problems(home: Path, described: list[Json]) -> Iterator[Json]:
         elif state == "stopped":
             message = f"The {name} service is stopped."
             yield _problem("service_stopped", message, "Run `herdr-mcp service start`.", name)
+        elif runs_generation(each["pid"], active) is False:
+            message = f"The {name} service runs another generation than the active one."
+            yield _problem("service_behind", message, f"Run `herdr-mcp service restart {name}`.", name)

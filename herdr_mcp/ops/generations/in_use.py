@@ -1,0 +1,50 @@
+"""Which generations the running processes use, and deleting those that are past use."""
+
+import os
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from herdr_mcp.ops.generations.ledger import Generation, Ledger, generations_folder
+
+
+def _interpreter(process: psutil.Process) -> str:
+    """A framework Python on macOS replaces the path that it was run by, and keeps that in a variable."""
+    first = next(iter(process.cmdline()), "")
+    return process.environ().get("__PYVENV_LAUNCHER__", "") if ".app/" in first else first
+
+
+def _environment_of(python: str) -> str:
+    """The interpreter itself is a link that leads out of its virtual environment."""
+    return os.path.realpath(Path(python).parent.parent)
+
+
+def runs_generation(pid: int | None, generation: Generation) -> bool | None:
+    """For a service's process, which may be the broker. None if that can't be seen."""
+    if pid is None:
+        return None
+    with suppress(psutil.Error):
+        service = psutil.Process(pid)
+        for process in (service, *service.children()):
+            if process.cmdline()[1:4] == ["-P", "-m", "herdr_mcp"] and (python := _interpreter(process)):
+                return _environment_of(python) == _environment_of(generation.python)
+    return None
+
+
+def prune(home: Path, ledger: Ledger) -> None:
+    """Keeps the active and previous generations, and any that a process still runs from.
+
+    They go by place, not by id: after the ledger is lost, `original` can be one of these folders.
+    """
+    kept = [sys.executable, *(each.python for each in (ledger.active, ledger.previous) if each)]
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            kept += [word for word in process.cmdline() if "/bin/" in word]
+            kept.append(_interpreter(process))
+    in_use = {_environment_of(python) for python in kept if os.path.isabs(python)}
+    for folder in generations_folder(home).glob("*/"):
+        if folder.is_dir() and os.path.realpath(folder) not in in_use:
+            shutil.rmtree(folder, ignore_errors=True)
