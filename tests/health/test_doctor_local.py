@@ -1,10 +1,13 @@
 """Things broken on this computer."""
 
+import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from herdr_mcp.browser.channels import STANDALONE_ID
 from herdr_mcp.browser.registration import launcher_path
@@ -42,6 +45,24 @@ def test_a_runtime_that_answers_but_cannot_run_a_tool_is_broken(home):
     sabotage = "from herdr_mcp.runtime.features import herdr_inspect\nherdr_inspect._workspace_rows = None"
     home.spawn([*altered(sabotage), "serve", "--json"]).first_json()
     assert "internal_error" in doctor(home).blames("runtime", "runtime_call_failed")
+    verified = home.run("permissions", "verify", check=False)
+    assert verified.returncode == 1 and "can't name its roots" in verified.stderr
+
+
+def test_a_local_door_that_is_another_servers_or_is_shut_is_named(home):
+    """The private socket works throughout, so only the door's own check can tell."""
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as other:
+        threading.Thread(target=other.serve_forever, args=[0.05], daemon=True).start()
+        url = f"http://127.0.0.1:{other.server_port}/mcp"
+        misdirected = (
+            "from herdr_mcp.runtime import server\nadd = server._add_controls\n"
+            f"server._add_controls = lambda *given: add(*given[:-1], {url!r})"
+        )
+        home.spawn([*altered(misdirected), "serve", "--json"]).first_json()
+        words = doctor(home).blames("runtime", "local_door_broken")
+        other.shutdown()
+    assert url in words and "HTTP 501" in words
+    assert "refused" in doctor(home).blames("runtime", "local_door_broken")
 
 
 def test_a_draining_runtime_and_one_of_another_release_are_named(home):
@@ -85,11 +106,16 @@ def test_a_root_that_the_runtime_may_not_read_and_one_that_is_gone_are_named(hom
     unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.getuid() == 0 else []
     home.spawn([*unprivileged, *home.program, "serve", "--json"]).first_json()
     assert str(gone) in doctor(home).mentions("root_missing")
-    closed.chmod(0)
-    try:
-        assert str(closed) in doctor(home).blames("runtime", "file_access_blocked")
-    finally:
-        closed.chmod(0o700)
+    later = home.path / "named after the start"
+    later.mkdir()
+    assert str(later) in doctor(home, HERDR_MCP_ROOTS=str(later)).mentions("root_not_served")
+    home.program = [*unprivileged, *home.program]
+    for folder in (closed, closed.parent):
+        folder.chmod(0)
+        try:
+            assert str(closed) in doctor(home).blames("runtime", "file_access_blocked")
+        finally:
+            folder.chmod(0o700)
 
 
 def test_a_broken_native_host_fails_the_browser_layer_alone(home):
@@ -104,6 +130,14 @@ def test_a_broken_native_host_fails_the_browser_layer_alone(home):
     host = home.spawn([launcher_path(home.config), f"chrome-extension://{STANDALONE_ID}/"])
     until(lambda: status(home).layers["browser"]["ok"])
     host.stop()
+
+    (preferences := profile / "Default/Preferences").parent.mkdir()
+    preferences.write_text(json.dumps({"extensions": {"settings": {STANDALONE_ID: {"path": "/old/copy"}}}}))
+    verdict = doctor(home)
+    words, about = verdict.blames("browser", "standalone_path_drift"), verdict.data["standalone_extension"]
+    assert "/old/copy" in words and about["expected_path"] in words and about["drift_count"] == 1
+    preferences.unlink()
+
     shutil.rmtree(profile / "NativeMessagingHosts")
     for verdict in (status(home), doctor(home)):
         assert "native-host install" in verdict.blames("browser", "native_host_missing")

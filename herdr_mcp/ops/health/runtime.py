@@ -13,7 +13,7 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.ops.health.checks import Finding, found, passed
 
 TIMEOUT_S = 10.0
-_STARTING_S = 60
+STARTING_S = 60
 
 
 class RuntimeHealth(NamedTuple):
@@ -48,7 +48,7 @@ def runtime_health(home: Path, *, timeout: float = TIMEOUT_S) -> RuntimeHealth:
         if error.sent or isinstance(error.__cause__, BlockingIOError | TimeoutError):
             return RuntimeHealth(found("runtime_frozen", why=error if error.sent else ""), info)
         pid, age = last_started(home)
-        starting = pid is not None and age < _STARTING_S
+        starting = pid is not None and age < STARTING_S
         return RuntimeHealth(found("runtime_starting", pid=pid) if starting else found("runtime_down"))
     if not answer["ok"]:
         problem = found("runtime_call_failed", error=answer.get("code"), why=answer.get("message"))

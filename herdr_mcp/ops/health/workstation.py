@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
-from herdr_mcp.core.runtime_client import RuntimeUnavailable
+from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.ops.health.checks import Finding, found, told
 from herdr_mcp.ops.health.status import Survey
-from herdr_mcp.ops.permissions.access import blocked_roots
+from herdr_mcp.ops.permissions.access import check_roots, is_blocked
 from herdr_mcp.ops.services.command_link import path_problem
 from herdr_mcp.ops.services.findings import service_findings
 
@@ -33,10 +33,13 @@ def workstation_findings(seen: Survey, timeout: float) -> Iterator[Finding]:
 
 def _access_findings(settings: Settings) -> Iterator[Finding]:
     try:
-        for blocked in blocked_roots(settings):
-            code = "file_access_blocked" if blocked["code"] == "permission_denied" else blocked["code"]
-            yield told("runtime", "failure", blocked | {"code": code})
-    except RuntimeUnavailable as error:
+        for each in check_roots(settings):
+            if is_blocked(each):
+                code = "file_access_blocked" if each["code"] == "permission_denied" else each["code"]
+                yield told("runtime", "failure", each | {"code": code})
+            elif not each["ok"] and not _is_missing(each["root"]):
+                yield told("runtime", "warning", each)
+    except UserError as error:
         yield found("runtime_frozen", why=error)
 
 

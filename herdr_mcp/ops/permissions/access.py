@@ -1,8 +1,11 @@
 """Whether the runtime can reach its roots. Only it can say: macOS judges each process by who started it."""
 
+import errno
 import os
 
 from herdr_mcp.contract.results import Json
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.redaction import printable
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, call_tool
 from herdr_mcp.core.settings import Settings
 
@@ -16,23 +19,29 @@ _NEXT_STEPS = {
 
 
 def check_roots(settings: Settings) -> list[Json]:
-    """{root, ok} for each root, with code, message and next_step if not ok. Raises RuntimeUnavailable."""
-    served = call_tool(settings.home, "herdr_inspect", {}, timeout=_TIMEOUT_S).get("roots", [])
-    roots = [each["root"] for each in served]
+    """{root, ok} for each root, with code, message and next_step if not ok. Raises UserError."""
+    answer = call_tool(settings.home, "herdr_inspect", {}, timeout=_TIMEOUT_S)
+    if not answer["ok"]:
+        raise UserError(f"The runtime can't name its roots: {printable(answer['message'])}")
+    roots = [each["root"] for each in answer["roots"]]
     unseen = [root for root in settings.roots if os.path.realpath(root) not in roots]
     return [*(_check(settings, root) for root in roots), *map(_unseen, unseen)]
 
 
-def blocked_roots(settings: Settings) -> list[Json]:
-    """Those that are there but refused. Raises RuntimeUnavailable."""
-    return [each for each in check_roots(settings) if each.get("code") in _NEXT_STEPS]
+def is_blocked(checked: Json) -> bool:
+    return checked.get("code") in _NEXT_STEPS
 
 
 def _unseen(root: str) -> Json:
     """The runtime takes a folder that it may not even look at for a missing one."""
-    step = f"If it is there, run `herdr-mcp service restart server`. On macOS, if that doesn't help: {_GRANT}"
-    message = f"The runtime doesn't see {root}."
-    return {"root": root, "ok": False, "code": "root_not_served", "message": message, "next_step": step}
+    code, message = "root_not_served", f"The runtime doesn't see {root}."
+    step = f"If it is there, restart the runtime. On macOS, if that doesn't help: {_GRANT}"
+    try:
+        os.stat(root)
+    except OSError as error:
+        if error.errno == errno.EACCES:
+            code, step = "permission_denied", _NEXT_STEPS["permission_denied"]
+    return {"root": root, "ok": False, "code": code, "message": message, "next_step": step}
 
 
 def _check(settings: Settings, root: str) -> Json:

@@ -18,7 +18,7 @@ from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.stored import write_file
-from herdr_mcp.ops.health.runtime import RuntimeHealth, runtime_health
+from herdr_mcp.ops.health.runtime import STARTING_S, RuntimeHealth, runtime_health
 from herdr_mcp.ops.services import logs
 from herdr_mcp.ops.services.control import Services
 from herdr_mcp.ops.services.definitions import SERVER, SERVICES, log_folder
@@ -31,7 +31,6 @@ STRIKES = 3
 MAX_STRIKES = 96
 EVIDENCE_KEPT = 10
 _CALL_EVERY = 10  # checks; a tool call leaves a row in the audit log, which the `info` control doesn't
-_STARTING_S = 60
 
 
 class Strikes:
@@ -116,7 +115,7 @@ class Watchdog:
 
 def _is_young(pid: int) -> bool:
     try:
-        return time.time() - psutil.Process(pid).create_time() < _STARTING_S
+        return time.time() - psutil.Process(pid).create_time() < STARTING_S
     except psutil.Error:
         return True
 
