@@ -7,8 +7,8 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.contract.signing import b64url
 from herdr_mcp.core import setting_values
 from herdr_mcp.core.errors import UserError
-from herdr_mcp.core.paths import write_private
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.core.stored import write_file
 from herdr_mcp.net.approvals import read_code
 from herdr_mcp.net.device_name import default_name
 from herdr_mcp.net.edge_client import EdgeClient
@@ -16,10 +16,21 @@ from herdr_mcp.net.identity import (
     DeviceKey,
     Enrolment,
     enrolment_path,
+    load_enrolment,
     read_enrolment,
     require_enrolment,
     save_enrolment,
 )
+
+
+def remote_enrolment(settings: Settings) -> Enrolment | None:
+    """None calls for the embedded edge."""
+    remote = read_enrolment(settings, embedded=False) and load_enrolment(settings)
+    if settings.edge_url and not remote:
+        raise UserError(
+            f"This computer is not enrolled with {settings.edge_url}; run `herdr-mcp worker connect`."
+        )
+    return remote
 
 
 async def invite(settings: Settings, *, admin: bool) -> Json:
@@ -62,7 +73,7 @@ async def join(settings: Settings, address: str, typed: str, *, name: str | None
         name, secret = setting_values.text(answer["name"]), setting_values.text(answer["edge_secret"])
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{origin} answers, but not as a herdr-mcp edge does.") from None
-    replaced = earlier and _set_aside(settings, earlier)
+    replaced = earlier and set_aside(settings, earlier)
     save_enrolment(
         settings, Enrolment(origin=origin, other_origins=others, key=key, name=name, edge_secret=secret)
     )
@@ -76,12 +87,9 @@ async def join(settings: Settings, address: str, typed: str, *, name: str | None
     }
 
 
-def _set_aside(settings: Settings, earlier: Enrolment) -> Json:
+def set_aside(settings: Settings, earlier: Enrolment) -> Json:
     """It may hold the only admin key of another edge."""
     path = enrolment_path(settings.home, embedded=False)
     copy = path.with_stem(f"{path.stem}-{earlier.device_id}")
-    try:
-        write_private(copy, path.read_bytes())
-    except OSError as error:
-        raise UserError(f"Can't write {copy}: {error.strerror}.") from None
+    write_file(copy, path.read_bytes())
     return {"origin": earlier.origin, "device_id": earlier.device_id, "kept_in": str(copy)}

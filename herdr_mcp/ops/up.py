@@ -10,7 +10,7 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.edge_server.server import serve_edge
 from herdr_mcp.link.run import Link, run_link
-from herdr_mcp.net.identity import load_enrolment, read_enrolment
+from herdr_mcp.ops.enrolment import remote_enrolment
 from herdr_mcp.policy.roots import checkout_of, within
 from herdr_mcp.runtime.server import run_runtime
 
@@ -26,7 +26,10 @@ class Chain:
 
 def with_default_root(settings: Settings) -> Settings:
     """With no root named, the checkout we were started in; but never the home folder, by accident."""
-    checkout = None if settings.roots else checkout_of(os.path.realpath(os.getcwd()))
+    try:
+        checkout = None if settings.roots else checkout_of(os.path.realpath(os.getcwd()))
+    except FileNotFoundError:
+        raise UserError("The current folder has been deleted. Change to another, or pass --root.") from None
     if checkout is None or within(os.path.realpath(os.path.expanduser("~")), checkout):
         return settings
     return replace(settings, roots=(checkout,))
@@ -35,11 +38,7 @@ def with_default_root(settings: Settings) -> Settings:
 @asynccontextmanager
 async def run_chain(settings: Settings) -> AsyncIterator[Chain]:
     """Entered once the Link is online."""
-    remote = read_enrolment(settings, embedded=False) and load_enrolment(settings)
-    if settings.edge_url and not remote:
-        raise UserError(
-            f"This computer is not enrolled with {settings.edge_url}; run `herdr-mcp worker connect`."
-        )
+    remote = remote_enrolment(settings)
     if remote and settings.sources.get("public_url") == "the command line":
         raise UserError(f"--public-url is for the embedded edge, and this computer uses {remote.origin}.")
     async with AsyncExitStack() as edge_and_link:

@@ -8,7 +8,9 @@ import pytest
 
 from herdr_mcp.core.runtime_client import call_tool
 from herdr_mcp.ops.cloudflare.saved import Deployment, save_deployment
+from herdr_mcp.ops.services.command_link import is_linked, link_path, make_link
 from herdr_mcp.ops.services.definitions import SERVICES, Job
+from herdr_mcp.ops.services.launcher import write_launcher
 from herdr_mcp.ops.services.systemd import Systemd
 from tests.support.home import missing
 from tests.support.link_peers import ScriptedEdge
@@ -97,18 +99,43 @@ def test_without_a_session_install_says_why_and_writes_nothing(home, kind, cause
 
 def test_bad_input_is_refused_before_anything_is_written(home, manager):
     assert "is not a folder" in refusal(home, "install", "--root", "nowhere")
+    assert "not UTF-8" in refusal(home, "install", env={"HERDR_MCP_ROOTS": os.fsdecode(b"/caf\xe9")})
     said = refusal(home, "install", env={"HERDR_LINK_PROXY": "http://me:hunter2@127.0.0.1:9"})
     assert "has a login" in said and "hunter2" not in said
     assert "herdr-mcp install" in refusal(home, "service", "start")
     assert manager.definitions() == {} and not (home.config / "config.toml").exists()
 
 
-def test_purge_deletes_no_folder_that_is_more_than_ours(home, manager):
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"thesis.tex": ""},
+        {"thesis.tex": "", "journal.sqlite3": ""},
+        {"config.toml": "[build]"},
+        {"config.toml": "", "bin/cargo": ""},
+    ],
+)
+def test_purge_deletes_no_folder_that_is_more_than_ours(home, manager, files):
+    for name, text in files.items():
+        (path := home.path / "shared" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    env = {"HERDR_MCP_CONFIG_DIR": str(home.path / "shared")}
+    assert "won't delete" in refusal(home, "uninstall", "--purge", env=env)
+    assert all((home.path / "shared" / name).exists() for name in files)
+
+
+def test_purge_never_deletes_the_home_folder(home, manager):
     (home.path / "config.toml").touch()
-    (papers := home.path / "papers").mkdir()
-    (papers / "thesis.tex").touch()
-    for folder in (home.path, papers):
-        assert "won't delete" in refusal(
-            home, "uninstall", "--purge", env={"HERDR_MCP_CONFIG_DIR": str(folder)}
-        )
-    assert (papers / "thesis.tex").exists()
+    assert "won't delete" in refusal(
+        home, "uninstall", "--purge", env={"HERDR_MCP_CONFIG_DIR": str(home.path)}
+    )
+
+
+def test_neither_the_owners_wrapper_nor_another_folders_link_is_replaced(home, monkeypatch):
+    monkeypatch.setenv("HOME", str(home.path))
+    write_launcher(other := home.path / "other", sys.executable)
+    assert make_link(other) is None
+    assert "left alone" in make_link(home.config) and is_linked(other)
+    link_path().unlink()
+    link_path().write_text(wrapper := '#!/bin/sh\nexec nice python -m herdr_mcp "$@"\n')
+    assert "left alone" in make_link(home.config) and link_path().read_text() == wrapper

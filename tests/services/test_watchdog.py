@@ -22,8 +22,11 @@ TIMERS = {"HERDR_MCP_WATCHDOG_INTERVAL": "0.3", "HERDR_LINK_OFFLINE_EXIT": "5", 
 def world():
     with Home(**TIMERS) as home, StandInManager(home) as manager, ScriptedEdge() as edge:
         edge.enrol(home)
-        home.run("install")
-        yield SimpleNamespace(home=home, manager=manager, edge=edge)
+        (dotfile := home.path / "dotfile.toml").touch()
+        (home.config / "config.toml").symlink_to(dotfile)
+        home.env["HERDR_MCP_TOKEN"] = "a-bearer-of-my-own"
+        notes = home.json("install")["notes"]
+        yield SimpleNamespace(home=home, manager=manager, edge=edge, dotfile=dotfile, notes=notes)
 
 
 def evidence(home):
@@ -40,6 +43,13 @@ def let_it_check(home, times=5):
 
 def test_with_a_remote_edge_there_is_no_embedded_one(world):
     assert set(world.manager.pids()) == {"server", "link", "watchdog"}
+
+
+def test_install_says_that_no_root_is_served_and_keeps_secrets_out_of_linked_dotfiles(world):
+    assert any("No root is saved" in note for note in world.notes)
+    token, saved = world.home.env["HERDR_MCP_TOKEN"], world.dotfile.read_text()
+    assert "watchdog_interval" in saved and token not in saved + str(world.manager.definitions())
+    assert psutil.Process(world.manager.job("link").pid).environ()["HERDR_MCP_TOKEN"] == token
 
 
 def test_logs_are_rotated_and_three_old_ones_kept(world):

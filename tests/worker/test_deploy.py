@@ -4,12 +4,13 @@ Booting is slow, so the tests share one deployment and run in order.
 """
 
 import http.client
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.net.identity import load_enrolment
+from herdr_mcp.net.identity import DeviceKey, Enrolment, load_enrolment, save_enrolment
 from herdr_mcp.ops.cloudflare.serving import outdated_worker
 from tests.support.cloudflare import ORIGIN, ZONE, Cloudflare
 from tests.support.cloudflare_upload import Refused
@@ -117,7 +118,11 @@ async def test_an_outdated_worker_is_reported_and_update_keeps_grants_devices_an
 def test_a_lost_key_is_replaced_only_on_request_and_any_device_can_update(owner, home):
     newcomer = Owner(home, owner.cloud)
     assert home.json("worker", "bootstrap")["failure"] == "conflict"
-    assert home.json("worker", "bootstrap", "--take-over")["ok"]
+    earlier = Enrolment(origin="https://old.invalid", key=DeviceKey.generate(), name="a")
+    save_enrolment(newcomer.settings, earlier)
+    saved = (home.config / "enrolment.json").read_bytes()
+    replaced = home.json("worker", "bootstrap", "--take-over", "--replace")["replaced"]
+    assert Path(replaced["kept_in"]).read_bytes() == saved
     assert [device["admin"] for device in home.json("device", "list")["devices"]] == [True, True]
     assert load_enrolment(newcomer.settings).key != load_enrolment(owner.settings).key
     assert owner.client.works(owner.tokens)

@@ -172,6 +172,12 @@ def test_an_enrolment_with_another_edge_is_given_up_only_on_request(cloud, home)
     assert (home.config / "enrolment.json").read_bytes() == before
 
 
+def test_a_deletion_that_is_refused_with_status_200_is_no_success(cloud):
+    failure("bootstrap")
+    cloud.faults["delete_script"] = [Refused(200, 1, "Not now")]
+    assert failure("destroy", "--yes")[0] == "delete"
+
+
 @pytest.mark.parametrize("args", [["update"], ["destroy", "--yes"]])
 def test_only_bootstrap_creates_a_worker(cloud, args):
     assert failure(*args)[0] == "not_deployed"

@@ -82,7 +82,9 @@ class CloudflareApi:
         content = ("application/json", json.dumps(data).encode()) if isinstance(data, dict) else data
         response = await self._send_patiently(purpose, method, path, content)
         envelope = _envelope(response)
-        if 200 <= response.status < 300 and (envelope.get("success") or method == "DELETE"):
+        # Some deletions are answered with no envelope. A page of HTML, though, is a proxy's.
+        bare = method == "DELETE" and not envelope and not response.body.lstrip().startswith(b"<")
+        if 200 <= response.status < 300 and (envelope.get("success") or bare):
             return envelope.get("result") or {}
         if any(error.get("code") in tolerate for error in _errors(envelope)):
             return None
@@ -148,7 +150,7 @@ class CloudflareApi:
             return DeployError(Failure.NETWORK, message)
         if advice or not (response.status in (401, 403) or set(codes) & set(NOT_ALLOWED)):
             message = f"Cloudflare refused to {purpose.doing}: {said}. {advice}".strip()
-            return DeployError(purpose.failure, message, codes=codes)
+            return DeployError(purpose.failure, message)
         if await self._token_is_unknown(path):
             message = (
                 f"Cloudflare doesn't accept this API token: {said}. It may be mistyped, expired or a Global "

@@ -43,22 +43,15 @@ def domain_name(text: str) -> str:
 
 async def bootstrap(target: Target, wishes: Wishes) -> Json:
     if target.bindings is not None:
+        if not wishes.take_over:
+            return await update(target, wishes)
         target.require_edge()
-    if target.enrolment and not target.enrolled_here and not wishes.replace:
-        raise owner.refuse_to_replace(target.enrolment)
-    if target.bindings is None or wishes.take_over:
-        return await _deploy(
-            target, wishes, saved.owner_key(target.account.api.settings.home), new_owner=True
-        )
-    return await update(target, wishes)
+    return await _deploy(target, wishes, saved.owner_key(target.account.api.settings.home), new_owner=True)
 
 
 async def update(target: Target, wishes: Wishes) -> Json:
     """The Durable Object keeps its storage across uploads, and with it every grant and device."""
-    key = await target.own_key()
-    if target.enrolment and not target.enrolled_here and not wishes.replace:
-        raise owner.refuse_to_replace(target.enrolment)
-    return await _deploy(target, wishes, key, new_owner=False)
+    return await _deploy(target, wishes, await target.own_key(), new_owner=False)
 
 
 def planned_metadata(settings: Settings, bundle: Bundle, *, artifacts: bool) -> Json:
@@ -74,6 +67,8 @@ def _bucket_of(name: str) -> str:
 
 
 async def _deploy(target: Target, wishes: Wishes, key: DeviceKey, *, new_owner: bool) -> Json:
+    if target.enrolment and not target.enrolled_here and not wishes.replace:
+        raise owner.refuse_to_replace(target.enrolment)
     account, name = target.account, target.name
     settings, progress = account.api.settings, account.api.progress
     bundle = load_bundle()
@@ -90,9 +85,8 @@ async def _deploy(target: Target, wishes: Wishes, key: DeviceKey, *, new_owner: 
         await account.set_up_bucket(bucket)
 
     progress(f"Uploading the Worker {name} ({sum(len(part.data) for part in bundle.parts) // 1024} KiB)")
-    if (
-        not target.enrolment
-    ):  # so that a rerun needs no flags; a working deployment is remembered until the end
+    # So that a rerun needs no flags. A working deployment is remembered until the end.
+    if not target.enrolment:
         saved.save_deployment(settings.home, target.deployment)
     variables = owner.variables(settings, key if new_owner else None)
     await account.upload(name, bundle, bundle.metadata(variables, bucket))

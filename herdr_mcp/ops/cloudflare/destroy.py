@@ -7,6 +7,7 @@ from herdr_mcp.net.identity import forget_enrolment
 from herdr_mcp.ops.cloudflare import saved
 from herdr_mcp.ops.cloudflare.failures import DeployError
 from herdr_mcp.ops.cloudflare.target import Target
+from herdr_mcp.ops.services.record import is_installed
 
 
 async def destroy(target: Target, confirm: Callable[[str], None]) -> Json:
@@ -30,6 +31,8 @@ async def destroy(target: Target, confirm: Callable[[str], None]) -> Json:
         saved.forget_owner_key(settings.home, key)
     if was_enrolled:
         forget_enrolment(settings)
+        if is_installed(settings.home):
+            remaining.append("The services now have no edge. Run `herdr-mcp install` or `uninstall`.")
     if remembered:
         saved.forget_deployment(settings.home)
     if target.bucket:

@@ -29,10 +29,9 @@ class Failure(StrEnum):
 class DeployError(UserError):
     """The message may quote Cloudflare, so it is made safe to print."""
 
-    def __init__(self, failure: Failure, message: str, *, codes: tuple[int, ...] = ()) -> None:
+    def __init__(self, failure: Failure, message: str) -> None:
         super().__init__(redact(printable(message)))
         self.failure = failure
-        self.codes = codes
 
 
 class Purpose(NamedTuple):

@@ -17,6 +17,7 @@ from herdr_mcp.net.identity import DeviceKey, Enrolment, read_enrolment, save_en
 from herdr_mcp.ops.cloudflare import saved
 from herdr_mcp.ops.cloudflare.failures import DeployError, Failure
 from herdr_mcp.ops.cloudflare.target import OWNER_KEY
+from herdr_mcp.ops.enrolment import set_aside
 
 _EDGE_SETTINGS = ("outbound_allow", "call_timeout", "reconnect_grace", "recently_online")
 
@@ -36,7 +37,7 @@ def variables(settings: Settings, new_owner: DeviceKey | None) -> dict[str, str]
 
 def refuse_to_replace(enrolment: Enrolment) -> DeployError:
     message = (
-        f"This computer is enrolled with {enrolment.origin}, and would lose its key for that edge. "
+        f"This computer is enrolled with {enrolment.origin}, and would leave that edge. "
         "Pass --replace if you mean that."
     )
     return DeployError(Failure.CONFLICT, message)
@@ -69,6 +70,7 @@ async def enrol(
     enrolment = Enrolment(
         origin=origins[0], other_origins=tuple(origins[1:]), key=key, name=device["name"], edge_secret=secret
     )
+    replaced = set_aside(settings, earlier) if earlier and earlier.key != key else None
     save_enrolment(settings, enrolment)
     saved.forget_owner_key(settings.home, key)
     return {
@@ -76,6 +78,7 @@ async def enrol(
         "origins": list(enrolment.origins),
         "device_id": key.device_id,
         "device_name": enrolment.name,
+        "replaced": replaced,
     }
 
 

@@ -31,7 +31,7 @@ def make_link(home: Path) -> str | None:
     try:
         if is_linked(home):
             return None
-        if link.exists() and not _starts_herdr_mcp(link):
+        if link.exists() and not _was_put_by_an_installer(link):
             return f"{link} is another program, so it was left alone. Ours is {launcher_path(home)}."
         link.parent.mkdir(parents=True, exist_ok=True)
         if link.exists():
@@ -52,10 +52,12 @@ def remove_link(home: Path) -> bool:
     return True
 
 
-def _starts_herdr_mcp(path: Path) -> bool:
+def _was_put_by_an_installer(path: Path) -> bool:
+    """Or is a link to a checkout's. The owner's own wrapper isn't, nor another settings folder's launcher."""
     with path.open("rb") as file:
         head = file.read(2048)
-    return head.startswith(b"#!") and (b"herdr_mcp" in head or b".venv/bin/herdr-mcp" in head)
+    is_checkout = path.is_symlink() and b".venv/bin/herdr-mcp" in head
+    return head.startswith(b"#!") and (b"from herdr_mcp.cli.main import" in head or is_checkout)
 
 
 def path_problem(home: Path) -> Json | None:

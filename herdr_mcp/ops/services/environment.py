@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from herdr_mcp.core.config_file import config_path
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.paths import config_dir
 from herdr_mcp.core.redaction import redact
@@ -22,8 +23,8 @@ class Variables(NamedTuple):
     private: dict[str, str]  # secrets, and what those formats can't hold
 
 
-def carried_variables() -> Variables:
-    variables = Variables({}, {})
+def carried_variables(settings: Settings) -> Variables:
+    variables = Variables({}, {name: os.environ[name] for name in _kept_out_of_config(settings)})
     for name in _CARRIED:
         if value := os.environ.get(name):
             has_login = "@" in value and name.upper().endswith("_PROXY")
@@ -37,8 +38,17 @@ def settings_to_save(settings: Settings) -> dict[str, object]:
     return {
         key: getattr(settings, key)
         for key, item in DEFINITIONS.items()
-        if settings.sources.get(key) == item.variable and item.variable not in _CARRIED
+        if settings.sources.get(key) == item.variable
+        and item.variable not in (*_CARRIED, *_kept_out_of_config(settings))
     }
+
+
+def _kept_out_of_config(settings: Settings) -> list[str]:
+    """A config.toml that is a link lives with the owner's dotfiles, which others may read."""
+    if not config_path(settings.home).is_symlink():
+        return []
+    secret = {key: item.variable for key, item in DEFINITIONS.items() if item.secret}
+    return [variable for key, variable in secret.items() if settings.sources.get(key) == variable]
 
 
 def settings_or_defaults() -> Settings:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,10 @@ from pathlib import Path
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.config_file import config_path, save_config
 from herdr_mcp.core.errors import UserError
-from herdr_mcp.core.settings import Settings
+from herdr_mcp.core.settings import Settings, load_settings
 from herdr_mcp.link.run import check_settings
-from herdr_mcp.net.identity import enrolment_path, load_enrolment, read_enrolment
+from herdr_mcp.net.identity import enrolment_path, load_enrolment
+from herdr_mcp.ops.enrolment import remote_enrolment
 from herdr_mcp.ops.generations.ledger import Generation, Ledger, read_ledger, running_copy, save_ledger
 from herdr_mcp.ops.permissions.broker import broker_path, ensure_broker
 from herdr_mcp.ops.services import command_link
@@ -53,7 +55,7 @@ def install(settings: Settings, roots: list[str]) -> Json:
                 ensure_broker(home)
             except UserError as error:
                 notes.append(str(error))
-        variables = carried_variables()
+        variables = carried_variables(settings)
         write_private_variables(home, variables.private)
         fingerprint = _fingerprint(home, generation)
         environment = variables.public | {"HERDR_MCP_CONFIG_DIR": str(home), SERVICE_MARK: "1"}
@@ -75,11 +77,7 @@ def install(settings: Settings, roots: list[str]) -> Json:
 
 
 def _wanted_services(settings: Settings) -> list[Service]:
-    remote = read_enrolment(settings, embedded=False)
-    if settings.edge_url and not remote:
-        raise UserError(
-            f"This computer is not enrolled with {settings.edge_url}; run `herdr-mcp worker connect`."
-        )
+    remote = remote_enrolment(settings)
     return [service for service in SERVICES.values() if not (remote and service is EDGE)]
 
 
@@ -88,6 +86,10 @@ def _checked_manager(settings: Settings, roots: list[str]) -> Manager:
     for root in roots:
         if not os.path.isdir(root):
             raise UserError(f"{root} is not a folder, so it can't be a root.")
+    for key, value in (settings_to_save(settings) | {"--root": roots}).items():
+        for text in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(text, str) and re.search(r"[\ud800-\udfff]", text):
+                raise UserError(f"The value of {key} is not UTF-8, so config.toml can't hold it.")
     if not str(settings.home).isprintable():
         raise UserError(f"A service file can't hold the path {str(settings.home)!r}; use another folder.")
     check_settings(settings)
@@ -152,6 +154,8 @@ def _report(settings: Settings, services: Services, notes: list[str]) -> Json:
     link, enrolment = wait_for_link(settings.home, _ONLINE_PATIENCE_S), load_enrolment(settings)
     if link["state"] != "online":
         notes.append(f"The Link is {link['state']}. {link['last_error'] or ''} See `herdr-mcp doctor`.")
+    if not load_settings().roots:
+        notes.append("No root is saved, so only Herdr's panes are served. Add one with `install --root DIR`.")
     if problem := command_link.path_problem(settings.home):
         notes.append(f"{problem['message']} {problem['next_step']}")
     origin = enrolment and ((enrolment.embedded and settings.public_url) or enrolment.origin)
