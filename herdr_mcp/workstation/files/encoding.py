@@ -19,7 +19,6 @@ _BOMS = (
 )
 _BINARY_SIGNATURES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff")
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
-_NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _UNDECODED = re.compile(r"[\ud800-\udfff]")
 
 ReadAt = Callable[[int, int], bytes]  # size, offset
@@ -93,8 +92,10 @@ def detect(read_at: ReadAt, *, give_up: Callable[[], bool] = lambda: False) -> E
         return found
     offset = 0
     while (chunk := read_at(_SAMPLE_BYTES, offset)) and not give_up():
-        if not chunk.isascii() and (first := _NOT_ASCII.search(chunk)):
-            sample = read_at(_SAMPLE_BYTES, offset + chunk.rfind(b"\n", 0, first.start()) + 1)
+        try:
+            chunk.decode("ascii")  # finds the first other byte far sooner than `re` does
+        except UnicodeDecodeError as other:
+            sample = read_at(_SAMPLE_BYTES, offset + chunk.rfind(b"\n", 0, other.start) + 1)
             return _from_sample(head, sample)
         offset += len(chunk)
     return UTF8

@@ -3,21 +3,20 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from itertools import compress, count
 from typing import NamedTuple
 
 from herdr_mcp.contract.results import Json, compact_json
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.encoding import Encoding, detect, line_break, shown
-from herdr_mcp.workstation.opening import chunks, reading
+from herdr_mcp.workstation.opening import reading
+from herdr_mcp.workstation.search.content import Content
 from herdr_mcp.workstation.search.deadline import OutOfTime
 from herdr_mcp.workstation.search.globs import glob_filter
 from herdr_mcp.workstation.search.pattern import Pattern, compile_pattern
 from herdr_mcp.workstation.search.sieve import Sieve
 from herdr_mcp.workstation.search.tree import Tree
 
-_CHUNK_BYTES = 256 * 1024
 _MAX_LINE_CHARS = 8 * 1024 * 1024
 _SHOWN_CHARS = 400
 
@@ -48,9 +47,9 @@ def search(request: Search, tree: Tree, sieve: Sieve) -> Json:
     room, seen = request.max_bytes, 0
     candidates = sieve.candidates(folder, paths, pattern.clues, counts)
     try:
-        for path, descriptor in candidates:
+        for path, content in candidates:
             name = show_name(path[len(folder) :].lstrip("/"))
-            for match in _matches_in(descriptor, pattern, request.context, counts):
+            for match in _matches_in(content, pattern, request.context, counts):
                 if (seen := seen + 1) <= request.offset:
                     continue
                 match = {"file": name, **match}
@@ -85,21 +84,21 @@ def _files(request: Search, tree: Tree, counts: Counter[str]) -> Iterator[str]:
             counts["symlink" if kind == "symlink" else "special"] += 1
 
 
-def _matches_in(descriptor: int, pattern: Pattern, context: int, counts: Counter[str]) -> Iterator[Json]:
+def _matches_in(content: Content, pattern: Pattern, context: int, counts: Counter[str]) -> Iterator[Json]:
     reason = "binary"
     try:
-        if encoding := detect(partial(os.pread, descriptor)):
-            yield from _matches(_blocks(descriptor, encoding, counts), pattern, context)
+        if encoding := detect(content.read_at):
+            yield from _matches(_blocks(content, encoding, counts), pattern, context)
             return
     except OSError:
         reason = "unreadable"
     counts.update({reason: 1, "searched": -1})
 
 
-def _blocks(descriptor: int, encoding: Encoding, counts: Counter[str]) -> Iterator[str]:
+def _blocks(content: Content, encoding: Encoding, counts: Counter[str]) -> Iterator[str]:
     """Whole lines, with LF between them and none after the last."""
     decoder, rest, mark, overlong = encoding.decoder(), "", "", False
-    for chunk in chunks(descriptor, _CHUNK_BYTES, len(encoding.bom)):
+    for chunk in content.chunks(len(encoding.bom)):
         text = decoder.decode(chunk)
         mark = mark or line_break(text)
         if mark == "\r":
@@ -147,9 +146,9 @@ def _matching_lines(block: str, pattern: Pattern) -> Iterator[tuple[int, str]]:
         yield from ((index, lines[index]) for index in compress(count(), map(pattern.regex.search, lines)))
         return
     index = counted = end = 0
-    while found := pattern.landmark.search(block, end):
-        index += block.count("\n", counted, found.start())
-        counted, end = found.start(), block.find("\n", found.end())
+    while (found := pattern.landmark(block, end)) >= 0:
+        index += block.count("\n", counted, found)
+        counted, end = found, block.find("\n", found)
         end = len(block) if end < 0 else end
         if pattern.regex.search(line := block[block.rfind("\n", 0, counted) + 1 : end]):
             yield index, line

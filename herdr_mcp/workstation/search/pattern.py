@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
@@ -31,9 +32,12 @@ class Clues(NamedTuple):
         return f"(?{'i' * self.any_case}-u)" + (words or r"[\x80-\xff]")
 
 
+Finder = Callable[[str, int], int]  # as `str.find`: in this text, from this position
+
+
 class Pattern(NamedTuple):
     regex: re.Pattern[str]
-    landmark: re.Pattern[str] | None  # in every line that matches, and quick to find in many lines at once
+    landmark: Finder | None  # finds what is in every line that matches, in many lines at once
     clues: Clues | None
 
 
@@ -53,13 +57,20 @@ def compile_pattern(text: str, *, regex: bool, case_insensitive: bool) -> Patter
         raise ToolError("invalid_params", f"pattern is not a valid regex: {error}.", hint=hint) from None
     any_case = bool(compiled.flags & re.IGNORECASE)
     words = tuple((word.lower() if any_case else word).encode() for word in _words(parsed))
-    landmark = None if regex else compiled
+    landmark = None if regex else _finder([text], any_case)
     if regex and words and min(map(len, words)) >= _TELLING_CHARS:
-        landmark = re.compile("|".join(re.escape(word.decode()) for word in words), re.IGNORECASE * any_case)
+        landmark = _finder([word.decode() for word in words], any_case)
     is_foreign = any(str(operation) == "LITERAL" and value > 127 for operation, value in parsed)
     if is_foreign and min(map(len, words), default=0) < _TELLING_CHARS:
         return Pattern(compiled, landmark, Clues((), any_case))
     return Pattern(compiled, landmark, Clues(words, any_case) if words else None)
+
+
+def _finder(words: list[str], any_case: bool) -> Finder:
+    if len(words) == 1 and not any_case:
+        return lambda text, start: text.find(words[0], start)  # several times as quick as `re`
+    search = re.compile("|".join(map(re.escape, words)), re.IGNORECASE * any_case).search
+    return lambda text, start: found.start() if (found := search(text, start)) else -1
 
 
 def _words(items: Any) -> list[str]:

@@ -14,11 +14,12 @@ from operator import attrgetter
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.files.encoding import HEAD_BYTES, from_head
-from herdr_mcp.workstation.opening import chunks, closing, open_in, read_whole, reading
+from herdr_mcp.workstation.opening import closing, open_in, read_whole, reading
+from herdr_mcp.workstation.search.content import Content
 from herdr_mcp.workstation.search.pattern import MAX_WORD_CHARS, Clues
 from herdr_mcp.workstation.search.ripgrep import ask_ripgrep
 from herdr_mcp.workstation.search.tree import LastFolder
-from herdr_mcp.workstation.search.vocabulary import could_hold, traces_of, vocabulary_of
+from herdr_mcp.workstation.search.vocabulary import RUN_BYTES, could_hold, traces_of, vocabulary_of
 from herdr_mcp.workstation.versions import Version, settled_version, version_of
 
 _FIRST_BATCHES = (64, 1000)  # often enough to fill a page
@@ -27,7 +28,6 @@ _WORTH_RG = 256  # fewer files are quicker to read than rg is to start
 _MAX_FILES_KEPT = 200_000
 _MAX_VOCABULARY_BYTES = 32 * 1024 * 1024
 _MAX_LEARNT_FILE_BYTES = 2 * 1024 * 1024  # the next search waits for the file in hand
-_CHUNK_BYTES = 256 * 1024
 
 
 @dataclass(slots=True)
@@ -50,8 +50,8 @@ class Sieve:
 
     def candidates(
         self, folder: str, paths: Iterator[str], clues: Clues | None, counts: Counter[str]
-    ) -> Generator[tuple[str, int], None, None]:
-        """Each with a descriptor that is open until the next.
+    ) -> Generator[tuple[str, Content], None, None]:
+        """Each with its content, which can be read until the next.
 
         Counts each file as `searched`, or under its reason for being skipped, once its turn has come.
         """
@@ -65,9 +65,11 @@ class Sieve:
                     counts.update(map(_count_as, batch[counted : index + 1]))
                     counted, path = index + 1, batch[index].path
                     try:
-                        with closing(open_in(*folders.beside(path), path)[0]) as descriptor:
-                            if to_check is None or _has_clue(descriptor, to_check):
-                                yield path, descriptor
+                        descriptor, status = open_in(*folders.beside(path), path)
+                        with closing(descriptor):
+                            content = Content(descriptor, status.st_size)
+                            if to_check is None or _has_clue(content, to_check):
+                                yield path, content
                     except (OSError, ToolError):
                         counts.update(unreadable=1, searched=-1)
                 counts.update(map(_count_as, batch[counted:]))
@@ -122,16 +124,20 @@ def _not_ruled_out(folder: str, files: list[_File], clues: Clues | None) -> list
             could_hold(file.vocabulary, traces) if traces and file.vocabulary else file.count_as == "searched"
         )
     ]
-    if clues is None or len(left) <= _WORTH_RG:
+    if clues is None:
         return left
+    if len(left) <= _WORTH_RG:
+        # Matching starts by looking for such a word, and a vocabulary is seldom wrong about it.
+        plain = len(clues.words) == 1 and not clues.any_case and len(clues.words[0]) > RUN_BYTES
+        return [(index, None if plain and files[index].vocabulary else to_check) for index, to_check in left]
     verdicts = ask_ripgrep(folder, [files[index].path for index, to_check in left if to_check], clues)
     judged = ((index, to_check, verdicts.get(files[index].path)) for index, to_check in left)
     return [(index, None if has else to_check) for index, to_check, has in judged if has is not False]
 
 
-def _has_clue(descriptor: int, clues: Clues) -> bool:
+def _has_clue(content: Content, clues: Clues) -> bool:
     tail = b""
-    for chunk in chunks(descriptor, _CHUNK_BYTES):
+    for chunk in content.chunks():
         if clues.are_in(tail + chunk):
             return True
         tail = chunk[-MAX_WORD_CHARS:]

@@ -5,7 +5,8 @@ Each run of four bytes sets one bit. Case is ignored, and so is the kind and amo
 
 from herdr_mcp.workstation.search.pattern import Clues
 
-_NOT_ASCII = b"\x80" * 4
+RUN_BYTES = 4
+_NOT_ASCII = b"\x80" * RUN_BYTES
 _BITS_PER_RUN = 6
 
 # For each of a pattern's clues, the runs that a file has if it has that clue.
@@ -41,7 +42,7 @@ def could_hold(vocabulary: bytes, traces: Traces) -> bool:
 def _runs(text: bytes) -> set[int]:
     runs: set[int] = set()
     folded = memoryview(b" ".join(text.lower().split()))
-    for start in range(4):
+    for start in range(RUN_BYTES):
         rest = folded[start:]
-        runs.update(rest[: len(rest) & ~3].cast("I"))
+        runs.update(rest[: len(rest) - len(rest) % RUN_BYTES].cast("I"))
     return runs
