@@ -90,7 +90,6 @@ CHECKS = {
         "warning",
         "No folder is served, so file, Git and command tools have nowhere to work.",
         "Start with `--root DIR`, or open a Herdr pane in a Git checkout.",
-        ("file_access_blocked",),
     ),
     "root_missing": Check(
         "runtime",
