@@ -1,4 +1,4 @@
-"""What a real Herdr can't be made to do on demand. The stand-in here behaves as 0.9 does."""
+"""Refusals, and faults that a real Herdr can't show on demand. The shared stand-in behaves as 0.9 does."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ import pytest
 from tests.support.herdr import StandInHerdr
 from tests.support.home import until
 from tests.support.scripted import keys_sent
-from tests.support.scripted_world import Receiver, world_of_agents
+from tests.support.scripted_world import PlainRuntime, Receiver, world_of_agents
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,9 @@ def world(adviser):
         "HERDR_MCP_ADVISORY_URL": f"http://{adviser.address}/v1",
         "HERDR_MCP_ADVISORY_KEY": "key-123",
     }
-    with world_of_agents(lambda home: StandInHerdr(home, version="0.9.4"), **settings) as created:
+    with world_of_agents(
+        lambda home: StandInHerdr(home, version="0.9.4"), PlainRuntime, **settings
+    ) as created:
         yield created
 
 
@@ -76,6 +78,41 @@ def test_an_agent_that_is_not_installed_fails_with_what_the_shell_said(world):
         pytest.skip("a real pi is installed in a system folder")
     result = world.voice.ok("start_herdr_agent", prompt="go", kind="pi", folder=world.folder().name)
     assert (result["reason"], "not found" in result["text"]) == ("agent_did_not_start", True)
+
+
+@pytest.mark.parametrize(
+    ("limit", "code"),
+    [
+        ({"HERDR_MCP_READONLY": "1"}, "readonly_mode"),
+        ({"HERDR_MCP_WRITE_ROOTS": "~/other"}, "root_not_whitelisted"),
+    ],
+)
+def test_the_owners_limits_bind_every_tool_that_types(limit, code):
+    with world_of_agents(served=PlainRuntime, **limit) as world:
+        pane_id = world.agent("shop", label="herdr-mcp")
+        world.herdr.run(pane_id, "permit make")
+        world.herdr.wait_for_status(pane_id, "blocked")
+        typed, voice = keys_sent(world.home, pane_id), world.voice
+        session_id = voice.ok("get_herdr_agent", agent="shop")["session_id"]
+        results = [
+            world.mcp.call("herdr_prompt", target=pane_id, text="go"),
+            voice.call("prompt_herdr_agent", agent="shop", text="go"),
+            voice.call("answer_herdr_permission", agent="shop", allow=True),
+            voice.call("start_herdr_agent", prompt="go", folder="shop"),
+            voice.call("stop_herdr_agent", agent="shop"),
+            voice.call("close_herdr_agent", agent="shop"),
+        ]
+        assert (keys_sent(world.home, pane_id), len(world.herdr.panes())) == (typed, 1)
+        world.herdr.call("pane.close", pane_id=pane_id)
+        results.append(voice.call("resume_herdr_agent", session=session_id))
+        assert [result["code"] for result in results] == [code] * 7
+
+
+def test_without_herdr_the_tools_say_so(home):
+    with PlainRuntime(home, args=["--catalog", "agents"]) as runtime:
+        for tool, arguments in (("list_herdr_agents", {}), ("start_herdr_agent", {"prompt": "go"})):
+            result = runtime.mcp.call(tool, **arguments)
+            assert (result["code"], "isn't running" in result["text"]) == ("herdr_unavailable", True)
 
 
 def test_an_idle_agent_with_no_finished_turn_to_show_is_uncertain_until_it_has_one(world, stalling):

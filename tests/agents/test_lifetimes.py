@@ -1,4 +1,4 @@
-"""Restarts, the owner's limits, and tabs that close by themselves."""
+"""Restarts, and tabs that close by themselves."""
 
 import os
 import time
@@ -6,9 +6,8 @@ import time
 import pytest
 
 from tests.support.home import until
-from tests.support.runtime import ServedRuntime
-from tests.support.scripted import keys_sent, wait_until_ready
-from tests.support.scripted_world import world_of_agents
+from tests.support.scripted import wait_until_ready
+from tests.support.scripted_world import PlainRuntime, world_of_agents
 
 
 def start(world, prompt, folder=None):
@@ -16,7 +15,7 @@ def start(world, prompt, folder=None):
 
 
 def test_tasks_and_a_prompt_not_yet_typed_outlive_the_runtime():
-    with world_of_agents() as world:
+    with world_of_agents(served=PlainRuntime) as world:
         pane_id, gate = world.agent(), world.gate()
         finished = world.submit(pane_id, "say Before.")
         world.reaches(finished)
@@ -47,7 +46,7 @@ def test_tasks_and_a_prompt_not_yet_typed_outlive_the_runtime():
 
 @pytest.fixture(scope="module")
 def world():
-    with world_of_agents(HERDR_MCP_CLOSE_AFTER_HOURS="0.0003") as created:
+    with world_of_agents(served=PlainRuntime, HERDR_MCP_CLOSE_AFTER_HOURS="0.0003") as created:
         yield created
 
 
@@ -84,38 +83,3 @@ def test_after_herdr_restarts_the_pane_that_has_the_old_id_is_a_stranger(world):
     witness = start(world, "say Done.")
     until(lambda: witness["pane_id"] not in str(world.herdr.panes()), "our new tab to be closed")
     assert world.herdr.pane(started["pane_id"])["agent"] == "claude"
-
-
-@pytest.mark.parametrize(
-    ("limit", "code"),
-    [
-        ({"HERDR_MCP_READONLY": "1"}, "readonly_mode"),
-        ({"HERDR_MCP_WRITE_ROOTS": "~/other"}, "root_not_whitelisted"),
-    ],
-)
-def test_the_owners_limits_bind_every_tool_that_types(limit, code):
-    with world_of_agents(**limit) as world:
-        pane_id = world.agent("shop", label="herdr-mcp")
-        world.herdr.run(pane_id, "permit make")
-        world.herdr.wait_for_status(pane_id, "blocked")
-        typed, voice = keys_sent(world.home, pane_id), world.voice
-        session_id = voice.ok("get_herdr_agent", agent="shop")["session_id"]
-        results = [
-            world.mcp.call("herdr_prompt", target=pane_id, text="go"),
-            voice.call("prompt_herdr_agent", agent="shop", text="go"),
-            voice.call("answer_herdr_permission", agent="shop", allow=True),
-            voice.call("start_herdr_agent", prompt="go", folder="shop"),
-            voice.call("stop_herdr_agent", agent="shop"),
-            voice.call("close_herdr_agent", agent="shop"),
-        ]
-        assert (keys_sent(world.home, pane_id), len(world.herdr.panes())) == (typed, 1)
-        world.herdr.call("pane.close", pane_id=pane_id)
-        results.append(voice.call("resume_herdr_agent", session=session_id))
-        assert [result["code"] for result in results] == [code] * 7
-
-
-def test_without_herdr_the_tools_say_so(home):
-    with ServedRuntime(home, args=["--catalog", "agents"]) as runtime:
-        for tool, arguments in (("list_herdr_agents", {}), ("start_herdr_agent", {"prompt": "go"})):
-            result = runtime.mcp.call(tool, **arguments)
-            assert (result["code"], "isn't running" in result["text"]) == ("herdr_unavailable", True)
