@@ -2,6 +2,8 @@
 
 import sys
 
+from tests.support.warm_cli import warm_json
+
 LAYERS = ["herdr", "runtime", "link", "edge", "oauth", "catalog", "browser"]
 
 
@@ -35,11 +37,11 @@ class Verdict:
 
 
 def status(home, *args, **env):
-    return Verdict(home.json("status", *args, env=env))
+    return Verdict(warm_json(home, "status", *args, env=env))
 
 
 def doctor(home, *args, **env):
-    return Verdict(home.json("doctor", *args, env=env))
+    return Verdict(warm_json(home, "doctor", *args, env=env))
 
 
 def altered(statements):

@@ -1,6 +1,6 @@
 """A `launchctl` or `systemctl` on a Home's PATH, which really supervises what it is given."""
 
-import shlex
+import secrets
 import socketserver
 import sys
 import threading
@@ -13,20 +13,20 @@ from tests.support.supervisor import Refusal
 from tests.support.systemctl import Systemctl
 
 LABELS = {"edge": "edge", "server": "server", "link": "link-prod", "watchdog": "health-watchdog"}
+# It is run hundreds of times, and bash starts in a fifth of Python's time. The key keeps other users out.
 CLIENT = """\
-import _socket, os, sys
-connection = _socket.socket(_socket.AF_UNIX)
-connection.connect(sys.argv[1])
-connection.sendall("\\0".join(sys.argv[2:]).encode())
-connection.shutdown(_socket.SHUT_WR)
-reply = b"".join(iter(lambda: connection.recv(65536), b""))
-os.write(2 if reply[0] else 1, reply[1:])
-sys.exit(reply[0])
+exec 3<>/dev/tcp/127.0.0.1/{port}
+IFS=$'\\t'
+printf '{key}\\t%s\\n' "$*" >&3
+read -r status <&3 || exit 1
+IFS= read -r -d '' text <&3
+printf %s "$text" >&$((status ? 2 : 1))
+exit "$status"
 """
 
 
-def put_on_path(home, name, script):
-    (path := home.base / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+def put_on_path(home, name, script, shell="/bin/sh"):
+    (path := home.base / "bin" / name).write_text(f"#!{shell}\n{script}\n")
     path.chmod(0o755)
 
 
@@ -40,19 +40,20 @@ class StandInManager:
         self.system = system = (Launchctl if kind == "launchctl" else Systemctl)(home)
         self.folder = system.folder
 
+        key = secrets.token_hex(16)
+
         class Handler(socketserver.StreamRequestHandler):
             def handle(self):
+                given, *arguments = self.rfile.readline().decode().removesuffix("\n").split("\t")
+                assert given == key
                 try:
-                    status, text = 0, system.run(*self.rfile.read().decode().split("\0")) or ""
+                    status, text = 0, system.run(*arguments) or ""
                 except Refusal as refusal:
                     status, text = refusal.status, f"{refusal}\n"
-                self.wfile.write(bytes([status]) + text.encode())
+                self.wfile.write(f"{status}\n{text}".encode())
 
-        address = str(home.base / "manager.sock")
-        self._server = socketserver.ThreadingUnixStreamServer(address, Handler)
-        put_on_path(
-            home, kind, f'exec {shlex.join([sys.executable, "-I", "-S", "-c", CLIENT, address])} "$@"'
-        )
+        self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        put_on_path(home, kind, CLIENT.format(port=self._server.server_address[1], key=key), "/bin/bash")
         put_on_path(home, "loginctl", "echo Linger=no")
         put_on_path(home, "open", "exit 0")
 

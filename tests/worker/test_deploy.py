@@ -4,6 +4,7 @@ Booting is slow, so the tests share one deployment and run in order.
 """
 
 import http.client
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,12 +13,16 @@ import pytest
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.identity import DeviceKey, Enrolment, load_enrolment, save_enrolment
 from herdr_mcp.ops.cloudflare.serving import outdated_worker
+from tests.health.verdicts import altered
 from tests.support.cloudflare import ORIGIN, ZONE, Cloudflare
 from tests.support.cloudflare_upload import Refused
 from tests.support.home import PATIENCE, Home, until
 from tests.support.oauth_client import OAuthClient, Reply
 
 DOMAIN = f"mcp.{ZONE}"
+EARLIER_RELEASE = """from herdr_mcp.ops.cloudflare import bundle
+files = bundle._vendored_files
+bundle._vendored_files = lambda: [*files(), ("since_removed.py", b"")]"""
 
 
 class Owner:
@@ -45,7 +50,9 @@ class Owner:
 
 @pytest.fixture(scope="module")
 def owner():
+    """Runs an earlier release, until the test of `worker update`."""
     with Home() as home, Cloudflare(home.base) as cloud:
+        home.program = altered(EARLIER_RELEASE)
         yield Owner(home, cloud)
 
 
@@ -100,14 +107,14 @@ def test_a_domain_that_is_not_ready_is_no_fault_of_the_worker(owner):
 
 
 async def test_an_outdated_worker_is_reported_and_update_keeps_grants_devices_and_settings(owner):
-    assert await outdated_worker(owner.settings) is None
-    script, stamp = owner.cloud.scripts["herdr-mcp"], "python_modules/herdr_mcp_build.py"
-    kind, current = script.upload.parts[stamp]
-    script.upload.parts[stamp] = (kind, current + b'BUILD = "earlier"\n')
-    script.bindings.append({"type": "secret_text", "name": "HERDR_MCP_CALL_TIMEOUT", "text": "40"})
-    owner.cloud.deploy("herdr-mcp", script.upload)
     assert "worker update" in await outdated_worker(owner.settings)
+    script, secret = (
+        owner.cloud.scripts["herdr-mcp"],
+        {"type": "secret_text", "name": "HERDR_MCP_CALL_TIMEOUT"},
+    )
+    script.bindings = sorted([*script.bindings, secret | {"text": "40"}], key=lambda each: each["name"])
 
+    owner.home.program = [sys.executable, "-m", "herdr_mcp"]
     bindings, enrolment = script.bindings, load_enrolment(owner.settings)
     assert "now runs" in owner.home.run("worker", "update").stdout
     assert await outdated_worker(owner.settings) is None

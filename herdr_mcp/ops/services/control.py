@@ -60,11 +60,9 @@ class Services:
 
     def owns(self, service: Service, pid: int | None) -> bool:
         """Whether that is the service's process, or the child of its broker."""
-        if pid is None or service not in self.installed or not (ours := self.manager.state(service).pid):
+        if pid is None or service not in self.installed:
             return False
-        with suppress(psutil.Error):
-            return ours in (pid, psutil.Process(pid).ppid())
-        return False
+        return _is_or_child_of(pid, self.manager.state(service).pid)
 
     def describe(self) -> list[Json]:
         return [
@@ -133,7 +131,7 @@ class Services:
             state = self.manager.state(service)
             if first_pid is None and state.pid != besides:
                 first_pid = state.pid
-            if first_pid and state.pid == first_pid and self._answers(service):
+            if first_pid and state.pid == first_pid and self._answers(service, first_pid):
                 return
             if service is LINK and state.state == "stopped" and self._link_is_revoked():
                 return
@@ -145,14 +143,14 @@ class Services:
         said = "".join(f"\n  {line}" for line in logs.last_lines(log, 5))
         raise UserError(f"The {service.title} did not start. {log} {f'ends:{said}' if said else 'is empty.'}")
 
-    def _answers(self, service: Service) -> bool:
+    def _answers(self, service: Service, pid: int) -> bool:
         if service is SERVER:
-            return self.runs_the_runtime()
+            return _is_or_child_of((runtime_info(self.home) or {}).get("pid"), pid)
         if service is LINK:
-            return self.owns(LINK, self._link_pid())
+            return _is_or_child_of(self._link_pid(), pid)
         if service is EDGE:
             with suppress(psutil.Error):
-                sockets = psutil.Process(self.manager.state(EDGE).pid).net_connections("tcp")
+                sockets = psutil.Process(pid).net_connections("tcp")
                 return any(each.status == psutil.CONN_LISTEN for each in sockets)
             return False
         return True
@@ -163,6 +161,12 @@ class Services:
 
     def _link_is_revoked(self) -> bool:
         return bool(read_link_status(self.home)["stop_reason"] == "revoked")
+
+
+def _is_or_child_of(pid: int | None, other: int | None) -> bool:
+    with suppress(psutil.Error):
+        return bool(pid and other and other in (pid, psutil.Process(pid).ppid()))
+    return False
 
 
 def wait_for_link(home: Path, seconds: float) -> Json:
