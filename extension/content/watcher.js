@@ -14,6 +14,15 @@ const TURNS = 8;
 const QUESTION_CHARACTERS = 4000;
 const REPLY_CHARACTERS = 1_000_000;
 
+/**
+ * The user's first and last messages, which tell one conversation from another.
+ * @param {Message[]} messages
+ */
+function askedIn(messages) {
+  const own = messages.filter(({ role }) => role === "user");
+  return [...own.slice(0, 1), ...own.slice(-1)].map(({ id, element }) => id + element.textContent).join();
+}
+
 export class Watcher {
   #site;
   #composer;
@@ -26,9 +35,9 @@ export class Watcher {
   #changedAt = Date.now();
   /** @type {string | null | undefined} */
   #chatId;
-  /** The user's first and last messages at the last reading, which tell one conversation from another. */
+  /** What `askedIn` last gave. */
   #asked = "";
-  /** Those of the conversation that the URL has left. */
+  /** The same, of the conversation that the URL has left. */
   #left = "";
   /** @type {string | null | undefined} That conversation. */
   #leftId;
@@ -70,7 +79,11 @@ export class Watcher {
       addEventListener(type, () => this.#changed(), { signal });
     const choose = (/** @type {string | undefined} */ address) => {
       const url = URL.parse(address ?? "");
-      if (url?.origin === site.origin) this.#chosen = site.locate(url)?.chatId;
+      if (url?.origin !== site.origin) return;
+      this.#chosen = site.locate(url)?.chatId;
+      // Readings are paced, so the last one may have missed a message that is about to be left behind.
+      if (!this.#left && this.#chatId === (this.#place()?.chatId ?? null))
+        this.#asked = askedIn(findMessages(site));
     };
     const first = { capture: true, signal };
     addEventListener("popstate", () => choose(location.href), first);
@@ -188,9 +201,7 @@ export class Watcher {
       this.#chosen = undefined;
       this.#chatId = chatId;
     }
-    this.#asked = [...own.slice(0, 1), ...own.slice(-1)]
-      .map(({ id, element }) => id + element.textContent)
-      .join();
+    this.#asked = askedIn(messages);
     if (this.#asked !== this.#left) this.#left = "";
     if (!chatId && own.length && streaming && !this.#left) this.#submittedWhileNew = true; // by voice, say
     return !this.#left;

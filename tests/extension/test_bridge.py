@@ -140,12 +140,14 @@ def test_a_grant_made_on_a_new_chat_does_not_follow_a_link_to_an_old_conversatio
           const link = Object.assign(document.createElement("a"), { href: path, textContent: "Old one" });
           link.onclick = () => (openChat(path), false);
           document.querySelector("header").append(link);
+          // As soon as the message shows, and so before the extension has read it.
+          const sent = new MutationObserver(() => (sent.disconnect(), link.click()));
+          sent.observe(document.querySelector("main"), { childList: true });
         }""",
         old.path,
     )
     tab.send("Begin")
     until(lambda: desk.sites.created, "the first message")
-    tab.page.get_by_text("Old one").click()
     tab.hud.shows("isn't recognised")
     until(lambda: tab.page.evaluate("Boolean(window.show)"), "the old conversation")
     tab.page.evaluate("show()")
