@@ -71,6 +71,7 @@ def test_one_patch_adds_updates_moves_and_deletes_and_one_undo_takes_it_back(mcp
         (b"a\r\nb\r\n", unified("@@ -1,2 +1,3 @@", " a", "+new", " b"), b"a\r\nnew\r\nb\r\n"),
         (b"a\nb\r\nc\n", update("-a", "-b", "+A", "+B", " c"), b"A\nB\r\nc\n"),
         (b"a\rb\r", update(" a", "+new"), b"a\rnew\rb\r"),
+        ("e\u0301\nu\u0308\n".encode(), update(" é", "-ü", "+x"), "e\u0301\nx\n".encode()),
         (codecs.BOM_UTF8 + b"a\nb\n", update("-a", "+x"), codecs.BOM_UTF8 + b"x\nb\n"),
         (codecs.BOM_UTF8 + b"a\n", unified("@@ -1 +1 @@", "-\ufeffa", "+\ufeffx"), codecs.BOM_UTF8 + b"x\n"),
         ("ä\r\n".encode("utf-16"), update("-ä", "+ö"), "ö\r\n".encode("utf-16")),

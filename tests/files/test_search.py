@@ -1,5 +1,6 @@
 import os
 import shutil
+import unicodedata
 
 import psutil
 import pytest
@@ -124,6 +125,15 @@ def test_a_pattern_is_literal_unless_regex_is_set(mcp, folder):
     assert places(grep(mcp, folder, "--flag", case_insensitive=True)) == [("a", 3)]
     for bad in ({"pattern": "(", "regex": True}, {"pattern": "a\nb"}, {"pattern": "a", "glob": "{a,b}" * 12}):
         assert mcp.call("herdr_fs_grep", root=str(folder), **bad)["code"] == "invalid_params"
+
+
+@pytest.mark.parametrize("word", ["Zürich", "é", "한글"])
+def test_literal_text_is_found_however_its_accents_are_stored(mcp, folder, word):
+    forms = {form: unicodedata.normalize(form, word) for form in ("NFC", "NFD")}
+    fill(folder, {"plain": "Zurich e\n"} | {form: f"\nin {text}\n" for form, text in forms.items()})
+    for text in forms.values():
+        assert places(grep(mcp, folder, text)) == [("NFC", 2), ("NFD", 2)]
+        assert places(grep(mcp, folder, text.upper(), case_insensitive=True)) == [("NFC", 2), ("NFD", 2)]
 
 
 def test_context_and_line_numbers_hold_throughout_a_large_file(mcp, folder):

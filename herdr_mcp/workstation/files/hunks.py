@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
+from unicodedata import normalize
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.files.closest import closest_place
@@ -13,7 +14,11 @@ from herdr_mcp.workstation.files.patch_model import Hunk
 
 Reading = Callable[[str], str]
 # A looser one is tried only when a stricter one finds nothing. Indentation always counts.
-_READINGS: tuple[Reading, ...] = (lambda line: line.removesuffix("\r"), str.rstrip)
+_READINGS: tuple[Reading, ...] = (
+    lambda line: line.removesuffix("\r"),
+    str.rstrip,
+    lambda line: normalize("NFC", line.rstrip()),
+)
 _PLACES_CONSIDERED = 1000
 
 

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable
 from itertools import islice
+from unicodedata import normalize
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.files.closest import closest_place
@@ -20,6 +21,7 @@ def replace(document: Document, old: str, new: str, *, everywhere: bool) -> tupl
     """The new text, and how many places changed."""
     if document.encoding.bom and old.startswith("\ufeff"):
         old, new = old[1:], new.removeprefix("\ufeff")
+    old, new = _with_accents_of(document, old, new)
     if old == new:
         raise ToolError("invalid_params", "old_string and new_string are the same.")
     text = document.text
@@ -44,6 +46,20 @@ def replace(document: Document, old: str, new: str, *, everywhere: bool) -> tupl
             pieces += [text[done:start], _in_style_of(document, found, new, ending)]
         done = end
     return "".join([*pieces, text[done:]]), len(spans)
+
+
+def _with_accents_of(document: Document, old: str, new: str) -> tuple[str, str]:
+    """An accent may be part of its letter or follow it, and a caller can't see which the file does."""
+
+    def occurs(spelling: str) -> bool:
+        text, wanted, _ = _with_plain_breaks(document.text, spelling, document.line_break)
+        return wanted in text
+
+    if not old.isascii() and not occurs(old):
+        for form in ("NFC", "NFD"):
+            if occurs(spelling := normalize(form, old)):
+                return spelling, normalize(form, new)
+    return old, new
 
 
 def _find(document: Document, old: str, everywhere: bool) -> list[tuple[int, int]]:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.search.globs import POSIX_CLASSES
@@ -45,7 +46,9 @@ def compile_pattern(text: str, *, regex: bool, case_insensitive: bool) -> Patter
     text = text.removesuffix("\n").removesuffix("\r") or text
     if "\n" in text:
         raise ToolError("invalid_params", "A search matches within one line, and pattern has a line break.")
-    source = re.escape(text)
+    # An accent may be part of its letter or follow it, and looks the same either way.
+    spellings = sorted({text, normalize("NFC", text), normalize("NFD", text)})
+    source = "|".join(map(re.escape, spellings))
     if regex:
         source = re.sub(r"\[:(\w+):\]", lambda found: POSIX_CLASSES.get(found[1], found[0]), text)
     try:
@@ -57,10 +60,13 @@ def compile_pattern(text: str, *, regex: bool, case_insensitive: bool) -> Patter
         raise ToolError("invalid_params", f"pattern is not a valid regex: {error}.", hint=hint) from None
     any_case = bool(compiled.flags & re.IGNORECASE)
     words = tuple((word.lower() if any_case else word).encode() for word in _words(parsed))
-    landmark = None if regex else _finder([text], any_case)
+    landmark = None if regex else _finder(spellings, any_case)
     if regex and words and min(map(len, words)) >= _TELLING_CHARS:
         landmark = _finder([word.decode() for word in words], any_case)
-    is_foreign = any(str(operation) == "LITERAL" and value > 127 for operation, value in parsed)
+    if regex:
+        is_foreign = any(str(operation) == "LITERAL" and value > 127 for operation, value in parsed)
+    else:
+        is_foreign = not any(map(str.isascii, spellings))
     if is_foreign and min(map(len, words), default=0) < _TELLING_CHARS:
         return Pattern(compiled, landmark, Clues((), any_case))
     return Pattern(compiled, landmark, Clues(words, any_case) if words else None)
