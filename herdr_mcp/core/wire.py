@@ -1,11 +1,28 @@
 """Frames over a Unix socket, for asyncio."""
 
 import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from herdr_mcp.contract import frames
 
 MAX_FRAME_BYTES = 3 * frames.MAX_FRAME_CHARS
+_BUFFER_BYTES = 1024 * 1024
+
+
+@asynccontextmanager
+async def listening(
+    path: Path, serve: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None] | None]
+) -> AsyncIterator[None]:
+    """A socket for its owner alone. Connections that are still open afterwards are the caller's to close."""
+    server = await asyncio.start_unix_server(serve, path, limit=_BUFFER_BYTES, backlog=512)
+    try:
+        path.chmod(0o600)  # its folder is already closed to others
+        yield
+    finally:
+        server.close()
+        path.unlink(missing_ok=True)
 
 
 class Wire:
@@ -16,7 +33,7 @@ class Wire:
     @classmethod
     async def connect(cls, path: Path) -> "Wire":
         """Raises OSError when nothing listens there."""
-        return cls(*await asyncio.open_unix_connection(path, limit=1024 * 1024))
+        return cls(*await asyncio.open_unix_connection(path, limit=_BUFFER_BYTES))
 
     def send(self, text: str) -> None:
         """Queue a frame; after a close it is dropped. Await `drain` to keep the queue bounded."""

@@ -10,6 +10,7 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.locks import hold_lock
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.core.wire import listening
 from herdr_mcp.link.driver import Driver
 from herdr_mcp.link.session import Timers
 from herdr_mcp.link.status import last_status_path, status_socket
@@ -89,15 +90,13 @@ async def run_link(settings: Settings, *, exit_when_offline: bool) -> AsyncItera
             writer.write(json.dumps(driver.report.status()).encode())
             writer.close()
 
-        path = status_socket(settings.home)
-        server = await asyncio.start_unix_server(tell_status, path)
-        path.chmod(0o600)
         last_status_path(settings.home).unlink(missing_ok=True)  # or a killed Link would seem to have said it
         try:
-            driver.start()
-            yield Link(driver, timers)
+            async with listening(status_socket(settings.home), tell_status):
+                try:
+                    driver.start()
+                    yield Link(driver, timers)
+                finally:
+                    driver.report.leave_last_status()
         finally:
-            driver.report.leave_last_status()
-            server.close()
-            path.unlink(missing_ok=True)
             await driver.close()

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -11,7 +10,7 @@ from herdr_mcp.contract.frames import Frame, FrameError
 from herdr_mcp.contract.results import Json, ToolError, encode_result
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.runtime_client import runtime_socket
-from herdr_mcp.core.wire import Wire
+from herdr_mcp.core.wire import Wire, listening
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.doors.session import Session
 
@@ -25,14 +24,10 @@ class PrivateDoor:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        path = runtime_socket(self._runtime.settings.home)
-        server = await asyncio.start_unix_server(self._serve, path, limit=1024 * 1024, backlog=512)
-        os.chmod(path, 0o600)  # its folder is already closed to others
         try:
-            yield
+            async with listening(runtime_socket(self._runtime.settings.home), self._serve):
+                yield
         finally:
-            server.close()
-            path.unlink(missing_ok=True)
             for wire in self._sessions.values():
                 wire.close()
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -12,7 +11,7 @@ from herdr_mcp.contract.results import Json, ToolError, compact_json
 from herdr_mcp.core.browser_socket import browser_socket
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.logs import get_logger
-from herdr_mcp.core.wire import Wire
+from herdr_mcp.core.wire import Wire, listening
 from herdr_mcp.runtime.catalog.base import Arguments
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser import activity, bridge, connectors, facts, methods, panes, state
@@ -147,13 +146,9 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
 
     runtime.require(Agents).default_session_ref = conversation_mid_turn
     runtime.registry.controls["browsers"] = count
-    path = browser_socket(runtime.settings.home)
-    server = await asyncio.start_unix_server(serve, path, limit=1024 * 1024)
-    os.chmod(path, 0o600)  # its folder is already closed to others
     try:
-        yield
+        async with listening(browser_socket(runtime.settings.home), serve):
+            yield
     finally:
-        server.close()
-        path.unlink(missing_ok=True)
         for browser in browsers:
             browser.wire.close()
