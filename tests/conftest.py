@@ -5,11 +5,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.home import Home, is_personal
+from tests.support.workerd import Workerd
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+Home.forks = True
+Workerd.optimises = False
 
 # Run inside a Herdr pane or behind a proxy, the tests would otherwise reach the developer's own.
 for name in [name for name in os.environ if is_personal(name)]:

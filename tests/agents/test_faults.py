@@ -8,8 +8,9 @@ import pytest
 
 from tests.support.herdr import StandInHerdr
 from tests.support.home import until
+from tests.support.runtime import ServedRuntime
 from tests.support.scripted import keys_sent
-from tests.support.scripted_world import PlainRuntime, Receiver, world_of_agents
+from tests.support.scripted_world import Receiver, world_of_agents
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +25,7 @@ def world(adviser):
         "HERDR_MCP_ADVISORY_URL": f"http://{adviser.address}/v1",
         "HERDR_MCP_ADVISORY_KEY": "key-123",
     }
-    with world_of_agents(
-        lambda home: StandInHerdr(home, version="0.9.4"), PlainRuntime, **settings
-    ) as created:
+    with world_of_agents(lambda home: StandInHerdr(home, version="0.9.4"), **settings) as created:
         yield created
 
 
@@ -88,7 +87,7 @@ def test_an_agent_that_is_not_installed_fails_with_what_the_shell_said(world):
     ],
 )
 def test_the_owners_limits_bind_every_tool_that_types(limit, code):
-    with world_of_agents(served=PlainRuntime, **limit) as world:
+    with world_of_agents(**limit) as world:
         pane_id = world.agent("shop", label="herdr-mcp")
         world.herdr.run(pane_id, "permit make")
         world.herdr.wait_for_status(pane_id, "blocked")
@@ -109,7 +108,7 @@ def test_the_owners_limits_bind_every_tool_that_types(limit, code):
 
 
 def test_without_herdr_the_tools_say_so(home):
-    with PlainRuntime(home, args=["--catalog", "agents"]) as runtime:
+    with ServedRuntime(home, args=["--catalog", "agents"]) as runtime:
         for tool, arguments in (("list_herdr_agents", {}), ("start_herdr_agent", {"prompt": "go"})):
             result = runtime.mcp.call(tool, **arguments)
             assert (result["code"], "isn't running" in result["text"]) == ("herdr_unavailable", True)

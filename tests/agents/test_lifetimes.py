@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.home import until
 from tests.support.scripted import wait_until_ready
-from tests.support.scripted_world import PlainRuntime, world_of_agents
+from tests.support.scripted_world import world_of_agents
 
 
 def start(world, prompt, folder=None):
@@ -15,7 +15,7 @@ def start(world, prompt, folder=None):
 
 
 def test_tasks_and_a_prompt_not_yet_typed_outlive_the_runtime():
-    with world_of_agents(served=PlainRuntime) as world:
+    with world_of_agents() as world:
         pane_id, gate = world.agent(), world.gate()
         finished = world.submit(pane_id, "say Before.")
         world.reaches(finished)
@@ -46,7 +46,7 @@ def test_tasks_and_a_prompt_not_yet_typed_outlive_the_runtime():
 
 @pytest.fixture(scope="module")
 def world():
-    with world_of_agents(served=PlainRuntime, HERDR_MCP_CLOSE_AFTER_HOURS="0.0003") as created:
+    with world_of_agents(HERDR_MCP_CLOSE_AFTER_HOURS="0.0003") as created:
         yield created
 
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support.edges import KINDS, start_edge
 from tests.support.link_peers import wait_for_link
 from tests.support.runtime import McpClient, payload_of
-from tests.support.scripted_world import KEY, PlainRuntime, Receiver, signed_by, subscription, world_of_agents
+from tests.support.scripted_world import KEY, Receiver, signed_by, subscription, world_of_agents
 
 CALL_TIMEOUT_S = 6  # far below the watch window, as the default is
 
@@ -18,7 +18,7 @@ def hook():
 
 @pytest.fixture(scope="module")
 def world(hook):
-    with world_of_agents(served=PlainRuntime, HERDR_MCP_OUTBOUND_ALLOW=hook.address) as created:
+    with world_of_agents(HERDR_MCP_OUTBOUND_ALLOW=hook.address) as created:
         yield created
 
 

@@ -39,17 +39,19 @@ def test_up_from_an_installed_copy(home, kind):
         requirement = f"git+file://{source}"
 
     # Dependencies are borrowed, to need no network. A path line doesn't bring the checkout along.
-    venv.create(prefix, with_pip=True)
+    venv.create(prefix, symlinks=True)
     (site_packages,) = prefix.glob("lib/*/site-packages")
     (site_packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     offline = [
         "--no-index",
         "--no-deps",
+        "--no-compile",
         "--no-build-isolation",
         "--ignore-installed",
         "--disable-pip-version-check",
     ]
-    subprocess.run([prefix / "bin/pip", "install", "-q", *offline, requirement], env=home.env, check=True)
+    pip = [prefix / "bin/python", "-m", "pip"]
+    subprocess.run([*pip, "install", "-q", *offline, requirement], env=home.env, check=True)
     shutil.rmtree(source)
     where = [prefix / "bin/python", "-c", "import herdr_mcp; print(herdr_mcp.__file__)"]
     assert Path(subprocess.check_output(where, cwd=home.path, text=True).strip()).is_relative_to(prefix)

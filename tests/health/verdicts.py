@@ -1,8 +1,7 @@
 """Reading what `status` and `doctor` print, and running a herdr-mcp that differs from this one."""
 
+import json
 import sys
-
-from tests.support.warm_cli import warm_json
 
 LAYERS = ["herdr", "runtime", "link", "edge", "oauth", "catalog", "browser"]
 
@@ -36,12 +35,18 @@ class Verdict:
         return f"{self.findings[code]['message']} {self.findings[code]['next_step']}"
 
 
+def _verdict(process):
+    process.wait()
+    assert process.stdout, process.stderr
+    return Verdict(json.loads(process.stdout))
+
+
 def status(home, *args, **env):
-    return Verdict(warm_json(home, "status", *args, env=env))
+    return _verdict(home.start("status", *args, "--json", env=env))
 
 
 def doctor(home, *args, **env):
-    return Verdict(warm_json(home, "doctor", *args, env=env))
+    return _verdict(home.start("doctor", *args, "--json", env=env))
 
 
 def altered(statements):

@@ -1,5 +1,6 @@
 """A throwaway user: a home folder, an environment, and the real command line run as them."""
 
+import functools
 import json
 import os
 import shutil
@@ -13,11 +14,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.forked import Forked, can_fork
 from tests.support.proxies import install_scutil
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 REAL_HERDR = os.environ.get("HERDR_BIN")
 PATIENCE = 90  # seconds; only a failing test waits this long
+PROGRAM = [sys.executable, "-m", "herdr_mcp"]
+FORKED_COMMANDS = ("serve", "link", "edge", "relay", "status", "doctor")
+from_nothing = functools.partial(subprocess.Popen, stdin=subprocess.PIPE, start_new_session=True)
 
 
 def is_personal(name):
@@ -50,13 +55,11 @@ def free_port():
 class Process:
     """A command that keeps running, with its output in files."""
 
-    def __init__(self, argv, env, cwd, logs):
+    def __init__(self, launch, argv, env, cwd, logs):
         folder = Path(tempfile.mkdtemp(dir=logs))
         self._out, self._err = folder / "out", folder / "err"
         with self._out.open("wb") as out, self._err.open("wb") as err:
-            self.popen = subprocess.Popen(
-                argv, env=env, cwd=cwd, stdin=subprocess.PIPE, stdout=out, stderr=err, start_new_session=True
-            )
+            self.popen = launch(argv, env=env, cwd=cwd, stdout=out, stderr=err)
         self.pid = self.popen.pid
 
     @property
@@ -104,6 +107,8 @@ class Process:
 class Home:
     """Use as a context manager; leaving it ends every process it started."""
 
+    forks = False  # the tests turn it on; the benchmark measures what users run
+
     def __init__(self, **env):
         # Short, because Unix socket paths are.
         self.base = Path(tempfile.mkdtemp(prefix="hm-", dir="/tmp")).resolve()
@@ -113,7 +118,7 @@ class Home:
         (self.base / "logs").mkdir()
         (self.base / "bin").mkdir()
         install_scutil(self.base / "bin")  # on a Mac, the real one would name the developer's proxy
-        self.program = [sys.executable, "-m", "herdr_mcp"]
+        self.program = PROGRAM
         self.processes = []
         self.env = {name: value for name, value in os.environ.items() if not is_personal(name)} | {
             "HOME": str(self.path),
@@ -161,10 +166,14 @@ class Home:
 
     def start(self, *args, env=None, cwd=None):
         """Start `herdr-mcp ARGS` and leave it running."""
-        return self.spawn([*self.program, *map(str, args)], env=env, cwd=cwd)
+        args, env = [*map(str, args)], self.env | (env or {})
+        if self.forks and self.program == PROGRAM and args[0] in FORKED_COMMANDS and can_fork(env):
+            return self.spawn(args, env, cwd, launch=Forked)
+        return self.spawn([*self.program, *args], env, cwd)
 
-    def spawn(self, argv, env=None, cwd=None):
-        self.processes.append(Process(argv, self.env | (env or {}), cwd or self.path, self.base / "logs"))
+    def spawn(self, argv, env=None, cwd=None, launch=from_nothing):
+        env = self.env | (env or {})
+        self.processes.append(Process(launch, argv, env, cwd or self.path, self.base / "logs"))
         return self.processes[-1]
 
     def git(self, repository, *args):

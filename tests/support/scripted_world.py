@@ -15,24 +15,12 @@ from typing import NamedTuple
 
 from tests.support.herdr import herdr_for
 from tests.support.home import Home, until
-from tests.support.raw_mcp import RawMcp
-from tests.support.runtime import McpClient, ServedRuntime
+from tests.support.runtime import ServedRuntime
 from tests.support.scripted import install_scripted, open_scripted, release
 
 SETTLE_S = 0.4
 KEY = b"k" * 32
 SETTLED = ("blocked", "completed", "failed", "uncertain")
-
-
-class PlainClient(RawMcp):
-    ok, method = McpClient.ok, McpClient.method
-
-
-class PlainRuntime(ServedRuntime):
-    """Its clients only make calls, so it never loads the SDK, which takes longer than its own start."""
-
-    def client(self, token=None, path="/mcp"):
-        return PlainClient(self.url.removesuffix("/mcp") + path, token or self.token)
 
 
 class World:
@@ -105,10 +93,10 @@ class World:
 
 
 @contextmanager
-def world_of_agents(make_herdr=herdr_for, served=ServedRuntime, **env):
+def world_of_agents(make_herdr=herdr_for, **env):
     with Home(**{"HERDR_MCP_SETTLE": str(SETTLE_S), **env}) as home, make_herdr(home) as herdr:
         install_scripted(herdr)
-        with served(home) as runtime:
+        with ServedRuntime(home) as runtime:
             yield World(home, herdr, runtime)
 
 

@@ -92,6 +92,7 @@ class Workerd:
     With `certificate`, a PEM file of a key and its certificate, it also serves https on `tls_port`."""
 
     modules = MODULES
+    optimises = True  # V8's second compiler is a third of a boot, and only the benchmark gains by it
 
     def __init__(
         self, variables=None, *, artifacts=False, ca_file=None, port=None, files=None, certificate=None
@@ -219,6 +220,7 @@ class Workerd:
         (self.folder / "config.capnp").write_text(f"""
 using Workerd = import "/workerd/workerd.capnp";
 const config :Workerd.Config = (
+  v8Flags = [{"" if self.optimises else '"--liftoff-only"'}],
   services = [
     (name = "main", worker = (
       modules = [{", ".join(modules)}],
