@@ -92,6 +92,8 @@ def test_doctor_reads_our_entry_as_chromium_really_writes_it(browser, monkeypatc
 
 def test_storage_from_a_later_release_is_left_untouched(browser):
     later = {"version": 99, "scope:something": {"new": "shape"}}
+    # A worker that is still starting would find the storage empty, and stamp it with its own version.
+    expect(browser.panel.locator("#trouble")).not_to_be_empty()
     browser.panel.evaluate(
         "later => chrome.storage.local.clear().then(() => chrome.storage.local.set(later))", later
     )
