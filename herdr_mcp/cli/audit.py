@@ -11,6 +11,7 @@ from herdr_mcp.core.redaction import printable
 from herdr_mcp.core.settings import load_settings
 
 _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_CHAT_ID_SHOWN = 8  # its last characters, since a client's ids may all start alike
 
 
 def _since_ms(_context: click.Context, _option: click.Parameter, age: str | None) -> int:
@@ -24,14 +25,24 @@ def _since_ms(_context: click.Context, _option: click.Parameter, age: str | None
 def _cells(entry: Json) -> tuple[str, ...]:
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry["at_ms"] / 1000))
     took = "-" if entry["duration_ms"] is None else f"{entry['duration_ms']:.0f} ms"
-    target = f"{entry['target'] or '-'}{f' ({change})' if (change := entry['change_id']) else ''}"
-    return when, entry["connector"], entry["tool"], entry["outcome"], took, target
+    who, outcome, target = entry["connector"], entry["outcome"], entry["target"] or "-"
+    if entry["chat_id"]:
+        who += f" (chat {entry['chat_id'][-_CHAT_ID_SHOWN:]})"
+    if entry["exit_code"] is not None:
+        outcome += f" (exit {entry['exit_code']})"
+    if entry["change_id"]:
+        target += f" ({entry['change_id']})"
+    if entry["command"]:
+        target += f" $ {entry['command']}"
+    return when, who, entry["tool"], outcome, took, target
 
 
 @click.command("audit", epilog="Example: herdr-mcp audit --connector chatgpt --since 2h --failed")
 @click.option("--connector", metavar="TEXT", help="Only connectors whose name or id holds this.")
 @click.option("--tool", metavar="TEXT", help="Only tools or methods whose name holds this.")
 @click.option("--target", metavar="TEXT", help="Only targets that hold this, such as a folder.")
+@click.option("--chat", metavar="TEXT", help="Only chats whose id holds this.")
+@click.option("--command", "command_text", metavar="TEXT", help="Only commands that hold this.")
 @click.option("--failed", is_flag=True, help="Only calls that were refused or failed.")
 @click.option("--since", "since_ms", metavar="AGE", callback=_since_ms, help="Only this recent: 15m, 2h, 7d.")
 @click.option(
@@ -43,6 +54,8 @@ def command(
     connector: str | None,
     tool: str | None,
     target: str | None,
+    chat: str | None,
+    command_text: str | None,
     failed: bool,
     since_ms: int,
     limit: int,
@@ -54,6 +67,8 @@ def command(
         "connector": connector,
         "tool": tool,
         "target": target,
+        "chat": chat,
+        "command": command_text,
         "failed": failed,
         "since_ms": since_ms,
     }

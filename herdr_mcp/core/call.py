@@ -25,8 +25,13 @@ class Call:
     request_id: str | None = None
     callback: Webhook | None = None
     on_progress: Callable[[str], None] | None = None
+    chat_id: str | None = None  # the client's own id for its chat; only logged, and never decides access
 
     target: str | None = None  # for the audit log: a path, root or pane, never content
+    # Also for the audit log, which otherwise finds them in the arguments and the result.
+    command: str | None = None
+    exit_code: int | None = None
+    change_id: str | None = None
     blocks: list[Json] = field(default_factory=list)  # MCP content that follows the JSON, such as an image
     acted: bool = False
     caller_left: bool = False  # a change goes on, but nobody is waiting for its answer

@@ -31,6 +31,7 @@ def open_database(path: Path, migrations: Sequence[Migration]) -> sqlite3.Connec
         version = schema_version(execute, migrations)
         execute("PRAGMA journal_mode = WAL")
         execute("PRAGMA synchronous = NORMAL")
+        execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
         if version < len(migrations):
             with transaction(connection):
                 migrate(execute, migrations)

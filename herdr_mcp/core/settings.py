@@ -94,6 +94,7 @@ class Settings:
         120.0, read.amount, "Seconds in which a keyless repeat of an unanswered change gets the first result"
     )
     audit_days: float = _setting(30.0, read.positive, "Days that the audit log keeps a call")
+    audit_commands: bool = _setting(True, read.boolean, "Keep each command's text in the audit log")
     undo_days: float = _setting(7.0, read.positive, "Days that a change can be undone")
     undo_max_mb: float = _setting(256.0, read.positive, "MiB of replaced content kept for undo")
     exec_output_mb: float = _setting(64.0, read.positive, "MiB of one command's output kept for reading")

@@ -149,6 +149,11 @@ class Pipeline:
         with suppress(sqlite3.Error):
             self.changes.abandon(request_id, listener)
 
+    def command_ended(self, request_id: str, exit_code: int | None, change_id: str | None) -> None:
+        """Complete the audit entry of a command that outlived its call. It neither waits nor raises."""
+        with suppress(sqlite3.Error):
+            self._audit.command_ended(request_id, exit_code, change_id)
+
     def _submit_change(
         self,
         call: Call,

@@ -57,7 +57,7 @@ async def run_runtime(
         listener = stack.enter_context(listen(settings.host, settings.port, flag="--port")) if http else None
         journal = stack.enter_context(closing(Journal.open(settings.home)))
         tokens = stack.enter_context(closing(Tokens(settings.home)))
-        audit = stack.enter_context(closing(AuditLog.open(settings.home)))
+        audit = stack.enter_context(closing(AuditLog.open(settings.home, commands=settings.audit_commands)))
         audit.mark_interrupted()
         view = LiveView(settings)
         await stack.enter_async_context(view)
