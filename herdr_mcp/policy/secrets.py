@@ -3,6 +3,8 @@
 import os
 import re
 import unicodedata
+from collections.abc import Callable
+from itertools import pairwise
 
 _FOLDERS = frozenset(
     # A version control system's own folder holds a copy of every file, secret or not.
@@ -18,7 +20,7 @@ _PAIRS = frozenset(
 )
 # Only Git's own parts of a bare repository, since its worktrees may be kept inside it.
 _IN_BARE_REPOSITORY = re.compile(r"\.git/(config\Z|(objects|worktrees|modules|hooks)(/|\Z))")
-_PI_LOGIN = [".pi", "agent", "auth.json"]
+_PI_FOLDER = [".pi", "agent"]
 # These may be a package of source code or a drawer of passwords, so each file is judged by its name.
 _AMBIGUOUS_FOLDERS = frozenset({"secrets", "credentials"})
 _SOURCE = re.compile(
@@ -64,19 +66,40 @@ class Secrets:
 
     def hides(self, path: str, root: str, *, is_dir: bool = False) -> bool:
         """`path` is absolute and normalised, in `root`. It need not exist; the disk isn't touched."""
-        folded = _folded(path)
-        if (folded + "/").startswith(self._ours):
-            return True
-        parts = folded.split("/")
-        if not _FOLDERS.isdisjoint(parts) or not _PAIRS.isdisjoint(zip(parts, parts[1:], strict=False)):  # noqa: RUF007
-            return True
-        if ".git/" in folded and _IN_BARE_REPOSITORY.search(folded):
-            return True
-        name = parts[-1]
-        if is_dir or _TEMPLATE.search(name):
-            return False
-        if _NAME.fullmatch(name) or parts[-3:] == _PI_LOGIN:
-            return True
+        folder, _, name = path.rpartition("/")
+        return self.in_folder(folder, root)(name, is_dir)
+
+    def in_folder(self, folder: str, root: str) -> Callable[[str, bool], bool]:
+        """Return a test of whether an entry of this folder is secret, given its name and if it is a folder.
+
+        A walk asks this once for each folder, so that what the folder's path decides is worked out once.
+        """
+        folded = _folded(folder).rstrip("/") + "/"
+        parts = folded.split("/")[:-1]
+        if (
+            folded.startswith(self._ours)
+            or not _FOLDERS.isdisjoint(parts)
+            or not _PAIRS.isdisjoint(pairwise(parts))
+        ):
+            return lambda name, is_dir: True
+        secret_names = _FOLDERS | {second for first, second in _PAIRS if first == parts[-1]}
+        if self._ours.startswith(folded):
+            secret_names |= {self._ours[len(folded) : -1]}
+        in_bare_repository, holds_pi_login = ".git/" in folded, parts[-2:] == _PI_FOLDER
         # Only below the root: a project may itself be kept in a folder of that name.
-        below = parts[root.rstrip("/").count("/") + 1 :]
-        return not _AMBIGUOUS_FOLDERS.isdisjoint(below) and not _SOURCE.search(name)
+        depth = root.rstrip("/").count("/")
+        is_ambiguous = not _AMBIGUOUS_FOLDERS.isdisjoint(parts[depth + 1 :])
+
+        def hides(name: str, is_dir: bool) -> bool:
+            name = _folded(name)
+            if name in secret_names or (in_bare_repository and _IN_BARE_REPOSITORY.search(folded + name)):
+                return True
+            if is_dir:
+                return False
+            if _NAME.fullmatch(name) or (holds_pi_login and name == "auth.json"):
+                return not _TEMPLATE.search(name)
+            if is_ambiguous or (name in _AMBIGUOUS_FOLDERS and len(parts) > depth):
+                return not _TEMPLATE.search(name) and not _SOURCE.search(name)
+            return False
+
+        return hides
