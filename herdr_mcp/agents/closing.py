@@ -12,7 +12,6 @@ from herdr_mcp.agents.tasks.machine import AT_REST
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
-from herdr_mcp.agents.transcripts.entries import object_at
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.logs import get_logger
@@ -103,9 +102,7 @@ class Closer:
         if pane.is_agent:
             ours = (pane.name or "").startswith(NAME_PREFIX)  # one started there by hand has no name
             return pane.state_change_seq if ours and pane.agent_status in AT_REST else None
-        result = await self._view.client.call("pane.process_info", {"pane_id": pane.pane_id})
-        processes = object_at(result, "process_info")
-        if processes.get("foreground_process_group_id", -1) != processes.get("shell_pid"):
+        if not (await self._view.herdr.processes(pane.pane_id)).only_the_shell:
             return None
         return -1 - zlib.crc32((await self._keyboard.screen(pane)).encode(errors="replace"))
 
@@ -116,8 +113,8 @@ class Closer:
         """The view must be fresh: a pane beside it keeps the tab open."""
         self._closed.add(profile, now_ms())
         if self._alone(pane):
-            await self._view.client.call("tab.close", {"tab_id": pane.tab_id})
+            await self._view.herdr.close_tab(pane.tab_id)
         else:
-            await self._view.client.call("pane.close", {"pane_id": pane.pane_id})
+            await self._view.herdr.close_pane(pane.pane_id)
         self._own_tabs.forget(pane.terminal_id)
         await self._view.refresh()

@@ -14,13 +14,12 @@ from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task
 from herdr_mcp.agents.tasks.tracker import Tracker
 from herdr_mcp.agents.text import headline
-from herdr_mcp.agents.transcripts.entries import object_at
 from herdr_mcp.agents.words import squashed
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.herdr.client import HerdrError, HerdrRefusal
-from herdr_mcp.herdr.records import Pane, parse_pane
+from herdr_mcp.herdr.records import Pane
 from herdr_mcp.herdr.view import LiveView
 
 NAME_PREFIX = "mcp-"
@@ -93,7 +92,7 @@ class Launcher:
             if not error.may_have_run:
                 self._store.save(machine.ended(task, "failed", "agent_did_not_start", error.message))
                 with suppress(HerdrError):
-                    await self._view.client.call("tab.close", {"tab_id": pane.tab_id})
+                    await self._view.herdr.close_tab(pane.tab_id)
                 raise
         finally:
             self._tracker.typed_into(pane.terminal_id)
@@ -110,14 +109,10 @@ class Launcher:
     async def _open_tab(self, call: Call, launch: Launch) -> Pane:
         label = headline(launch.workspace or "") or self._settings.workspace
         workspace_id = self._workspace_id(label)
-        where = {"workspace_id": workspace_id} if workspace_id else {"label": label}
         call.acting()
-        method = "tab.create" if workspace_id else "workspace.create"
-        result = await self._view.client.call(method, {"cwd": launch.cwd, "focus": False, **where})
-        pane = parse_pane(object_at(result, "root_pane"))
-        if not pane.terminal_id:
-            raise ToolError("herdr_bad_reply", "Herdr opened a tab, but didn't say which.")
-        return pane
+        if workspace_id:
+            return await self._view.herdr.open_tab(workspace_id, launch.cwd)
+        return await self._view.herdr.open_workspace(label, launch.cwd)
 
     def _workspace_id(self, label: str) -> str | None:
         """Never the label itself: Herdr would take a numeric one for a position."""
@@ -134,17 +129,13 @@ class Launcher:
         return fitting[0].workspace_id if fitting else None
 
     async def _start_agent(self, call: Call, pane: Pane, launch: Launch) -> None:
-        params = {
-            "name": f"{NAME_PREFIX}{secrets.token_hex(4)}",
-            "kind": launch.kind,
-            "pane_id": pane.pane_id,
-            "args": launch.arguments,
-            "timeout_ms": int(machine.LAUNCH_S * 1000),
-        }
+        name = f"{NAME_PREFIX}{secrets.token_hex(4)}"
         deadline = time.monotonic() + min(_SHELL_WAIT_S, call.seconds_left())
         while True:
             try:
-                await self._view.client.call("agent.start", params)
+                await self._view.herdr.start_agent(
+                    pane.pane_id, launch.kind, launch.arguments, name=name, seconds=machine.LAUNCH_S
+                )
                 return
             except HerdrRefusal as refusal:  # the new shell is still reading its start-up files
                 if refusal.code != "agent_pane_busy" or time.monotonic() > deadline:

@@ -58,6 +58,19 @@ class Pane:
 
 
 @dataclass(frozen=True, slots=True)
+class Processes:
+    """What runs in a pane."""
+
+    shell_pid: int | None
+    foreground_group: int | None
+    foreground_pids: tuple[int, ...]
+
+    @property
+    def only_the_shell(self) -> bool:
+        return self.shell_pid is not None and self.foreground_group == self.shell_pid
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     """Each mapping is by id, in Herdr's order."""
 
@@ -118,6 +131,16 @@ def parse_pane(record: Json) -> Pane:
         launch_pending=record.get("launch_pending") is True,
         interactive_ready=record.get("interactive_ready") is True,
         agent_session=AgentSession(_text(record["agent_session"], "kind") or "id", value) if value else None,
+    )
+
+
+def parse_processes(record: Json) -> Processes:
+    listed = record.get("foreground_processes")
+    foreground = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+    return Processes(
+        shell_pid=_number(record, "shell_pid"),
+        foreground_group=_number(record, "foreground_process_group_id"),
+        foreground_pids=tuple(pid for item in foreground if (pid := _number(item, "pid"))),
     )
 
 

@@ -4,17 +4,16 @@ import asyncio
 import time
 
 from herdr_mcp.contract.results import Json
-from herdr_mcp.herdr.client import HerdrClient, HerdrError, HerdrNoAnswer, HerdrUnavailable
+from herdr_mcp.herdr.api import LIST_METHODS, Herdr, Listing
+from herdr_mcp.herdr.client import HerdrError, HerdrUnavailable
 
 READ_TIMEOUT_S = 5.0
 SHUN_AFTER_TIMEOUT_S = 30.0  # while the lists answer, a snapshot that hangs isn't waited for each time
 
-_LISTS = {"workspaces": "workspace.list", "tabs": "tab.list", "panes": "pane.list", "agents": "agent.list"}
-
 
 class SnapshotReader:
-    def __init__(self, client: HerdrClient) -> None:
-        self._client = client
+    def __init__(self, herdr: Herdr) -> None:
+        self._herdr = herdr
         self._last: Json = {}
         self._failure = ""
         self._lists_until = 0.0
@@ -24,7 +23,7 @@ class SnapshotReader:
         lists_until, self._lists_until = self._lists_until, 0.0
         if time.monotonic() >= lists_until:
             try:
-                self._last = await self._whole()
+                self._last = await self._herdr.within(READ_TIMEOUT_S).snapshot()
                 return self._last, ()
             except HerdrUnavailable:
                 raise
@@ -36,33 +35,27 @@ class SnapshotReader:
         self._lists_until = lists_until
         return self._last, warnings
 
-    async def _whole(self) -> Json:
-        snapshot = (await self._client.call("session.snapshot", timeout=READ_TIMEOUT_S)).get("snapshot")
-        if not isinstance(snapshot, dict) or not isinstance(snapshot.get("panes"), list):
-            raise HerdrNoAnswer("herdr_bad_reply", "It lists no panes.")
-        return snapshot
-
     async def _from_lists(self) -> tuple[Json, tuple[str, ...]]:
         snapshot: Json = {key: self._last[key] for key in ("version", "protocol") if key in self._last}
         warnings = [f"Herdr's session.snapshot failed ({self._failure}), so this is from its list methods."]
-        lists = await asyncio.gather(*(_read_list(self._client, key) for key in _LISTS))
-        for key, found in zip(_LISTS, lists, strict=True):
+        lists = await asyncio.gather(*map(self._read_list, LIST_METHODS))
+        for key, found in zip(LIST_METHODS, lists, strict=True):
             if not isinstance(found, HerdrError):
                 snapshot[key] = found
             elif key == "panes" or isinstance(found, HerdrUnavailable):
                 raise found
             else:
                 snapshot[key] = _still_true(key, self._last.get(key), snapshot)
-                warnings.append(f"{_LISTS[key]} failed too ({found.code}); the {key} may be out of date.")
+                warnings.append(
+                    f"{LIST_METHODS[key]} failed too ({found.code}); the {key} may be out of date."
+                )
         return snapshot, tuple(warnings)
 
-
-async def _read_list(client: HerdrClient, key: str) -> list[Json] | HerdrError:
-    try:
-        found = (await client.call(_LISTS[key], timeout=READ_TIMEOUT_S)).get(key)
-    except HerdrError as error:
-        return error
-    return found if isinstance(found, list) else HerdrNoAnswer("herdr_bad_reply", f"Herdr listed no {key}.")
+    async def _read_list(self, of: Listing) -> list[Json] | HerdrError:
+        try:
+            return await self._herdr.within(READ_TIMEOUT_S).listing(of)
+        except HerdrError as error:
+            return error
 
 
 def _still_true(key: str, old: object, snapshot: Json) -> list[Json]:

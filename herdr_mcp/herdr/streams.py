@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable, Collection
 
 from herdr_mcp.contract.results import Json
-from herdr_mcp.herdr.client import HerdrClient, HerdrError
+from herdr_mcp.herdr.api import Herdr
+from herdr_mcp.herdr.client import HerdrError
 
 FIRST_RETRY_S = 0.1
 LAST_RETRY_S = 5.0
@@ -31,9 +32,9 @@ def status_subscriptions(pane_ids: Collection[str]) -> tuple[Json, ...]:
 class Stream:
     """`cue` is called for each event, and at each opening and end, when events may have been missed."""
 
-    def __init__(self, client: HerdrClient, cue: Callable[[], None], toggled: Callable[[], None]) -> None:
+    def __init__(self, herdr: Herdr, cue: Callable[[], None], toggled: Callable[[], None]) -> None:
         self.open = False
-        self._client = client
+        self._herdr = herdr
         self._cue = cue
         self._toggled = toggled
         self._subscriptions: tuple[Json, ...] = ()
@@ -61,12 +62,11 @@ class Stream:
 
     async def _follow(self, subscriptions: tuple[Json, ...]) -> None:
         clock = asyncio.get_running_loop().time
-        params = {"subscriptions": subscriptions}
         pause = FIRST_RETRY_S
         while True:
             began = clock()
             try:
-                async with self._client.request("events.subscribe", params) as (_, connection):
+                async with self._herdr.subscribe(subscriptions) as (_, connection):
                     self._set_open(True)
                     while True:
                         self._cue()

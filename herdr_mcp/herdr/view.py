@@ -12,6 +12,7 @@ from typing import Self
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.herdr.api import Herdr
 from herdr_mcp.herdr.client import HerdrClient, HerdrError, HerdrUnavailable
 from herdr_mcp.herdr.events import Event, EventLog, differences
 from herdr_mcp.herdr.locations import find_socket
@@ -41,6 +42,7 @@ class LiveView:
 
     def __init__(self, settings: Settings) -> None:
         self.client = HerdrClient(find_socket(settings))
+        self.herdr = Herdr(self.client)
         self.available = False
         self.problem: str | None = "Herdr hasn't answered yet."  # why it isn't available
         self.warnings: tuple[str, ...] = ()
@@ -52,7 +54,7 @@ class LiveView:
         self.panes: Mapping[str, Pane] = {}
         self.agents: Mapping[str, Pane] = {}  # the panes that hold one
         self.events = EventLog()
-        self._reader = SnapshotReader(self.client)
+        self._reader = SnapshotReader(self.herdr)
         self._raw: Json = {}
         self._last_seen: Snapshot | None = None
         self._listeners: list[Listener] = []
@@ -60,8 +62,8 @@ class LiveView:
         self._cued = asyncio.Event()
         self._reading: asyncio.Task[None] | None = None
         self._next_reading: asyncio.Task[None] | None = None
-        self._layout_stream = Stream(self.client, self._cued.set, self._announce)
-        self._status_stream = Stream(self.client, self._cued.set, self._announce)
+        self._layout_stream = Stream(self.herdr, self._cued.set, self._announce)
+        self._status_stream = Stream(self.herdr, self._cued.set, self._announce)
         self._keeper: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:

@@ -16,7 +16,8 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.redaction import printable
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.herdr.client import DEFAULT_TIMEOUT_S, HerdrError
+from herdr_mcp.herdr.api import Herdr
+from herdr_mcp.herdr.client import HerdrError
 from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.policy.roots import Root, Roots, within
 from herdr_mcp.workstation.commands import record
@@ -57,17 +58,14 @@ class Panes:
         # A pane makes its checkout a root, so it must not sit where that would serve more than now.
         brings = self._roots.of_pane(root.path)[1]
         cwd = root.path if brings and brings.path == root.path else os.path.expanduser("~")
-        if workspace_id := self._workspace(root, workspace_id):
-            method, params = "tab.create", {"workspace_id": workspace_id, "label": printable(plan.program)}
-        else:
-            method, params = "workspace.create", {"label": self._settings.workspace}
         try:
-            created = await self._ask(call, method, params | {"cwd": cwd, "focus": False})
-            return str(created["root_pane"]["pane_id"])
+            if workspace_id := self._workspace(root, workspace_id):
+                pane = await self._herdr(call).open_tab(workspace_id, cwd, printable(plan.program))
+            else:
+                pane = await self._herdr(call).open_workspace(self._settings.workspace, cwd)
         except HerdrError as error:
             raise _not_run(f"Herdr didn't open a tab: {error.message}") from None
-        except (KeyError, TypeError):
-            raise _not_run("Herdr didn't say which pane it opened.") from None
+        return pane.pane_id
 
     def _workspace(self, root: Root, asked: str | None) -> str | None:
         """The one asked for, else the project's, else ours."""
@@ -84,7 +82,7 @@ class Panes:
         request = Path(session.store, record.PANE_REQUEST)
         problem = "The new pane's shell didn't start the command in time."
         try:
-            await self._ask(call, "pane.send_input", {"pane_id": pane_id, "text": line, "keys": ["enter"]})
+            await self._herdr(call).enter_line(pane_id, line)
             typed = True
         except HerdrError as error:
             problem, typed = error.message, error.may_have_run
@@ -97,12 +95,11 @@ class Panes:
             call.acting()  # only now: until the claim, we could still make sure that nothing ran
             return
         with suppress(HerdrError):
-            await self._ask(call, "pane.close", {"pane_id": pane_id})
+            await self._herdr(call).close_pane(pane_id)
         raise _not_run(problem)
 
-    async def _ask(self, call: Call, method: str, params: Json) -> Json:
-        timeout = min(DEFAULT_TIMEOUT_S, call.seconds_left() / 2)
-        return await self._view.client.call(method, params, timeout=timeout)
+    def _herdr(self, call: Call) -> Herdr:
+        return self._view.herdr.within(call.seconds_left() / 2)
 
 
 def _prepare(session: Session, request: Json, plan: Plan) -> str:

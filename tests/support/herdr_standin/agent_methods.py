@@ -65,6 +65,8 @@ class Methods(LayoutMethods):
     def pane_read(self, pane_id, source, lines=None, format="text", strip_ansi=True):
         pane = self.pane(pane_id)
         text, truncated = pane.terminal.screen.read(source, lines)
+        if format == "ansi" and source == "visible":
+            text = pane.terminal.screen.styled()
         where = {"pane_id": pane.id, "workspace_id": pane.tab.workspace.id, "tab_id": pane.tab.id}
         read = {"source": source, "format": format, "text": text, "revision": 0, "truncated": truncated}
         return {"type": "pane_read", "read": where | read}

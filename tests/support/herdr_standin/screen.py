@@ -1,4 +1,7 @@
-"""Enough of a terminal for shells and scripted agents: text, wrapping, cursor, erasing, title and modes."""
+"""Enough of a terminal for shells and coding agents: text, cursor, erasing, scrolling, title and modes.
+
+Of the styles it keeps only faint and inverse, which tell an input box's placeholder from typed text.
+"""
 
 import codecs
 import re
@@ -10,10 +13,21 @@ ROWS, COLUMNS = 39, 94  # what a new tab usually gets in a headless Herdr
 _TOKEN = re.compile(
     r"\x1b\[(?P<private>[?<=>]?)(?P<numbers>[\d;:]*)[ -/]*(?P<command>[@-~])"
     r"|\x1b\](?P<osc>[^\x07\x1b]*)(?:\x07|\x1b\\)"
-    r"|\x1b(?P<short>[()].|[^\[\]()])"
+    r"|\x1b[P_][^\x07\x1b]*(?:\x07|\x1b\\)"
+    r"|\x1b(?P<short>[()].|[^\[\]()P_])"
     r"|(?P<plain>[^\x1b]+)",
     re.S,
 )
+
+
+FAINT, INVERSE = 2, 7
+_ENDS = {0: {FAINT, INVERSE}, 22: {FAINT}, 27: {INVERSE}}
+
+
+class Styled(str):
+    """A cell that is faint or inverse."""
+
+    styles = frozenset()
 
 
 class Row:
@@ -24,9 +38,18 @@ class Row:
     def text(self):
         return "".join(self.cells)
 
+    def styled(self):
+        return "".join(
+            f"\x1b[{';'.join(map(str, cell.styles))}m{cell}\x1b[0m" if isinstance(cell, Styled) else cell
+            for cell in self.cells
+        )
+
 
 class Screen:
-    def __init__(self):
+    def __init__(self, answer):
+        self._answer = answer  # takes the reply to a program's query
+        self._styles = frozenset()
+        self._top, self._bottom = 0, ROWS - 1  # of the rows that scroll
         self.title = ""
         self.bracketed_paste = False
         self._history = deque(maxlen=2000)
@@ -53,13 +76,20 @@ class Screen:
                     self._put(char)
             elif token["command"]:
                 numbers = [int(part or 0) for part in re.split("[;:]", token["numbers"])]
-                (self._set_modes if token["private"] else self._control)(token["command"], numbers)
+                if token["private"] == "?":
+                    self._set_modes(token["command"], numbers)
+                elif not token["private"]:
+                    self._control(token["command"], numbers)
             elif (token["osc"] or "")[:2] in ("0;", "2;"):
                 self.title = token["osc"][2:]
             elif token["short"] == "7":
                 self._saved = (self._x, self._y)
             elif token["short"] == "8":
                 self._x, self._y = self._saved
+            elif token["short"] == "M" and self._y == self._top:
+                self._scroll_down(self._top, 1)
+            elif token["short"] == "M":
+                self._y = max(self._y - 1, 0)
         self._unfinished = text[position:]
 
     def read(self, source, lines=None):
@@ -73,6 +103,9 @@ class Screen:
         text = text.rstrip("\n")
         return (f"{text}\n" if text and not joined else text), len(rows) > wanted
 
+    def styled(self):
+        return "".join(f"{row.styled()}\r\n" for row in self._rows)
+
     def _put(self, char):
         if char == "\r":
             self._x = 0
@@ -84,6 +117,9 @@ class Screen:
             self._x = min(self._x // 8 * 8 + 8, COLUMNS - 1)
         elif char >= " " and char != "\x7f":
             cells = [char, ""] if unicodedata.east_asian_width(char) in "WF" else [char]
+            if self._styles:
+                cells[0] = Styled(char)
+                cells[0].styles = self._styles
             if self._x + len(cells) > COLUMNS:
                 self._rows[self._y].wraps = True
                 self._x = 0
@@ -94,18 +130,55 @@ class Screen:
             self._x += len(cells)
 
     def _line_feed(self):
-        if self._y < ROWS - 1:
-            self._y += 1
-            return
-        top = self._rows.pop(0)
-        self._rows.append(Row())
-        if self._main is None:
-            self._history.append(top)
+        if self._y == self._bottom:
+            self._scroll_up(self._top, 1)
+        else:
+            self._y = min(self._y + 1, ROWS - 1)
+
+    def _scroll_up(self, top, count):
+        for _ in range(min(count, ROWS)):
+            gone = self._rows.pop(top)
+            self._rows.insert(self._bottom, Row())
+            if self._main is None and top == 0:
+                self._history.append(gone)
+
+    def _scroll_down(self, top, count):
+        for _ in range(min(count, ROWS)):
+            self._rows.pop(self._bottom)
+            self._rows.insert(top, Row())
+
+    def _style(self, numbers):
+        codes = iter(numbers)
+        for code in codes:
+            if code in (38, 48, 58):  # a colour, whose numbers are no styles
+                for _ in range(3 if next(codes, 0) == 2 else 1):
+                    next(codes, 0)
+            elif code in (FAINT, INVERSE):
+                self._styles |= {code}
+            else:
+                self._styles -= _ENDS.get(code, set())
 
     def _control(self, command, numbers):
         first, count = numbers[0], max(numbers[0], 1)
         x, y = self._x, self._y
-        if command in "Hf":
+        if command == "m":
+            self._style(numbers)
+        elif command == "n" and first == 6:
+            self._answer(f"\x1b[{y + 1};{x + 1}R")
+        elif command == "c":
+            self._answer("\x1b[?62;22c")
+        elif command == "r":
+            self._top, self._bottom = count - 1, min([*numbers, 0][1] or ROWS, ROWS) - 1
+            x = y = 0
+        elif command in "SM":
+            self._scroll_up(self._top if command == "S" else y, count)
+        elif command in "TL":
+            self._scroll_down(self._top if command == "T" else y, count)
+        elif command in "XP":
+            self._rows[y].cells[x : x + count] = " " * count * (command == "X")
+        elif command == "d":
+            y = count - 1
+        elif command in "Hf":
             x, y = max([*numbers, 1][1], 1) - 1, count - 1
         elif command in "ABEF":
             x, y = (x if command in "AB" else 0), (y - count if command in "AF" else y + count)

@@ -42,7 +42,7 @@ class Terminal:
     """With `env` None there is no process, and input goes nowhere."""
 
     def __init__(self, cwd, env, exited):
-        self.screen = Screen()
+        self.screen = Screen(self.write)
         self.pid = None
         self._cwd = cwd
         self._exited = exited
