@@ -50,7 +50,7 @@ ProxySetting = Proxy | UnusableProxy
 
 
 def parse_proxy(value: str, source: str) -> ProxySetting:
-    """A value without a scheme is an HTTP proxy, as it is for curl."""
+    """Read a proxy setting. One without a scheme is an HTTP proxy, as it is for curl."""
     if "@" in value:  # anywhere, since an unescaped `/` or `#` in a password would hide it from a parser
         message = f"The proxy in {source} has a login, and proxies that need one aren't supported."
         return UnusableProxy(source, Kind.PROXY_LOGIN, f"{message} {LOGIN_ADVICE}")
@@ -59,9 +59,10 @@ def parse_proxy(value: str, source: str) -> ProxySetting:
         url = urlsplit(value if "://" in value else f"http://{value}")
         if url.path.lower().endswith((".pac", "wpad.dat")):
             return _pac(source, f"{source} names a PAC file")
-        if url.scheme in _DEFAULT_PORTS and url.port != 0 and not url.path.strip("/") and not url.query:
-            port = url.port or _DEFAULT_PORTS[url.scheme]
-            return Proxy(source, url.scheme, Address(clean_host(url.hostname), port, url.scheme == "https"))
+        scheme = "socks5" if url.scheme == "socks" else url.scheme  # as GNOME and Clash write it
+        if scheme in _DEFAULT_PORTS and url.port != 0 and not url.path.strip("/") and not url.query:
+            port = url.port or _DEFAULT_PORTS[scheme]
+            return Proxy(source, scheme, Address(clean_host(url.hostname), port, scheme == "https"))
     except ValueError:
         pass
     expected = "http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT"

@@ -89,6 +89,7 @@ def test_pac_is_reported_with_what_to_set_unless_a_fixed_proxy_is_there_too(sett
         ("proxy:3128", "http://proxy:3128"),
         (" HTTP://Proxy:3128/ ", "http://proxy:3128"),
         ("socks5://proxy", "socks5://proxy:1080"),
+        ("socks://127.0.0.1:7891/", "socks5://127.0.0.1:7891"),
         ("socks5h://[::1]:9", "socks5h://[::1]:9"),
         ("https://proxy", "https://proxy:443"),
     ],
