@@ -14,6 +14,7 @@ from herdr_mcp.contract import frames, signing
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.frames import Frame, FrameError, RuntimeInfo
 from herdr_mcp.contract.results import Json, decode_result
+from herdr_mcp.edge.answers import is_result
 from herdr_mcp.edge.handshake import Rejected, admitted_runtime, authenticate
 from herdr_mcp.edge.ports import EdgeConfig, Host, Socket
 from herdr_mcp.edge.records import Device, Directory
@@ -200,8 +201,9 @@ class Links:
             frame = frames.decode(whole)
         header = frame.header
         if frame.kind == "result":
-            if not (frame.body.startswith("{") and frame.body.endswith("}")):
-                raise FrameError("a result is a JSON object")
+            if not is_result(frame.body):
+                self.relay.bad_result(link.device_id, str(header.get("id")))
+                raise FrameError("a result is one JSON object with its content, on one line")
             self.relay.result(link.device_id, str(header.get("id")), frame.body)
         elif frame.kind == "progress":
             self.relay.progress(link.device_id, str(header.get("id")), str(header.get("message")))

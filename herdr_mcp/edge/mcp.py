@@ -1,5 +1,6 @@
 """The public MCP endpoint. It answers all but calls itself, so it works while no workstation does."""
 
+import math
 from collections.abc import Mapping
 
 from herdr_mcp.contract import rpc
@@ -10,7 +11,9 @@ from herdr_mcp.contract.results import Json, ToolError, compact_json, encode_res
 from herdr_mcp.contract.rpc import Message, RpcError
 from herdr_mcp.contract.rpc_calls import CALL_METHODS, ToolRequest, call_response, callback_of, tool_request
 from herdr_mcp.contract.rpc_http import Progress, reply_to
+from herdr_mcp.edge.answers import has_payload
 from herdr_mcp.edge.links import Links
+from herdr_mcp.edge.oauth import known_clients
 from herdr_mcp.edge.ports import Request, Response
 from herdr_mcp.edge.records import Grant
 from herdr_mcp.edge.relay import Order
@@ -37,6 +40,8 @@ class McpEndpoint:
                 result = await self._call(asked, grant, request.headers, progress)
             except ToolError as error:
                 result = encode_result(error.payload())
+            if message.method != "tools/call" and not has_payload(result):
+                raise RpcError(rpc.INTERNAL_ERROR, "The workstation's answer was malformed.")
             return call_response(message, result)
 
         return Response(*await reply_to(request.method, request.headers, request.body, answer))
@@ -54,8 +59,9 @@ class McpEndpoint:
         device = choose_device(
             named, tool, arguments, devices, lambda device_id: links.reach(device_id).linked
         )
+        callback, timeout_s = callback_of(headers), _client_timeout_s(grant, headers)
         return await links.call(
-            Order(device.device_id, grant.caller, tool, arguments, progress, callback_of(headers))
+            Order(device.device_id, grant.caller, tool, arguments, progress, callback, timeout_s)
         )
 
     def _list_devices(self, arguments: Json, grant: Grant) -> Json:
@@ -71,6 +77,14 @@ class McpEndpoint:
             "ok": True,
             "devices": [row for row in self._links.describe() if _allows(grant, row["device_id"])],
         }
+
+
+def _client_timeout_s(grant: Grant, headers: Mapping[str, str]) -> float:
+    """Say how soon this client needs its answer. A Home Assistant that registered has another id."""
+    by_agent = headers.get("user-agent", "").startswith(known_clients.HOME_ASSISTANT_AGENT)
+    if by_agent or grant.client_id == known_clients.HOME_ASSISTANT:
+        return known_clients.HOME_ASSISTANT_TIMEOUT_S
+    return math.inf
 
 
 def _allows(grant: Grant, device_id: str) -> bool:

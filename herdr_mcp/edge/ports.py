@@ -123,6 +123,7 @@ class EdgeConfig:
     owner_key: str | None = None  # a public key (base64url) enrolled as an admin device, once
     owner_name: str = "workstation"
     host_kind: str = "server"  # server, embedded or worker; shown by /health
+    client_documents: bool = True  # whether metadata documents are advertised
     call_timeout_s: float = limits.CALL_TIMEOUT_S
     reconnect_grace_s: float = limits.RECONNECT_GRACE_S
     recently_online_s: float = limits.RECENTLY_ONLINE_S

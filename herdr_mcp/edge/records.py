@@ -25,6 +25,7 @@ class Grant:
 
     caller: Caller
     devices: tuple[str, ...] | None  # None: every device
+    client_id: str = ""
 
 
 class Directory(Protocol):

@@ -7,6 +7,7 @@ makes safe, and fails as delivery_unknown when the grace or its deadline runs ou
 Calls live in memory alone. While there is one, a request is in flight, so the edge can't hibernate.
 """
 
+import math
 import secrets
 from collections import deque
 from collections.abc import Callable
@@ -51,6 +52,7 @@ class Order(NamedTuple):
     arguments: Json
     on_progress: Callable[[str], None] | None = None
     callback: Json | None = None
+    timeout_s: float = math.inf  # for a client that gives up before the edge would
 
 
 def _no_timer() -> None:
@@ -102,7 +104,7 @@ class Relay:
         # Strictly rising, so that "sent before the question" has one answer (see `status_by_key`).
         now = self._clock.now_ms()
         self._last_arrival_ms = max(now, self._last_arrival_ms + 1)
-        timeout_ms = int(self._config.call_timeout_s * 1000 * _ANSWER_MARGIN)
+        timeout_ms = int(min(self._config.call_timeout_s, order.timeout_s) * 1000 * _ANSWER_MARGIN)
         changes = effect_of(order.tool, order.arguments).changes
         call = _Call(order, on_result, body, changes, self._last_arrival_ms, now + timeout_ms)
         calls[call] = None
@@ -124,6 +126,11 @@ class Relay:
         if (call := self._sent.get(request_id)) and call.order.device_id == device_id:
             self._forget(call)
             call.on_result(text)
+
+    def bad_result(self, device_id: str, request_id: str) -> None:
+        """End a call whose answer can't be passed on. Sending it again would bring the same one."""
+        if (call := self._sent.get(request_id)) and call.order.device_id == device_id:
+            self._fail(call, "link_lost", "The workstation's answer was malformed, and was dropped.", {})
 
     def progress(self, device_id: str, request_id: str, message: str) -> None:
         call = self._sent.get(request_id)

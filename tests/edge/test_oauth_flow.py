@@ -200,7 +200,8 @@ def test_a_failed_exchange_leaves_the_code_usable_and_a_used_code_changes_nothin
         ({"client_id": other.client_id}, "invalid_grant"),
         ({"client_id": "made-up"}, "invalid_client"),
         ({"client_id": None}, "invalid_request"),
-        ({"client_assertion": "a.b.c"}, "invalid_client"),
+        ({"client_assertion": "a.b.c", "code_verifier": None}, "invalid_request"),
+        ({"client_assertion": "a.b.c", "code_verifier": "w" * 43}, "invalid_grant"),
         ({"resource": f"{edge.origin}/agents/mcp"}, "invalid_target"),
         ({"grant_type": "client_credentials"}, "unsupported_grant_type"),
     ]:

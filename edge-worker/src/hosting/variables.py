@@ -27,6 +27,13 @@ def _seconds(env: Any, name: str, default: float) -> float:
     return seconds
 
 
+def _switch(env: Any, name: str, *, default: bool) -> bool:
+    value = (text(env, name) or str(default)).lower()
+    if value not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
+        raise BadVariable(f"the Worker's variable {name} must be true or false")
+    return value in ("true", "1", "yes", "on")
+
+
 def _public_url(env: Any) -> str | None:
     origin = (text(env, "HERDR_MCP_PUBLIC_URL") or "").rstrip("/").lower()
     if origin and (not origin.startswith(("https://", "http://")) or origin.count("/") != 2):
@@ -51,6 +58,7 @@ def edge_config(env: Any) -> EdgeConfig:
         owner_key=_owner_key(env),
         owner_name=text(env, "HERDR_OWNER_NAME") or "workstation",
         host_kind="worker",
+        client_documents=_switch(env, "HERDR_MCP_CLIENT_DOCUMENTS", default=True),
         call_timeout_s=_seconds(env, "HERDR_MCP_CALL_TIMEOUT", limits.CALL_TIMEOUT_S),
         reconnect_grace_s=_seconds(env, "HERDR_MCP_RECONNECT_GRACE", limits.RECONNECT_GRACE_S),
         recently_online_s=_seconds(env, "HERDR_MCP_RECENTLY_ONLINE", limits.RECENTLY_ONLINE_S),

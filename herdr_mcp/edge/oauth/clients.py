@@ -6,12 +6,13 @@ never expires, and no number of strangers' registrations can push it out.
 
 import hmac
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.contract.signing import b64url, from_b64url
 from herdr_mcp.edge.messages import Refusal, as_label
-from herdr_mcp.edge.oauth import redirects
+from herdr_mcp.edge.oauth import known_clients, redirects
 from herdr_mcp.edge.oauth.discovery import GRANT_TYPES
 from herdr_mcp.edge.ports import Host
 
@@ -27,11 +28,13 @@ class Client:
     redirects: str  # the fingerprints of its redirect URIs, run together
 
     def may_use(self, uri: str) -> bool:
+        if self.client_id == known_clients.HOME_ASSISTANT:
+            return known_clients.is_home_assistant_callback(uri)
         return redirects.is_acceptable(uri) and redirects.fingerprint(uri) in self.redirects
 
 
 def read_metadata(metadata: Json) -> tuple[str, list[str]]:
-    """A client's name and usable redirect URIs. Others, and grants we lack, are left out, not refused."""
+    """Read a client's name and usable redirect URIs. Others, and grants we lack, are left out."""
     name, listed = metadata.get("client_name") or "", metadata.get("redirect_uris")
     if not isinstance(name, str):
         raise Refusal(400, "invalid_client_metadata", "client_name must be text.")
@@ -44,14 +47,14 @@ def read_metadata(metadata: Json) -> tuple[str, list[str]]:
         raise Refusal(400, "invalid_redirect_uri", f"redirect_uris must list 1 to {MAX_REDIRECTS} addresses.")
     if not (usable := [uri for uri in listed if isinstance(uri, str) and redirects.is_acceptable(uri)]):
         message = (
-            "A redirect URI must be https, http on loopback, or an app's reverse-domain scheme,"
+            "A redirect URI must be https, http on loopback, an editor's or a reverse-domain scheme,"
             f" with no login or fragment, in at most {redirects.MAX_URI} characters."
         )
         raise Refusal(400, "invalid_redirect_uri", message)
     return as_label(name, MAX_NAME) or "Unnamed client", usable
 
 
-def fingerprints(uris: list[str]) -> str:
+def fingerprints(uris: Iterable[str]) -> str:
     return "".join(dict.fromkeys(map(redirects.fingerprint, uris)))
 
 
@@ -60,7 +63,7 @@ class Registrations:
         self._host = host
 
     def register(self, metadata: Json) -> Json:
-        """Whatever authentication was asked for, the answer says `none` (RFC 7591 §3.2.1)."""
+        """Make a client id. The client is public, whatever it asked for (RFC 7591 §3.2.1)."""
         name, uris = read_metadata(metadata)
         body = ".".join((_FORMAT, secrets.token_urlsafe(9), b64url(name.encode()), fingerprints(uris)))
         kind = metadata.get("application_type")
@@ -76,6 +79,8 @@ class Registrations:
         }
 
     def find(self, client_id: str) -> Client | None:
+        if client_id == known_clients.HOME_ASSISTANT:
+            return Client(client_id, "Home Assistant", "")
         body, _, signature = client_id.rpartition(".")
         key = self._key()
         if not key or not client_id.isascii() or not hmac.compare_digest(signature, _sign(key, body)):

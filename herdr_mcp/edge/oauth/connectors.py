@@ -64,7 +64,8 @@ class Connectors:
                 return None
             scopes = frozenset(json.loads(row["scopes"]))
             caller = Caller(row["connector_id"], row["name"], scopes, "edge", _load(row["roots"]))
-            access = Access(Grant(caller, _load(row["devices"])), row["catalog"], row["access_expires_ms"])
+            grant = Grant(caller, _load(row["devices"]), row["client_id"])
+            access = Access(grant, row["catalog"], row["access_expires_ms"])
             if len(self._cached) >= MAX_CACHED:
                 del self._cached[next(iter(self._cached))]
             self._cached[token_hash] = access

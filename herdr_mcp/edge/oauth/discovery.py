@@ -3,6 +3,7 @@
 from herdr_mcp.contract.callers import SCOPES
 from herdr_mcp.contract.results import Json
 from herdr_mcp.edge.oauth.resources import OFFLINE_ACCESS, PATH_OF, SCOPES_OF, WORKSTATION, catalog_at
+from herdr_mcp.edge.ports import EdgeConfig
 
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 _SERVER_METADATA = "/.well-known/oauth-authorization-server"
@@ -12,8 +13,8 @@ _KEYS = "/.well-known/jwks.json"
 GRANT_TYPES = ("authorization_code", "refresh_token")
 
 
-def document_at(path: str, issuer: str) -> Json | None:
-    """Clients put the endpoint's path after the well-known name, before it, or nowhere."""
+def document_at(path: str, issuer: str, config: EdgeConfig) -> Json | None:
+    """Find the document at `path`. The endpoint's own path may follow the well-known name, or lead it."""
     if path == _KEYS:
         return {"keys": []}
     for name in (RESOURCE_METADATA, _SERVER_METADATA, _OPENID_METADATA):
@@ -22,12 +23,12 @@ def document_at(path: str, issuer: str) -> Json | None:
         if found and (catalog := catalog_at(endpoint)):
             if name == RESOURCE_METADATA:
                 return _resource(issuer, endpoint, catalog)
-            return _server(issuer) | (_openid(issuer) if name == _OPENID_METADATA else {})
+            return _server(issuer, config) | (_openid(issuer) if name == _OPENID_METADATA else {})
     return None
 
 
 def _resource(issuer: str, endpoint: str, catalog: str) -> Json:
-    """RFC 9728. `resource` must equal the URL that the user typed, a trailing slash included."""
+    """Describe an endpoint (RFC 9728). `resource` must be the URL as typed, a trailing slash included."""
     return {
         "resource": issuer + endpoint,
         "resource_name": "herdr-mcp",
@@ -37,8 +38,8 @@ def _resource(issuer: str, endpoint: str, catalog: str) -> Json:
     }
 
 
-def _server(issuer: str) -> Json:
-    """RFC 8414."""
+def _server(issuer: str, config: EdgeConfig) -> Json:
+    """Describe the authorization server (RFC 8414)."""
     return {
         "issuer": issuer,
         "authorization_endpoint": f"{issuer}/authorize",
@@ -53,13 +54,13 @@ def _server(issuer: str) -> Json:
         # Listing anything more would make ChatGPT choose private_key_jwt.
         "token_endpoint_auth_methods_supported": ["none"],
         "revocation_endpoint_auth_methods_supported": ["none"],
-        "client_id_metadata_document_supported": True,
+        "client_id_metadata_document_supported": config.client_documents,
         "authorization_response_iss_parameter_supported": True,
     }
 
 
 def _openid(issuer: str) -> Json:
-    """Parsers of this document insist on these. With no `openid` scope, no ID token is ever issued."""
+    """Give the fields that OpenID parsers insist on. No ID token is ever issued."""
     return {
         "jwks_uri": issuer + _KEYS,
         "subject_types_supported": ["public"],

@@ -4,9 +4,9 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from herdr_mcp.edge.messages import Refusal, parse_object
-from herdr_mcp.edge.oauth import redirects
+from herdr_mcp.edge.oauth import known_clients, redirects
 from herdr_mcp.edge.oauth.clients import Client, fingerprints, read_metadata
-from herdr_mcp.edge.ports import FetchError, Host
+from herdr_mcp.edge.ports import EdgeConfig, FetchError, Host
 from herdr_mcp.edge.rate_limit import too_many
 
 MAX_BYTES = 32 * 1024
@@ -23,6 +23,23 @@ def is_document_url(client_id: str) -> bool:
 
 def _unusable(reason: str) -> Refusal:
     return Refusal(400, "invalid_client", f"The client's metadata document can't be used. {reason}")
+
+
+def _with_way_round(refusal: Refusal, config: EdgeConfig) -> Refusal:
+    """Add what the owner can do, since a client that chose a document won't register by itself."""
+    apply = "run `herdr-mcp worker update`" if config.host_kind == "worker" else "restart the edge"
+    advice = (
+        f"To sign in without it, run `herdr-mcp config set client_documents false` and {apply}."
+        " Then remove the server from the client and add it again."
+    )
+    return Refusal(refusal.status, refusal.code, f"{refusal.message} {advice}", headers=refusal.headers)
+
+
+def _well_known(url: str) -> Client | None:
+    if url not in known_clients.DOCUMENTS:
+        return None
+    name, uris = known_clients.DOCUMENTS[url]
+    return Client(url, name, fingerprints(uris))
 
 
 def _check_url(url: str) -> None:
@@ -53,30 +70,37 @@ def _client(url: str, body: bytes) -> Client:
 
 
 class Documents:
-    """A copy is stored only once the owner has approved that client, so strangers can't add rows."""
+    """Fetches clients' documents. Only an approved client's is stored, so strangers can't add rows."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, config: EdgeConfig) -> None:
         self._host = host
+        self._config = config
         self._cached: dict[str, tuple[int, Client]] = {}  # with the time until which each is fresh
         self._fetching: list[str] = []  # the network behind each fetch in flight
 
     async def find(self, url: str, redirect_uri: str, network: str) -> Client:
+        """Find the client at `url`. A well-known one is fetched only for an address that is new to us."""
         _check_url(url)
+        known = _well_known(url)
+        if known and known.may_use(redirect_uri):
+            return known
         fresh_until, cached = self._cached.get(url, (0, None))
         if cached and self._host.clock.now_ms() < fresh_until and cached.may_use(redirect_uri):
             return cached
         try:
             client = await self._fetch(url, network)
-        except Refusal:
-            if last_good := cached or self._stored(url):  # vendors' documents do vanish for a while
+        except Refusal as refusal:
+            if last_good := cached or self._stored(url) or known:  # vendors' documents do vanish for a while
                 return last_good
+            if refusal.code == "invalid_client":
+                raise _with_way_round(refusal, self._config) from None
             raise
         if self._stored(url) not in (None, client):
             self._store(client, "REPLACE")
         return client
 
     def keep(self, client: Client) -> None:
-        """For a client that was just approved. A stored copy is never older than a waiting request's."""
+        """Store a client that was just approved. A stored copy is never older than a waiting request's."""
         if is_document_url(client.client_id):
             self._store(client, "IGNORE")
 
@@ -90,7 +114,8 @@ class Documents:
             # The cause goes only to the log: it would tell a stranger about the edge's network.
             self._host.log("client document not fetched", url=url, cause=str(error))
             limits = f"{MAX_BYTES // 1024} KiB and {TIMEOUT_MS // 1000} s"
-            raise _unusable(f"It must come from a public address, with no redirect, in {limits}.") from None
+            rule = f"It must come from a public address, with no redirect, in {limits}."
+            raise _unusable(f"The edge could not fetch it. {rule}") from None
         finally:
             self._fetching.remove(network)
         if reply.status != 200:

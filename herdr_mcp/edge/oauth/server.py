@@ -24,7 +24,7 @@ class OAuthServer:
         self._host = host
         self._config = config
         self._registrations = Registrations(host)
-        self._documents = Documents(host)
+        self._documents = Documents(host, config)
         self.approvals = Approvals(host)
         self.connectors = Connectors(host, on_revoked)
         self._authorize = AuthorizeEndpoint(
@@ -62,7 +62,8 @@ class OAuthServer:
         posted = {"/token": self._tokens.token, "/revoke": self._tokens.revoke, "/register": self._register}
         if handler := posted.get(request.path):
             return await self._for_programs(request, handler, "POST")
-        if document := discovery.document_at(request.path, issuer_of(request, self._config)):
+        issuer = issuer_of(request, self._config)
+        if document := discovery.document_at(request.path, issuer, self._config):
 
             async def publish(_request: Request) -> Response:
                 return json_response(200, document, {"cache-control": "no-cache"})

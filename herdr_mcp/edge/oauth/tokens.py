@@ -65,11 +65,10 @@ class TokenEndpoint:
         return json_response(200, {}, NO_STORE)
 
     def _form(self, request: Request) -> dict[str, str]:
+        """Read the request. Every client is public, so a secret or an assertion is passed over."""
         if request.body.lstrip().startswith(b"{"):
             raise invalid_request("The body must be application/x-www-form-urlencoded, not JSON.")
         form = parse_form(request.body)
-        if "client_assertion" in form:
-            raise Refusal(400, "invalid_client", "This server checks no assertions: use PKCE alone.")
         basic_id = _basic_user(request)
         if basic_id and form.setdefault("client_id", basic_id) != basic_id:
             raise invalid_request("The Authorization header and client_id name different clients.")
@@ -84,7 +83,8 @@ class TokenEndpoint:
 
     def _redeem(self, form: dict[str, str], request: Request) -> Json:
         code, verifier = required(form, "code"), required(form, "code_verifier")
-        required(form, "client_id")
+        if "client_assertion" not in form:  # with one, the id may be left out (RFC 7521 §4.2)
+            required(form, "client_id")
         approval = self._approvals.with_authorization_code(code)
         connector = self._connectors.get(approval.connector_id or "") if approval else None
         if approval is None or connector is None:
