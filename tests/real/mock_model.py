@@ -5,8 +5,9 @@
         model.script = lambda turn: "Hello."      # or decide every reply yourself
         model.turns                               # what it has been asked
 
-A reply is text, a `Use` of a tool, or a list of those. Agents also ask the model for titles and the like,
-so a reply is chosen by what the request holds, never by its order. A script may block to hold a turn open.
+A reply is text, a `Use` of a tool, a list of those, or a `Rejection`. Agents also ask the model for titles
+and the like, so a reply is chosen by what the request holds, never by its order. A script may block to hold
+a turn open.
 """
 
 import json
@@ -24,6 +25,13 @@ class Use:
     def __init__(self, name, /, **arguments):
         self.name, self.arguments = name, arguments
         self.id = f"call_{secrets.token_hex(8)}"
+
+
+@dataclass
+class Rejection:
+    """An API error that no agent tries again."""
+
+    message: str
 
 
 @dataclass
@@ -160,6 +168,13 @@ class _Handler(BaseHTTPRequestHandler):
         turn = api.read(json.loads(body))
         reply = self.server.model.answer(turn)
         with suppress(ConnectionError):  # the agent was interrupted
+            if isinstance(reply, Rejection):
+                error = {"type": "invalid_request_error", "message": reply.message}
+                self.send_response(400)
+                self.send_header("content-type", "application/json")
+                self.end_headers()
+                self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
+                return
             self.send_response(200)
             self.send_header("content-type", "text/event-stream")
             self.end_headers()
