@@ -1,26 +1,27 @@
 """The files that `bin/generate` writes. A test fails when one is out of date."""
 
-import asyncio
 import json
 
 import click
 
 from herdr_mcp.cli.main import cli
-from herdr_mcp.contract.effects import PRIVATE_EFFECTS, TOOL_EFFECTS
-from herdr_mcp.core.settings import DEFINITIONS, Settings
-from herdr_mcp.runtime.catalog.schemas import build_catalogs, schema_of
-from herdr_mcp.runtime.server import run_runtime
-from tests.support.home import CHECKOUT, Home
+from herdr_mcp.core.settings import DEFINITIONS
+from herdr_mcp.runtime.schemas import build_catalogs, schema_of
+from herdr_mcp.runtime.tool import Method, declared_tools
+from tests.support.home import CHECKOUT
 
 MARK = "<!-- bin/generate writes the rest of this page. -->"
+TOOLS = {tool.tool_name: tool for tool in declared_tools()}
 
 
 def catalog_data():
-    lines = ['"""Written by bin/generate from the models in runtime/catalog. One tool a line."""', ""]
+    lines = ['"""Written by bin/generate from the classes in runtime/features. One tool a line."""', ""]
     for name, tools in build_catalogs().items():
         rows = ",\n".join(json.dumps(tool, separators=(",", ":")) for tool in tools)
         lines += [f'{name.upper()} = r"""[\n{rows}\n]"""', ""]
-    return "\n".join(lines)
+    lines.append("EFFECTS: dict[str, tuple[str, bool, str | None]] = {")
+    lines += [f"    {name!r}: {tuple(tool.effect)!r}," for name, tool in sorted(TOOLS.items())]
+    return "\n".join([*lines, "}", ""])
 
 
 def table(headings, rows):
@@ -40,19 +41,14 @@ def arguments(schema, *, but=None):
     return ", ".join(one(name, about) for name, about in schema["properties"].items() if name != but)
 
 
-async def private_methods():
-    with Home() as home:
-        settings = Settings(
-            home=home.config, socket_path=home.env["HERDR_SOCKET_PATH"], bin=home.env["HERDR_BIN"]
-        )
-        async with run_runtime(settings, http=False) as running:
-            return {name: entry.model for name, entry in sorted(running.runtime.registry.methods.items())}
+def scopes(tool):
+    return " or ".join(filter(None, (tool.effect.scope, tool.effect.or_scope)))
 
 
 def tools_page():
     def rows(tools):
         for tool in tools:
-            scope = "by method" if tool["name"] == "herdr_call" else TOOL_EFFECTS[tool["name"]].scope
+            scope = "by method" if tool["name"] == "herdr_call" else scopes(TOOLS[tool["name"]])
             yield (
                 f"`{tool['name']}`",
                 scope,
@@ -63,11 +59,12 @@ def tools_page():
     methods = [
         (
             f"`{name}`",
-            PRIVATE_EFFECTS[name].scope,
+            scopes(model),
             " ".join(model.__doc__.split()),
             arguments(schema_of(model)),
         )
-        for name, model in asyncio.run(private_methods()).items()
+        for name, model in sorted(TOOLS.items())
+        if issubclass(model, Method)
     ]
     catalogs, headings = build_catalogs(), ["Scope", "Does", "Arguments"]
     return (

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from herdr_mcp.contract.results import Json
 
-SCOPES = ("read", "write", "exec", "agents")
+FULL_ACCESS = ("read", "write", "exec", "agents")
+SCOPES = ("read", "write", "sandbox", "exec", "agents")
 
 SCOPE_MEANINGS = {
     "read": "read, list and search files, and see Git history and Herdr's panes",
     "write": "create and edit files (a changed script can later run as you)",
+    "sandbox": "run commands in a sandbox, which confines them to the roots",
     "exec": "run any command as you, with no sandbox",
     "agents": "read and instruct your coding agents, which act as you",
 }
@@ -40,4 +42,4 @@ class Caller:
 
 
 def owner(via: str, own_roots: tuple[str, ...] = ()) -> Caller:
-    return Caller("owner", "owner", frozenset(SCOPES), via, own_roots=own_roots)
+    return Caller("owner", "owner", frozenset(FULL_ACCESS), via, own_roots=own_roots)

@@ -47,6 +47,13 @@ class Settings:
     roots: tuple[str, ...] = _setting((), read.paths, "Folders to serve besides those of live Herdr panes")
     readonly: bool = _setting(False, read.boolean, "Refuse every change, command and prompt")
     write_roots: tuple[str, ...] = _setting((), read.paths, "Allow changes only here; empty means every root")
+    pane_roots: bool = _setting(True, read.boolean, "Also serve each folder in which a Herdr pane is open")
+    sandbox_hosts: tuple[str, ...] = _setting(
+        (), read.hosts, "Further hosts that sandboxed commands may reach: `name`, `*.name` or `host:port`"
+    )
+    sandbox_read: tuple[str, ...] = _setting((), read.paths, "Further folders that they may read")
+    sandbox_write: tuple[str, ...] = _setting((), read.paths, "Further folders that they may write to")
+    sandbox_env: tuple[str, ...] = _setting((), read.hosts, "Further variables that they are given")
     log_level: str = _setting("info", read.log_level, "debug, info, warning or error")
 
     socket_path: str | None = _setting(None, read.path, "Herdr's socket", prefix="HERDR_")
@@ -61,6 +68,9 @@ class Settings:
     edge_port: int = _setting(8771, read.port, "Port of that edge; 0 picks a free one")
     public_url: str | None = _setting(None, read.origin, "Where web clients reach that edge")
     artifacts: bool = _setting(False, read.boolean, "Turn on that edge's artifact relay")
+    client_documents: bool = _setting(
+        True, read.boolean, "Advertise client ID metadata documents; with false, clients register dynamically"
+    )
     outbound_allow: tuple[str, ...] = _setting(
         (), read.hosts, "`host:port` entries that client documents and webhooks may use although not public"
     )

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from herdr_mcp.contract import delivery
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.delivery import LOCAL_DEVICE, RequestId
-from herdr_mcp.contract.effects import effect_of
+from herdr_mcp.contract.effects import Effect, effect_of
 from herdr_mcp.contract.results import Json, ToolError, decode_result, encode_result
 from herdr_mcp.core.audit import AuditLog
 from herdr_mcp.core.call import Call
@@ -123,7 +123,7 @@ class Pipeline:
             call.request_id = str(request_id)
         try:
             work = self._registry.bind(call)
-            _require_scope(call.caller, effect.scope)
+            _require_scope(call.caller, effect)
         except ToolError as error:
             return self._refuse(call, error.payload(), listener)
 
@@ -228,8 +228,9 @@ class Pipeline:
             return None
 
 
-def _require_scope(caller: Caller, scope: str) -> None:
-    if scope not in caller.scopes:
+def _require_scope(caller: Caller, effect: Effect) -> None:
+    if not effect.allowed_by(caller.scopes):
+        scope = effect.scope
         hint = f"The owner can connect this client again and approve it with --scope {scope}."
         message = f"This call needs the {scope} scope, which {caller.name} was not given."
         raise ToolError(

@@ -27,14 +27,24 @@ from herdr_mcp.policy.gates import Policy
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.doors.http import HttpDoor
 from herdr_mcp.runtime.doors.private import PrivateDoor
-from herdr_mcp.runtime.features import agents, artifacts, browser, commands, files, git, herdr, request_status
+from herdr_mcp.runtime.features import (
+    agents_tasks,
+    browser,
+    commands,
+    files,
+    git,
+    herdr_reference,
+    history,
+    search,
+)
 from herdr_mcp.runtime.journal import Journal
 from herdr_mcp.runtime.pipeline import Pipeline
 from herdr_mcp.runtime.registry import Registry
+from herdr_mcp.runtime.tool import declared_tools
 
 log = get_logger("runtime")
 
-_FEATURES = (request_status, herdr, files, git, commands, artifacts, agents, browser)
+_FEATURES = (herdr_reference, history, files, search, git, commands, agents_tasks, browser)
 _STOP_GRACE_S = 3.0
 _PRUNE_EVERY_S = 3600
 _DAY_MS = 86_400_000
@@ -71,6 +81,8 @@ async def run_runtime(
         )
         pipeline = Pipeline(settings, registry, journal, audit)
         runtime = Runtime(settings, info, view, Policy(settings, view), registry, pipeline, audit)
+        for tool in declared_tools():
+            registry.add(tool, lambda call, arguments: arguments.run(call, runtime))
         for feature in _FEATURES:
             await stack.enter_async_context(feature.start(runtime))
         stack.push_async_callback(_cancel_calls, pipeline)

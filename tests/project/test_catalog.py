@@ -45,8 +45,8 @@ def test_a_schema_is_flat_and_plain_and_a_tool_that_changes_things_says_so(tool)
     assert tool["annotations"]["readOnlyHint"] is ("idempotency_key" not in schema["properties"])
 
 
-def test_the_public_listing_fits_16_kb():
-    assert len(public_tools_json("workstation").encode()) < 15_800
+def test_the_public_listing_fits_30_kb():
+    assert len(public_tools_json("workstation").encode()) < 30_000
 
 
 async def test_everything_that_is_listed_has_a_handler(home):

@@ -12,8 +12,8 @@ from herdr_mcp.contract.delivery import RequestId
 from herdr_mcp.contract.results import ToolError, compact_json, decode_result, encode_result
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import DEFINITIONS, parse_setting
-from herdr_mcp.runtime.catalog import commands, conversation, files, herdr
-from herdr_mcp.runtime.registry import validate
+from herdr_mcp.runtime.arguments import validate
+from herdr_mcp.runtime.tool import declared_tools
 
 TEXT = st.text(st.characters(), max_size=12)  # lone surrogates too
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXT
@@ -95,10 +95,10 @@ def test_settings(key, value):
         assert key in str(error)
 
 
-@pytest.mark.parametrize("group", [files, commands, herdr, conversation], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("part", range(4))
 @given(data=st.data())
-def test_tool_arguments(group, data):
-    tool = data.draw(st.sampled_from(group.TOOLS))
+def test_tool_arguments(part, data):
+    tool = data.draw(st.sampled_from(declared_tools()[part::4]))
     arguments = data.draw(
         st.dictionaries(st.sampled_from(sorted(tool.model_fields)) | TEXT, JSON, max_size=4)
     )

@@ -18,10 +18,11 @@ from herdr_mcp.edge.records import Device
 from herdr_mcp.link import session as link
 from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.runtime import journal
-from herdr_mcp.runtime.catalog.commands import Exec
-from herdr_mcp.runtime.catalog.herdr import Inspect
 from herdr_mcp.runtime.doors.session import Session
-from herdr_mcp.runtime.features import request_status
+from herdr_mcp.runtime.features.commands import Exec
+from herdr_mcp.runtime.features.herdr_call import HerdrCall
+from herdr_mcp.runtime.features.herdr_inspect import Inspect
+from herdr_mcp.runtime.features.request_status import RequestStatus
 from herdr_mcp.runtime.pipeline import Pipeline
 from herdr_mcp.runtime.registry import Registry
 from tests.simulation.world import EPOCH_MS, Sleep, Task, connect
@@ -241,9 +242,10 @@ class Runtime:
             now_ms=lambda: EPOCH_MS + self.world.ms,
             monotonic=lambda: self.world.ms / 1000,
         )
-        self.registry.tool(Exec, self._change)
-        self.registry.tool(Inspect, self._read)
-        request_status.register(self.registry, self.pipeline.changes)
+        self.registry.add(Exec, self._change)
+        self.registry.add(Inspect, self._read)
+        self.registry.add(HerdrCall, None)
+        self.registry.add(RequestStatus, lambda call, given: given.run(call, self))
         names = {"version": "1", "boot_id": str(self.boots), "journal_id": self.journal.id}
         self.info = {**names, "epoch": 5, "draining": False}
 

@@ -2,14 +2,14 @@
 
 from urllib.parse import urlsplit
 
-from herdr_mcp.contract.callers import SCOPES
+from herdr_mcp.contract.callers import FULL_ACCESS
 from herdr_mcp.contract.catalog import CATALOG_PATHS
 from herdr_mcp.edge.messages import Refusal
 from herdr_mcp.edge.ports import EdgeConfig, Request
 
 WORKSTATION = "workstation"
 PATH_OF = {catalog: path for path, catalog in CATALOG_PATHS.items()}
-SCOPES_OF: dict[str, tuple[str, ...]] = {WORKSTATION: SCOPES, "agents": ("agents",)}
+SCOPES_OF: dict[str, tuple[str, ...]] = {WORKSTATION: FULL_ACCESS, "agents": ("agents",)}
 OFFLINE_ACCESS = "offline_access"
 
 _CATALOG_AT = {path + slash: catalog for catalog, path in PATH_OF.items() for slash in ("", "/")}

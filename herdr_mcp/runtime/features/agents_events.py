@@ -1,44 +1,50 @@
-"""MCP Events: the doors hand `events/subscribe` and `events/unsubscribe` on as calls."""
+"""MCP Events. The doors hand `events/subscribe` and `events/unsubscribe` on as calls."""
 
 from typing import Any
 
 from pydantic import ConfigDict, Field
 
 from herdr_mcp.agents.service import Agents
+from herdr_mcp.contract.effects import OBSERVE_AGENT
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.call import Call
-from herdr_mcp.runtime.catalog.base import Tool
-from herdr_mcp.runtime.registry import Registry
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.tool import Tool
 
 
-class Unsubscribe(Tool):
+class EventRequest(Tool):
+    """What both requests carry."""
+
     model_config = ConfigDict(extra="ignore")  # the draft is still growing
-    tool_name = "events/unsubscribe"
-    tool_title = "Unsubscribe from an event"
+    catalog = None
+    effect = OBSERVE_AGENT  # repeating either gives the same state
 
     name: str
     arguments: dict[str, Any] = Field(default_factory=dict)
     delivery: dict[str, Any]
 
 
-class Subscribe(Unsubscribe):
+class Subscribe(EventRequest):
+    """Subscribe a webhook to an event."""
+
     tool_name = "events/subscribe"
-    tool_title = "Subscribe to an event"
 
     ttlMs: int | None = None
 
-
-def register(registry: Registry, agents: Agents) -> None:
-    subscriptions = agents.subscriptions
-
-    async def subscribe(call: Call, given: Subscribe) -> Json:
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        subscriptions = runtime.require(Agents).subscriptions
         return await subscriptions.subscribe(
-            call.caller, given.name, given.arguments, given.delivery, given.ttlMs
+            call.caller, self.name, self.arguments, self.delivery, self.ttlMs
         )
 
-    async def unsubscribe(call: Call, given: Unsubscribe) -> Json:
-        subscriptions.unsubscribe(call.caller, given.name, given.arguments, given.delivery)
-        return {}
 
-    registry.tool(Subscribe, subscribe)
-    registry.tool(Unsubscribe, unsubscribe)
+class Unsubscribe(EventRequest):
+    """End a subscription."""
+
+    tool_name = "events/unsubscribe"
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        runtime.require(Agents).subscriptions.unsubscribe(
+            call.caller, self.name, self.arguments, self.delivery
+        )
+        return {}

@@ -4,15 +4,19 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Literal
+
+from pydantic import Field
 
 from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.effects import OBSERVE_COMMAND, RUN_COMMAND
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import parse_name, show_name
-from herdr_mcp.runtime.catalog.commands import Exec, ExecKill, ExecRead, ExecStart
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.herdr_limits import workspace_ids
+from herdr_mcp.runtime.tool import Arguments, ChangingTool, Tool
 from herdr_mcp.workstation.commands import following
 from herdr_mcp.workstation.commands.pane import Panes
 from herdr_mcp.workstation.commands.plan import Plan
@@ -28,10 +32,7 @@ _LONGEST_WAIT_MS = 24 * 3600 * 1000
 async def start(runtime: Runtime) -> AsyncIterator[None]:
     sessions = Sessions(runtime.settings)
     tools = CommandTools(runtime, sessions)
-    runtime.registry.tool(Exec, tools.run)
-    runtime.registry.tool(ExecStart, tools.start)
-    runtime.registry.tool(ExecRead, tools.read)
-    runtime.registry.tool(ExecKill, tools.kill)
+    runtime.provide(tools)
     runtime.registry.inspect_sections["exec_sessions"] = tools.listing
     tidying = asyncio.create_task(sessions.tidy_forever())
     try:
@@ -39,6 +40,82 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
     finally:
         tidying.cancel()
         sessions.close()
+
+
+class Step(Arguments):
+    program: str = Field(description="Its name or path")
+    args: list[str] = Field(default_factory=list, description="Its arguments")
+
+
+class Exec(ChangingTool):
+    """Run a shell command, or steps with no shell, as the owner. Check exit_code. One that outlasts
+    timeout_ms keeps running: follow its session_id, don't run it again. visible runs it in a Herdr pane."""
+
+    tool_name = "herdr_exec"
+    tool_title = "Run a command"
+    effect = RUN_COMMAND
+    open_world = True
+
+    command: str | None = Field(None, description="A shell command line")
+    steps: list[Step] | None = Field(None, min_length=1, max_length=32, description="Programs to run in turn")
+    workspace: str | None = Field(None, description="Run in this Herdr workspace's root")
+    project_root: str | None = Field(None, description="The folder to run in")
+    timeout_ms: int = Field(30000, ge=1, description="Longest wait for its end, in ms")
+    max_output_bytes: int = Field(65536, ge=1, le=1048576, description="Most bytes of output")
+    intent: Literal["read_only", "idempotent_write", "non_idempotent_write"] | None = Field(
+        None, description="A note; it has no effect"
+    )
+    visible: bool = Field(False, description="Run it in a Herdr pane")
+    confirm_busy: bool = Field(False, description="Go ahead while an agent works in this root")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await runtime.require(CommandTools).run(call, self)
+
+
+class ExecStart(ChangingTool):
+    """Start a long shell command in the background."""
+
+    tool_name = "herdr_exec_start"
+    tool_title = "Start a command"
+    effect = RUN_COMMAND
+    open_world = True
+
+    root: str = Field(description="The folder to run in")
+    command: str = Field(description="A shell command line")
+    confirm_busy: bool = Field(False, description="Go ahead while an agent works in this root")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await runtime.require(CommandTools).start(call, self)
+
+
+class ExecRead(Tool):
+    """Read a command's output from a byte offset. wait_ms waits for more output or its exit."""
+
+    tool_name = "herdr_exec_read"
+    tool_title = "Read command output"
+    effect = OBSERVE_COMMAND
+
+    session_id: str = Field(description="The command's session")
+    stream: Literal["both", "stdout", "stderr"] = Field("both", description="Which output to read")
+    offset: int = Field(0, ge=0, description="Bytes to skip: a result's next_offset")
+    limit: int = Field(65536, ge=1, le=1048576, description="Most bytes of output")
+    wait_ms: int = Field(0, ge=0, description="Longest wait, in ms")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await runtime.require(CommandTools).read(call, self)
+
+
+class ExecKill(ChangingTool):
+    """End a command and every process it started."""
+
+    tool_name = "herdr_exec_kill"
+    tool_title = "Kill a command"
+    effect = RUN_COMMAND
+
+    session_id: str = Field(description="The command's session")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await runtime.require(CommandTools).kill(call, self)
 
 
 class CommandTools:
@@ -107,6 +184,8 @@ class CommandTools:
 
     def _admit(self, call: Call, place: Place, plan: Plan, *, confirm_busy: bool) -> None:
         call.target = f"{show_name(place.path)} ({plan.program})"
+        if "exec" not in call.caller.scopes:
+            raise ToolError("sandbox_unavailable", "This computer has no working sandbox.")
         self._policy.require_writable(place.path)
         self._policy.require_no_agent_working(place.root, confirm_busy=confirm_busy)
         # This names macOS privacy protection, which a command would only trip over.

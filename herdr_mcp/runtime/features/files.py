@@ -1,176 +1,182 @@
-"""The seven file tools, and the methods that list and undo what they changed."""
+"""The tools that read and change files."""
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
+from typing import Annotated
 
 from pydantic import Field
 
+from herdr_mcp.contract.effects import (
+    READ,
+    WRITE,
+)
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
-from herdr_mcp.policy.gates import Place, Policy
+from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import parse_name, show_name
-from herdr_mcp.runtime.catalog.base import Arguments, FileGates
-from herdr_mcp.runtime.catalog.files import (
-    FsEdit,
-    FsGrep,
-    FsImage,
-    FsList,
-    FsPatch,
-    FsRead,
-    FsWrite,
-    ReadRange,
-)
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.tool import Arguments, ChangingTool, Tool
 from herdr_mcp.workstation.files.changes import Consent, FileChanges
 from herdr_mcp.workstation.files.pages import Span
 from herdr_mcp.workstation.files.reading import Reader, read_image
 from herdr_mcp.workstation.os_errors import os_errors
-from herdr_mcp.workstation.search.listing import Listing
-from herdr_mcp.workstation.search.matching import Search
-from herdr_mcp.workstation.search.pool import SearchPool
-from herdr_mcp.workstation.undo.access import CallerHistory
 from herdr_mcp.workstation.undo.history import History
 
 _BATCH_BYTES = 1024 * 1024
 _MIN_READ_BYTES = 4096  # what each read still gets once a batch has used up its share
-_TIDY_EVERY_S = 3600
+
+FilePath = Annotated[str, Field(description="The file: absolute, or relative to the only root")]
 
 
-class ChangeList(Arguments):
-    """Recent changes by the file tools, newest first. `before` continues a list that was cut."""
-
-    root: str | None = None
-    limit: int = Field(20, ge=1, le=200)
-    before: str | None = None
-
-
-class ChangeUndo(Arguments):
-    """Put back exactly what a change replaced. Refused if one of its files has changed since."""
-
-    change_id: str
-    confirm_busy: bool = False
+@asynccontextmanager
+async def start(runtime: Runtime) -> AsyncIterator[None]:
+    runtime.provide(Reader())
+    runtime.provide(FileChanges(runtime.policy, runtime.require(History)))
+    yield
 
 
-class _Reads:
-    def __init__(self, policy: Policy, pool: SearchPool) -> None:
-        self._policy = policy
-        self._pool = pool
-        self._reader = Reader()
+def readable_place(call: Call, runtime: Runtime, path: str) -> Place:
+    """Pass a path through the gates for reading, and note it for the audit log."""
+    place = runtime.policy.resolve(call.caller, parse_name(path))
+    call.target = show_name(place.path)
+    return place
 
-    async def read(self, call: Call, arguments: FsRead) -> Json:
-        if arguments.path is not None and arguments.reads is None:
-            return await self._read_one(call, arguments.path, _span(arguments))
-        if arguments.reads is None or arguments.path is not None:
+
+class ReadRange(Arguments):
+    start_line: int = Field(1, ge=1, description="First line, from 1")
+    end_line: int | None = Field(None, ge=1, description="Last line")
+    line_offset: int = Field(0, ge=0, description="Bytes to skip in the first line")
+    max_bytes: int = Field(16384, ge=1, le=262144, description="Most bytes of text")
+
+
+class OneRead(ReadRange):
+    path: FilePath
+
+
+class FsRead(ReadRange, Tool):
+    """Read a text file, 200 lines by default, or up to 32 with `reads`. A cut result names the arguments
+    that continue it."""
+
+    tool_name = "herdr_fs_read"
+    tool_title = "Read files"
+    effect = READ
+
+    path: FilePath | None = None
+    reads: list[OneRead] | None = Field(
+        None, min_length=1, max_length=32, description="Several reads, in place of path"
+    )
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        span = Span(self.start_line, self.end_line, self.line_offset, self.max_bytes)
+        if self.path is not None and self.reads is None:
+            return await _read_one(call, runtime, self.path, span)
+        if self.reads is None or self.path is not None:
             raise ToolError("invalid_params", "Give either path or reads.")
         results, room = [], _BATCH_BYTES
-        for one in arguments.reads:
-            span = _span(arguments)._replace(**one.model_dump(exclude_unset=True, exclude={"path"}))
-            span = span._replace(max_bytes=min(span.max_bytes, max(room, _MIN_READ_BYTES)))
+        for one in self.reads:
+            own = span._replace(**one.model_dump(exclude_unset=True, exclude={"path"}))
+            own = own._replace(max_bytes=min(own.max_bytes, max(room, _MIN_READ_BYTES)))
             try:
-                results.append({"ok": True, **await self._read_one(call, one.path, span)})
+                results.append({"ok": True, **await _read_one(call, runtime, one.path, own)})
                 room -= len(results[-1]["content"].encode())
             except ToolError as error:
                 results.append({**error.payload(), "path": one.path})
         call.target = ", ".join(result["path"] for result in results)
         return {"reads": results}
 
-    async def image(self, call: Call, arguments: FsImage) -> Json:
-        place = self._place(call, arguments.path)
-        with os_errors(arguments.path):
-            result, block = await asyncio.to_thread(read_image, place.path, arguments.max_bytes)
+
+async def _read_one(call: Call, runtime: Runtime, path: str, span: Span) -> Json:
+    place = readable_place(call, runtime, path)
+    if span.end_line is not None and span.end_line < span.start_line:
+        raise ToolError("invalid_params", "end_line is before start_line.")
+    with os_errors(path):
+        return await runtime.require(Reader).read(place.path, span, call.seconds_left() / 2)
+
+
+class FsImage(Tool):
+    """Look at a PNG, JPEG, GIF or WebP file."""
+
+    tool_name = "herdr_fs_image"
+    tool_title = "View an image"
+    effect = READ
+
+    path: FilePath
+    max_bytes: int = Field(2097152, ge=1, le=8000000, description="Largest file to return, in bytes")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        place = readable_place(call, runtime, self.path)
+        with os_errors(self.path):
+            result, block = await asyncio.to_thread(read_image, place.path, self.max_bytes)
         call.blocks.append(block)
         return result
 
-    async def list(self, call: Call, arguments: FsList) -> Json:
-        place = self._place(call, arguments.path)
-        glob = arguments.glob and parse_name(arguments.glob)
-        request = Listing(
-            place.path, place.top, arguments.recursive, glob, arguments.max_entries, arguments.offset
-        )
-        return await self._pool.list(request, call.seconds_left())
 
-    async def grep(self, call: Call, arguments: FsGrep) -> Json:
-        place = self._place(call, arguments.root)
-        glob = arguments.glob and parse_name(arguments.glob)
-        request = Search(path=place.path, **dict(arguments))._replace(root=place.top, glob=glob)
-        return await self._pool.ask(request, call.seconds_left())
+class FileGates(Arguments):
+    """The arguments with which a caller gets past the guards on a change."""
 
-    async def _read_one(self, call: Call, path: str, span: Span) -> Json:
-        place = self._place(call, path)
-        if span.end_line is not None and span.end_line < span.start_line:
-            raise ToolError("invalid_params", "end_line is before start_line.")
-        with os_errors(path):
-            return await self._reader.read(place.path, span, call.seconds_left() / 2)
+    confirm_dirty: bool = Field(False, description="Change a file that has uncommitted work")
+    confirm_busy: bool = Field(False, description="Go ahead while an agent works in this root")
+    expected_sha256: str | None = Field(None, description="Refuse unless the file still has this sha256")
 
-    def _place(self, call: Call, path: str) -> Place:
-        place = self._policy.resolve(call.caller, parse_name(path))
-        call.target = show_name(place.path)
-        return place
+    @property
+    def consent(self) -> Consent:
+        return Consent(self.confirm_dirty, self.confirm_busy, self.expected_sha256)
 
 
-def _span(given: ReadRange) -> Span:
-    return Span(given.start_line, given.end_line, given.line_offset, given.max_bytes)
+class FsEdit(FileGates, ChangingTool):
+    """Replace exact text, which must be unique unless replace_all. Keeps the file's encoding and line
+    endings, and returns the diff. Pass a read's sha256 as expected_sha256 to edit uncommitted work."""
 
+    tool_name = "herdr_fs_edit"
+    tool_title = "Edit a file"
+    effect = WRITE
 
-def _consent(given: FileGates) -> Consent:
-    return Consent(given.confirm_dirty, given.confirm_busy, given.expected_sha256)
+    path: FilePath
+    old_string: str = Field(description="The text to replace")
+    new_string: str = Field(description="What takes its place")
+    replace_all: bool = Field(False, description="Replace every occurrence")
 
-
-def _register_changes(runtime: Runtime, history: History) -> None:
-    changes = FileChanges(runtime.policy, history)
-    past = CallerHistory(runtime.policy, history)
-
-    async def edit(call: Call, given: FsEdit) -> Json:
-        old, new = given.old_string, given.new_string
-        return await changes.edit(
-            call, given.path, old, new, everywhere=given.replace_all, consent=_consent(given)
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await runtime.require(FileChanges).edit(
+            call,
+            self.path,
+            self.old_string,
+            self.new_string,
+            everywhere=self.replace_all,
+            consent=self.consent,
         )
 
-    async def write(call: Call, given: FsWrite) -> Json:
-        return await changes.write_text(
-            call, given.path, given.content, overwrite=given.overwrite, consent=_consent(given)
+
+class FsWrite(FileGates, ChangingTool):
+    """Create a file and its folders, or replace one with overwrite."""
+
+    tool_name = "herdr_fs_write"
+    tool_title = "Write a file"
+    effect = WRITE
+
+    path: FilePath
+    content: str = Field(description="The file's whole text")
+    overwrite: bool = Field(False, description="Replace the file if it exists")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await runtime.require(FileChanges).write_text(
+            call, self.path, self.content, overwrite=self.overwrite, consent=self.consent
         )
 
-    async def patch(call: Call, given: FsPatch) -> Json:
-        return await changes.patch(
-            call, given.root, given.patch, dry_run=given.dry_run, consent=_consent(given)
+
+class FsPatch(FileGates, ChangingTool):
+    """Add, update, move and delete files, all or none, with a `*** Begin Patch` patch or a unified diff."""
+
+    tool_name = "herdr_fs_patch"
+    tool_title = "Apply a patch"
+    effect = WRITE
+
+    root: str = Field(description="The folder that the patch's paths are relative to")
+    patch: str = Field(description="The patch's text")
+    dry_run: bool = Field(False, description="Check it, and change nothing")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await runtime.require(FileChanges).patch(
+            call, self.root, self.patch, dry_run=self.dry_run, consent=self.consent
         )
-
-    async def list_changes(call: Call, given: ChangeList) -> Json:
-        return await past.list(call, given.root, given.limit, given.before)
-
-    async def undo(call: Call, given: ChangeUndo) -> Json:
-        return await past.undo(call, given.change_id, confirm_busy=given.confirm_busy)
-
-    runtime.provide(changes)
-    runtime.registry.tool(FsEdit, edit)
-    runtime.registry.tool(FsWrite, write)
-    runtime.registry.tool(FsPatch, patch)
-    runtime.registry.method("herdr_mcp.change.list", ChangeList, list_changes)
-    runtime.registry.method("herdr_mcp.change.undo", ChangeUndo, undo)
-
-
-async def _keep_tidy(history: History) -> None:
-    while True:
-        await asyncio.sleep(_TIDY_EVERY_S)
-        await asyncio.to_thread(history.tidy)
-
-
-@asynccontextmanager
-async def start(runtime: Runtime) -> AsyncIterator[None]:
-    pool = SearchPool(runtime.settings.home, runtime.policy.secrets)
-    reads = _Reads(runtime.policy, pool)
-    runtime.registry.tool(FsRead, reads.read)
-    runtime.registry.tool(FsImage, reads.image)
-    runtime.registry.tool(FsList, reads.list)
-    runtime.registry.tool(FsGrep, reads.grep)
-    with closing(History(runtime.settings)) as history:
-        history.tidy()  # before any call can see a patch that a crash left half applied
-        _register_changes(runtime, history)
-        tidying = asyncio.create_task(_keep_tidy(history))
-        try:
-            yield
-        finally:
-            tidying.cancel()
-            await pool.close()

@@ -1,15 +1,21 @@
-"""`herdr_git`."""
+"""The tool that reads Git's state and history."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Literal
 
+from pydantic import Field
+
+from herdr_mcp.contract.effects import (
+    READ,
+)
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
-from herdr_mcp.runtime.catalog.commands import Git
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.tool import Tool
 from herdr_mcp.workstation.git import changes, history, revisions
 from herdr_mcp.workstation.git.paging import page
 from herdr_mcp.workstation.git.scope import Output, Scope
@@ -17,47 +23,63 @@ from herdr_mcp.workstation.git.scope import Output, Scope
 MAX_CONCURRENT = 8
 
 
+class GitTurns(asyncio.Semaphore):
+    """Limits how many Git reports are made at once."""
+
+
 @asynccontextmanager
 async def start(runtime: Runtime) -> AsyncIterator[None]:
-    policy = runtime.policy
-    turns = asyncio.Semaphore(MAX_CONCURRENT)
+    runtime.provide(GitTurns(MAX_CONCURRENT))
+    yield
 
-    async def git(call: Call, arguments: Git) -> Json:
-        folder = policy.folder(call.caller, parse_name(arguments.root))
+
+class Git(Tool):
+    """Read Git state. diff includes untracked files. Continue cut output with offset."""
+
+    tool_name = "herdr_git"
+    tool_title = "Read Git"
+    effect = READ
+
+    root: str = Field(description="A folder in the repository")
+    action: Literal["status", "diff", "log", "show"] = Field(description="What to report")
+    path: str | None = Field(None, description="Only this file or folder")
+    ref: str | None = Field(None, description="A commit, branch or range")
+    staged: bool = Field(False, description="Diff what is staged")
+    max_count: int = Field(20, ge=1, le=1000, description="Most commits in a log")
+    max_bytes: int = Field(65536, ge=1, le=1048576, description="Most bytes of output")
+    offset: int = Field(0, ge=0, description="Bytes to skip: a result's next_offset")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        policy = runtime.policy
+        folder = policy.folder(call.caller, parse_name(self.root))
         only, call.target = folder.path, show_name(folder.path)
-        if arguments.path:
-            only = policy.resolve(
-                call.caller, parse_name(arguments.path), base=folder.path, follow=False
-            ).path
+        if self.path:
+            only = policy.resolve(call.caller, parse_name(self.path), base=folder.path, follow=False).path
             if not within(only, folder.path):
                 raise ToolError("invalid_params", f"path must be inside root, {show_name(folder.path)}.")
             call.target = show_name(only)
-        revisions.check(arguments.ref or "")
+        revisions.check(self.ref or "")
 
         def is_secret(path: str, is_dir: bool) -> bool:
             return policy.secrets.hides(path, folder.top, is_dir=is_dir)
 
         try:
-            async with asyncio.timeout(call.seconds_left()), turns:
+            async with asyncio.timeout(call.seconds_left()), runtime.require(GitTurns):
                 scope = await Scope.open(folder.path, only, is_secret)
-                result = await page(_report(scope, arguments), arguments.offset, arguments.max_bytes)
+                result = await page(self._report(scope), self.offset, self.max_bytes)
         except TimeoutError:
             hint = "Narrow it with path."
             raise ToolError("git_timeout", "Git didn't finish in time.", hint=hint, retryable=True) from None
         return result | scope.notes | ({"secrets_hidden": len(scope.hidden)} if scope.hidden else {})
 
-    runtime.registry.tool(Git, git)
-    yield
-
-
-def _report(scope: Scope, arguments: Git) -> Output:
-    ref = parse_name(arguments.ref) if arguments.ref else None
-    match arguments.action:
-        case "status":
-            return changes.status(scope)
-        case "diff":
-            return changes.diff(scope, ref, staged=arguments.staged)
-        case "log":
-            return history.log(scope, ref or "HEAD", arguments.max_count)
-        case "show":
-            return history.show(scope, ref)
+    def _report(self, scope: Scope) -> Output:
+        ref = parse_name(self.ref) if self.ref else None
+        match self.action:
+            case "status":
+                return changes.status(scope)
+            case "diff":
+                return changes.diff(scope, ref, staged=self.staged)
+            case "log":
+                return history.log(scope, ref or "HEAD", self.max_count)
+            case "show":
+                return history.show(scope, ref)

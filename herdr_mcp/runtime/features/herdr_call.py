@@ -1,8 +1,13 @@
 """`herdr_call` for Herdr's own methods: check the call, apply the limits, and send it once."""
 
+import json
 import os
+from typing import Annotated, Any
 
-from herdr_mcp.contract.effects import method_effect
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from herdr_mcp.contract.effects import DRIVE_HERDR, method_effect
+from herdr_mcp.contract.nesting import shallow
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.client import HerdrError, request_line
@@ -10,19 +15,45 @@ from herdr_mcp.herdr.program import Printout, ProgramUnavailable
 from herdr_mcp.herdr.schema import ApiSchema, suggest
 from herdr_mcp.herdr.snapshots import SnapshotReader
 from herdr_mcp.herdr.view import PATIENCE_S
-from herdr_mcp.runtime.catalog.herdr import HerdrCall
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.herdr_limits import Sight, folders_changed, require_narrowable, targets
+from herdr_mcp.runtime.features.herdr_reference import HerdrReference
+from herdr_mcp.runtime.tool import ChangingTool
 
 _WAITS = frozenset({"agent.wait", "events.wait", "pane.wait_for_output"})
 _STREAMS = frozenset({"events.subscribe", "pane.graphics.stream"})
 _WAIT_MARGIN_S = 1.0  # so that Herdr's own `timeout` arrives before we give up on it
 
 
-async def call_native(
-    runtime: Runtime, schema: Printout[ApiSchema], call: Call, arguments: HerdrCall
-) -> Json:
-    view, method, params = runtime.view, arguments.method, arguments.params
+def _parse_json_text(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return json.loads(shallow(value)) if value.strip() else {}
+
+
+# Listed as text, because a strict client can't send an object whose keys the schema doesn't name.
+Params = Annotated[dict[str, Any], BeforeValidator(_parse_json_text), WithJsonSchema({"type": "string"})]
+
+
+class HerdrCall(ChangingTool):
+    """Call a Herdr method, or a herdr_mcp.* one (agent tasks, request.status, change.undo)."""
+
+    tool_name = "herdr_call"
+    tool_title = "Call a method"
+    effect = DRIVE_HERDR  # at its worst; `effect_of` looks at the method
+    open_world = True
+
+    method: str = Field(max_length=200, description="A name from herdr_methods")
+    params: Params = Field(default_factory=dict, description="Its parameters: a JSON object, as text")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        """Call one of Herdr's methods. The registry hands ours to their own classes."""
+        return await call_native(runtime, call, self.method, self.params)
+
+
+async def call_native(runtime: Runtime, call: Call, method: str, params: Json) -> Json:
+    """Check a call to one of Herdr's methods, apply the caller's limits, and send it once."""
+    view, schema = runtime.view, runtime.require(HerdrReference).schema
     changes, limited = method_effect(method).changes, call.caller.roots is not None
     call.target = " ".join(wanted[:100] for _, wanted in targets(params)) or None
     if method in _STREAMS:

@@ -1,20 +1,53 @@
 """`herdr_inspect` and `herdr_since`. Both answer from the live view, and both work without Herdr."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.effects import READ
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.events import LoggedEvent
 from herdr_mcp.herdr.records import Pane, most_urgent
 from herdr_mcp.policy.names import show_name
-from herdr_mcp.runtime.catalog.herdr import Inspect, Since
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.herdr_limits import visible_panes, workspace_ids
+from herdr_mcp.runtime.tool import Tool
 
 MAX_EVENTS = 200
 MAX_TEXT_CHARS = 200  # a program sets its own title
 
 
-async def inspect(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
+class Inspect(Tool):
+    """Start here: the served roots, and Herdr's workspaces, panes, agents and running commands."""
+
+    tool_name = "herdr_inspect"
+    tool_title = "Inspect the workstation"
+    effect = READ
+
+    workspace: str | None = Field(None, description="Only this Herdr workspace, by id or label")
+    view: Literal["compact", "full"] = Field("compact", description="full adds tabs and more of each pane")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await _overview(runtime, call, self)
+
+
+class Since(Tool):
+    """What changed in Herdr since a cursor from herdr_inspect or an earlier call."""
+
+    tool_name = "herdr_since"
+    tool_title = "See what changed"
+    effect = READ
+
+    cursor: int = Field(0, ge=0, description="The cursor of the last result")
+    workspace: str | None = Field(None, description="Only this Herdr workspace, by id or label")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await _events_since(runtime, call, self)
+
+
+async def _overview(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
     view, caller, full = runtime.view, call.caller, arguments.view == "full"
     if full or not view.available or _unheard_of(runtime, arguments.workspace):
         await view.catch_up()
@@ -45,7 +78,7 @@ async def inspect(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
     }
 
 
-async def since(runtime: Runtime, call: Call, arguments: Since) -> Json:
+async def _events_since(runtime: Runtime, call: Call, arguments: Since) -> Json:
     view = runtime.view
     await view.catch_up()
     logged, lost = view.events.since(arguments.cursor)

@@ -1,15 +1,19 @@
 """`herdr_methods` and `herdr_skill`: what a model reads to learn what it can call."""
 
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
-from herdr_mcp.contract.effects import method_effect
+from pydantic import Field
+
+from herdr_mcp.contract.effects import READ, method_effect
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.program import Printout, ProgramUnavailable
 from herdr_mcp.herdr.schema import ApiSchema, Parameters
-from herdr_mcp.runtime.catalog.herdr import Methods, Skill
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.tool import Tool
 
 MAX_NATIVE_GUIDE_CHARS = 64_000
 
@@ -21,7 +25,48 @@ It is written for an agent inside a Herdr pane. Its ideas hold; for its commands
 """
 
 
-async def methods(runtime: Runtime, schema: Printout[ApiSchema], _call: Call, arguments: Methods) -> Json:
+class HerdrReference:
+    """What the installed Herdr prints about itself."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.schema = Printout(runtime.settings, ("api", "schema", "--json"), ApiSchema)
+        self.guide = Printout(runtime.settings, ("--skill",), str.strip)
+
+
+@asynccontextmanager
+async def start(runtime: Runtime) -> AsyncIterator[None]:
+    runtime.provide(HerdrReference(runtime))
+    yield
+
+
+class Skill(Tool):
+    """A short guide: which tool when, and when a call may be repeated."""
+
+    tool_name = "herdr_skill"
+    tool_title = "Read the guide"
+    effect = READ
+
+    refresh: bool = Field(False, description="Ask Herdr for its guide again")
+    include_native_reference: bool = Field(True, description="Append Herdr's own guide")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await _guide(runtime.require(HerdrReference).guide, self)
+
+
+class Methods(Tool):
+    """Find methods for herdr_call, with their parameters."""
+
+    tool_name = "herdr_methods"
+    tool_title = "Find methods"
+    effect = READ
+
+    query: str | None = Field(None, description="Words to look for, such as pane")
+
+    async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await _find_methods(runtime, runtime.require(HerdrReference).schema, self)
+
+
+async def _find_methods(runtime: Runtime, schema: Printout[ApiSchema], arguments: Methods) -> Json:
     rows, warnings = [], []
     for name, entry in sorted(runtime.registry.methods.items()):
         own = entry.model.model_json_schema()
@@ -47,7 +92,7 @@ def _matching(rows: list[Json], query: str) -> list[Json]:
     return by_name or [row for row in rows if all(word in str(row).lower() for word in words)]
 
 
-async def skill(native_guide: Printout[str], _call: Call, arguments: Skill) -> Json:
+async def _guide(native_guide: Printout[str], arguments: Skill) -> Json:
     content = Path(__file__).with_name("herdr_guide.md").read_text(encoding="utf-8")
     if not arguments.include_native_reference:
         return {"content": content}

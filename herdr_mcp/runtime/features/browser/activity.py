@@ -1,9 +1,9 @@
 """The audit log's latest calls, and undoing one."""
 
 from herdr_mcp.contract.results import Json
-from herdr_mcp.runtime.catalog.base import Arguments
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser.calls import EXTENSION, call_method
+from herdr_mcp.runtime.tool import Arguments
 
 MAX_SHOWN = 12
 _LOOK_BACK = 300

@@ -6,9 +6,9 @@ from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.catalog import runtime_tools
 from herdr_mcp.contract.effects import TOOL_EFFECTS, effect_of
 from herdr_mcp.contract.results import Json
-from herdr_mcp.runtime.catalog.base import Arguments
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser.connectors import Scope
+from herdr_mcp.runtime.tool import Arguments
 
 _OURS_TO_SET = ("idempotency_key", "browser_session_ref")
 _NOT_TEXT = "herdr_fs_image"
@@ -41,7 +41,7 @@ async def catalog(_: Runtime, given: CatalogRequest) -> Json:
     tools = []
     for tool in runtime_tools("workstation"):
         name = tool["name"]
-        if name != _NOT_TEXT and (name == "herdr_call" or TOOL_EFFECTS[name].scope in given.grant.scopes):
+        if name != _NOT_TEXT and (name == "herdr_call" or TOOL_EFFECTS[name].allowed_by(given.grant.scopes)):
             for argument in _OURS_TO_SET:
                 tool["inputSchema"]["properties"].pop(argument, None)
             tools.append({field: tool[field] for field in ("name", "description", "inputSchema")})

@@ -1,11 +1,11 @@
 """The extension as a caller of the pipeline."""
 
-from herdr_mcp.contract.callers import SCOPES, Caller
+from herdr_mcp.contract.callers import FULL_ACCESS, Caller
 from herdr_mcp.contract.delivery import DELIVERY_UNKNOWN
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.runtime.context import Runtime
 
-EXTENSION = Caller("extension", "Browser extension", frozenset(SCOPES), "browser")
+EXTENSION = Caller("extension", "Browser extension", frozenset(FULL_ACCESS), "browser")
 
 
 async def call_tool(runtime: Runtime, tool: str, **arguments: object) -> Json:

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from herdr_mcp.contract.results import Json, ToolError
-from herdr_mcp.runtime.catalog.base import Arguments
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.tool import Arguments
 
 Scope = Literal["read", "write", "exec", "agents"]
 

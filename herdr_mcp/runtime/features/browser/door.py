@@ -12,10 +12,10 @@ from herdr_mcp.core.browser_socket import browser_socket
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.wire import Wire, listening
-from herdr_mcp.runtime.catalog.base import Arguments
+from herdr_mcp.runtime.arguments import validate
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser import activity, bridge, connectors, facts, methods, panes, state
-from herdr_mcp.runtime.registry import validate
+from herdr_mcp.runtime.tool import Arguments
 
 log = get_logger("browser")
 

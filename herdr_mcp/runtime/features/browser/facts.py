@@ -4,10 +4,10 @@ import asyncio
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.policy.roots import Root
-from herdr_mcp.runtime.catalog.base import Arguments
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser.calls import EXTENSION, call_tool
 from herdr_mcp.runtime.features.browser.state import live_tasks
+from herdr_mcp.runtime.tool import Arguments
 
 MAX_ROOTS = 8
 MAX_FILES = 30

@@ -2,9 +2,9 @@
 
 from herdr_mcp.contract.effects import method_effect
 from herdr_mcp.contract.results import Json, ToolError
-from herdr_mcp.runtime.catalog.base import Arguments
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser.calls import call_tool
+from herdr_mcp.runtime.tool import Arguments
 
 _DESTRUCTIVE = (".close", ".remove", ".stop", ".uninstall")
 
@@ -29,7 +29,7 @@ async def preview(runtime: Runtime, given: Preview) -> Json:
 
 
 def _risk(method: str) -> str:
-    scope, changes = method_effect(method)
+    scope, changes, _ = method_effect(method)
     if changes:
         return "destructive" if method.endswith(_DESTRUCTIVE) else "change"
     return "read" if scope == "read" else "screen"

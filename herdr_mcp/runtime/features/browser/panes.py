@@ -6,10 +6,10 @@ from pydantic import Field
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.herdr.records import Pane
-from herdr_mcp.runtime.catalog.base import Arguments
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser.calls import call_method, call_tool
 from herdr_mcp.runtime.features.browser.state import session_of
+from herdr_mcp.runtime.tool import Arguments
 
 TAIL_LINES = 40
 TAIL_CHARS = 4096

@@ -7,9 +7,9 @@ from herdr_mcp.agents.service import Agents
 from herdr_mcp.contract.results import Json
 from herdr_mcp.herdr.records import Pane
 from herdr_mcp.herdr.view import LiveView
-from herdr_mcp.runtime.catalog.base import Arguments
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser.calls import call_method
+from herdr_mcp.runtime.tool import Arguments
 
 _MAX_LABEL_CHARS = 200
 _MAX_OUTPUT_CHARS = 8000

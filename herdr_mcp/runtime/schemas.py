@@ -2,10 +2,8 @@
 
 from pydantic import BaseModel
 
-from herdr_mcp.contract.effects import TOOL_EFFECTS
 from herdr_mcp.contract.results import Json
-from herdr_mcp.runtime.catalog import commands, conversation, files, herdr
-from herdr_mcp.runtime.catalog.base import Tool
+from herdr_mcp.runtime.tool import Tool, declared_tools
 
 # Lower bounds and lengths are enforced too, but listing them would cost a model tokens for nothing.
 _KEPT = ("type", "enum", "maximum", "maxItems", "description")
@@ -17,7 +15,7 @@ def schema_of(model: type[BaseModel]) -> Json:
 
 
 def _plain(schema: Json, definitions: Json) -> Json:
-    """No `$ref` and no combinator: one that ChatGPT dislikes removes the whole catalog."""
+    """Inline each `$ref` and combinator: one that ChatGPT dislikes removes the whole catalog."""
     if "$ref" in schema:
         return _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     if "anyOf" in schema:
@@ -37,7 +35,7 @@ def _plain(schema: Json, definitions: Json) -> Json:
 
 
 def describe(tool: type[Tool]) -> Json:
-    changes = TOOL_EFFECTS[tool.tool_name].changes
+    changes = tool.effect.changes
     return {
         "name": tool.tool_name,
         "title": tool.tool_title,
@@ -52,7 +50,9 @@ def describe(tool: type[Tool]) -> Json:
 
 
 def build_catalogs() -> dict[str, list[Json]]:
+    """Describe the tools of each endpoint, as clients list them."""
+    tools = declared_tools()
     return {
-        "workstation": [describe(tool) for tool in (*herdr.TOOLS, *files.TOOLS, *commands.TOOLS)],
-        "agents": [describe(tool) for tool in conversation.TOOLS],
+        catalog: [describe(tool) for tool in tools if tool.catalog == catalog]
+        for catalog in ("workstation", "agents")
     }

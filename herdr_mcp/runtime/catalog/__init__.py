@@ -1,1 +1,0 @@
-"""Every tool as clients see it. `bin/generate` turns these models into `contract/catalog_data.py`."""
