@@ -62,6 +62,11 @@ def public_tools(catalog: str) -> list[Json]:
 
 
 @cache
+def runtime_tools_json(catalog: str) -> str:
+    return compact_json(runtime_tools(catalog))
+
+
+@cache
 def public_tools_json(catalog: str) -> str:
     return compact_json(public_tools(catalog))
 

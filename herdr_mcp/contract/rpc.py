@@ -12,7 +12,7 @@ from herdr_mcp.contract.nesting import modest
 from herdr_mcp.contract.results import Json, compact_json
 
 MODERN_VERSION = "2026-07-28"
-HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
+HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 VERSIONS = (MODERN_VERSION, *HANDSHAKE_VERSIONS)
 BATCHING_VERSION = "2025-03-26"  # also what a request with no version header speaks
 SERVER_INFO = {"name": "herdr-mcp", "title": "Herdr MCP", "version": __version__}
@@ -27,9 +27,7 @@ UNSUPPORTED_VERSION = -32022
 
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 _CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
-_MODERN_FIELDS = compact_json(
-    {"resultType": "complete", "_meta": {"io.modelcontextprotocol/serverInfo": SERVER_INFO}}
-)[1:-1]
+_MODERN_META = {"io.modelcontextprotocol/serverInfo": SERVER_INFO}
 
 MessageId = str | int | None
 
@@ -60,10 +58,13 @@ class Message(NamedTuple):
         token = self.params.get("_meta", {}).get("progressToken")
         return token if type(token) in (str, int) else None
 
-    def response(self, result: str) -> str:
-        """`result` is the text of a JSON object. It is spliced in, never parsed."""
+    def response(self, result: str, meta: Json | None = None) -> str:
+        """Wrap `result`, the text of a JSON object, and give it `meta`. It is spliced in, never parsed."""
+        fields: Json = {"_meta": meta} if meta else {}
         if self.modern:
-            result = f"{{{_MODERN_FIELDS}{'' if result == '{}' else ','}{result[1:]}"
+            fields = {"resultType": "complete", "_meta": _MODERN_META | (meta or {})}
+        if fields:
+            result = f"{compact_json(fields)[:-1]}{'' if result == '{}' else ','}{result[1:]}"
         return f'{{"jsonrpc":"2.0","id":{compact_json(self.id)},"result":{result}}}'
 
 
@@ -92,7 +93,7 @@ def batch_items(data: list[object], version: str | None) -> list[object]:
 
 
 def parse(data: object, headers: Mapping[str, str] | None) -> Message:
-    """`headers` has lower-case names, and is None on stdio."""
+    """Check one JSON-RPC message. `headers` has lower-case names, and is None on stdio."""
     if not isinstance(data, dict):
         raise RpcError(INVALID_REQUEST, "A message must be a JSON object")
     if "method" not in data and data.get("jsonrpc") == "2.0" and ("result" in data or "error" in data):

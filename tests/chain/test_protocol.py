@@ -107,17 +107,20 @@ def test_conformance(url_needing_no_bearer, scenario, revision, needs_fixtures, 
 @pytest.mark.parametrize(
     ("asked", "agreed"),
     [
+        ("2024-11-05", "2024-11-05"),
         ("2025-03-26", "2025-03-26"),
         ("2025-06-18", "2025-06-18"),
         ("2025-11-25", "2025-11-25"),
         ("1999", "2025-11-25"),
     ],
 )
-def test_initialize_echoes_a_known_revision_and_offers_one_otherwise(mcp, asked, agreed):
+def test_initialize_echoes_a_known_revision_or_offers_one_and_then_serves_it(mcp, asked, agreed):
     params = {"protocolVersion": asked, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
     result = mcp.send(request("initialize", params))[1]["result"]
     assert (result["protocolVersion"], result["serverInfo"]["name"]) == (agreed, "herdr-mcp")
     assert "herdr_inspect" in result["instructions"][:512]
+    status, response = mcp.send(tool_call("herdr_skill"), {"mcp-protocol-version": agreed})
+    assert status == 200 and "result" in response
 
 
 def test_discovery_lists_the_stateless_revision_and_events(mcp):

@@ -73,14 +73,12 @@ def test_a_broken_header_is_not_logged(runtime):
     assert "hush" not in runtime.process.stderr
 
 
-def test_whatever_the_sdk_makes_of_a_request_the_answer_has_its_id(runtime):
+def test_an_id_that_is_not_unicode_comes_back_as_it_was_sent(runtime):
     client = RawMcp(runtime.url, runtime.token)
     about = {"name": "caf\udce9", "version": "1"}
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about}
     reply = client.send(request("initialize", hello, id="\udce9"))[1]
     assert (reply["id"], reply["result"]["protocolVersion"]) == ("\udce9", "2025-06-18")
-    reply = client.send(request("ping", {"padding": "x" * (5 << 20)}, id=7))[1]
-    assert reply["id"] == 7 and "too large" in reply["error"]["message"]
 
 
 def test_null_counts_as_not_given(runtime):

@@ -1,10 +1,13 @@
 import json
+import os
 import signal
+import sys
 
 import pytest
 from mcp import StdioServerParameters
 
 from herdr_mcp.core.runtime_client import call_tool, control
+from tests.support.chain import audited
 from tests.support.home import until
 from tests.support.raw_mcp import payload, request, tool_call
 from tests.support.runtime import McpClient, ServedRuntime
@@ -84,3 +87,26 @@ def test_the_agents_catalog_can_take_the_main_place(home):
     with stdio_client(home, "--catalog", "agents") as client:
         names = [tool.name for tool in client.tools()]
     assert len(names) == 9 and "list_herdr_agents" in names
+
+
+def test_the_tools_are_listed_while_the_runtime_is_still_being_imported(home):
+    held = home.base / "held"
+    os.mkfifo(held)
+    hold_the_import = (
+        "import sys; from herdr_mcp.cli.main import main\n"
+        "slow = {'herdr_mcp.runtime.server', 'aiohttp', 'pydantic', 'mcp'}\n"
+        f"def hold(event, args):\n if event == 'import' and args[0] in slow: slow.clear(); open('{held}')\n"
+        "sys.addaudithook(hold); main()"
+    )
+    root = home.repository()
+    server = home.spawn([sys.executable, "-c", hold_the_import, "serve", "--stdio", "--root", root])
+    server.type(json.dumps(request("initialize", {"protocolVersion": "2024-11-05"})))
+    server.type(json.dumps(request("tools/list", id=2)))
+    until(lambda: server.stdout.count("\n") == 2, "the listing")
+    hello, listing = (json.loads(line)["result"] for line in server.stdout.splitlines())
+    assert (hello["protocolVersion"], len(listing["tools"])) == ("2024-11-05", 18)
+
+    held.write_text("")
+    call = request("tools/call", {"name": "herdr_inspect", "_meta": {"threadId": "thread-1"}})
+    assert ask(server, call)["roots"][0]["root"] == str(root)
+    assert until(lambda: audited(home, chat="thread-1"), "the chat's audit entry")

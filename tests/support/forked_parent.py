@@ -10,7 +10,7 @@ import sys
 
 from herdr_mcp.cli.main import main
 
-SHARED = ("runtime.server", "runtime.doors.sdk", "ops.health.doctor", "edge_server.server", "link.run")
+SHARED = ("runtime.server", "ops.health.doctor", "edge_server.server", "link.run")
 
 
 def fork_for_each_request():

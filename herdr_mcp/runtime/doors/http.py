@@ -14,13 +14,12 @@ from herdr_mcp.contract.callers import Caller, owner
 from herdr_mcp.contract.catalog import CATALOG_PATHS
 from herdr_mcp.contract.limits import MAX_BODY_BYTES
 from herdr_mcp.contract.rpc import Message
-from herdr_mcp.contract.rpc_calls import ToolRequest, callback_of
+from herdr_mcp.contract.rpc_calls import ToolRequest, answer_locally, callback_of
 from herdr_mcp.contract.rpc_http import Progress, Reply, refusal, reply_to
 from herdr_mcp.core.call import Webhook
 from herdr_mcp.core.redaction import remember_secret
 from herdr_mcp.core.tokens import Tokens, digest, owner_token
 from herdr_mcp.runtime.context import Runtime
-from herdr_mcp.runtime.doors.local_mcp import LocalMcp
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
@@ -33,7 +32,7 @@ def _host_name(authority: str) -> str | None:
 
 
 def _worth_logging(record: logging.LogRecord) -> bool:
-    """Not a request that isn't HTTP: anyone can send those, and the error quotes a header, secret or not."""
+    """Leave out requests that aren't HTTP: anyone can send one, and its error may quote a secret header."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
@@ -48,9 +47,7 @@ class HttpDoor:
         self._owner_digest = digest(token)
         bound = () if settings.host in ("0.0.0.0", "::") else (settings.host,)
         self._names = {*_LOOPBACK_NAMES, *bound, *filter(None, map(_host_name, settings.allowed_hosts))}
-        servers = {name: LocalMcp(name) for name in CATALOG_PATHS.values()}
-        self._servers = {path: servers[name] for path, name in CATALOG_PATHS.items()}
-        self._servers |= {"": servers[catalog], "/mcp": servers[catalog]}
+        self._catalogs = CATALOG_PATHS | {"": catalog, "/mcp": catalog}
 
     @asynccontextmanager
     async def open(self, listener: socket.socket) -> AsyncIterator[None]:
@@ -70,8 +67,6 @@ class HttpDoor:
             yield
         finally:
             await runner.cleanup()
-            for mcp in self._servers.values():
-                mcp.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         reply = await self._reply(request)
@@ -94,20 +89,21 @@ class HttpDoor:
         if (caller := self._authenticate(headers)) is None:
             message = "Send the bearer that `herdr-mcp token` prints"
             return refusal(401, message, {"www-authenticate": 'Bearer realm="herdr-mcp"'})
-        if (mcp := self._servers.get(request.path.rstrip("/"))) is None:
+        if (catalog := self._catalogs.get(request.path.rstrip("/"))) is None:
             return refusal(404, "The MCP endpoints are /mcp and /agents/mcp")
         if (body := await _read_body(request)) is None:
             return refusal(413, f"The body is over {MAX_BODY_BYTES >> 20} MiB")
 
         async def answer(message: Message, progress: Progress | None) -> str:
             async def run(asked: ToolRequest) -> str:
-                call = self._pipeline.local_call(caller, *asked)
+                call = self._pipeline.local_call(caller, asked.tool, asked.arguments)
+                call.chat_id = asked.chat_id
                 call.on_progress = progress
                 if callback := callback_of(headers):
                     call.callback = Webhook(**callback)
                 return await self._pipeline.run(call)
 
-            return await mcp.answer(message, run)
+            return await answer_locally(message, catalog, run)
 
         reply = await reply_to(request.method, headers, body, answer)
         if reply.status == 400 and headers.get("content-encoding", "identity").lower() != "identity":
@@ -115,7 +111,7 @@ class HttpDoor:
         return reply
 
     def _is_ours(self, host: str, request: web.BaseRequest) -> bool:
-        """A listed name, or the very address that the client connected to, which DNS can't rebind."""
+        """Accept a listed name, or the very address that the client connected to, which DNS can't rebind."""
         name = _host_name(host)
         return name in self._names or name == request.get_extra_info("sockname", ("",))[0]
 

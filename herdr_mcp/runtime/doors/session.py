@@ -10,6 +10,7 @@ from herdr_mcp.contract import frames
 from herdr_mcp.contract.callers import Caller, owner
 from herdr_mcp.contract.delivery import RequestId
 from herdr_mcp.contract.frames import Frame, FrameError, RuntimeInfo
+from herdr_mcp.contract.rpc_calls import as_chat_id
 from herdr_mcp.core.call import Call, Webhook
 from herdr_mcp.runtime.pipeline import Leave, Pipeline
 from herdr_mcp.runtime.registry import Registry
@@ -106,6 +107,7 @@ class Session:
         else:
             call = self._pipeline.local_call(self._owner, tool, arguments)
             call.request_id = header["id"] if RequestId.parse(header["id"]) else None
+        call.chat_id = as_chat_id(header.get("chat_id"))
         if callback := header.get("callback"):
             call.callback = Webhook(str(callback["url"]), callback.get("token"))
         return call

@@ -9,23 +9,27 @@ from contextlib import aclosing
 from herdr_mcp.contract import rpc
 from herdr_mcp.contract.limits import MAX_BODY_BYTES
 from herdr_mcp.contract.rpc import Message, RpcError
+from herdr_mcp.contract.rpc_calls import answer_locally
 from herdr_mcp.contract.rpc_http import Progress, answer_batch, answer_one
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.runtime.doors.local_mcp import LocalMcp
 from herdr_mcp.runtime.doors.stdio_backend import Backend
 
 _READ_BYTES = 64 * 1024
 
 
 async def serve_stdio(settings: Settings, catalog: str) -> None:
-    """Until standard input ends and what it asked has been answered."""
+    """Serve until standard input ends and what it asked has been answered.
+
+    Only calls wait for a runtime to start. Codex begins its first turn without a server that is slow to list
+    its tools.
+    """
     write = await _take_stdout()
-    mcp, backend = LocalMcp(catalog), Backend(settings)
+    backend = Backend(settings)
     tasks: set[asyncio.Task[None]] = set()
     by_id: dict[rpc.MessageId, asyncio.Task[None]] = {}
 
     async def answer(message: Message, progress: Progress | None) -> str:
-        return await mcp.answer(message, lambda asked: backend.run(asked, progress))
+        return await answer_locally(message, catalog, lambda asked: backend.run(asked, progress))
 
     async def respond(request: Message | list[object]) -> None:
         if isinstance(request, list):
@@ -63,14 +67,11 @@ async def serve_stdio(settings: Settings, catalog: str) -> None:
             write(error.response())
 
     async with aclosing(backend):
-        await backend.connect()
-        try:
-            await _read_lines(receive_or_refuse)
-            await asyncio.gather(*tasks, return_exceptions=True)
-            while write.unsent():
-                await asyncio.sleep(0.01)
-        finally:
-            mcp.close()
+        await backend.attach_if_running()
+        await asyncio.gather(backend.connect(), _read_lines(receive_or_refuse))
+        await asyncio.gather(*tasks, return_exceptions=True)
+        while write.unsent():
+            await asyncio.sleep(0.01)
 
 
 class _Output:
@@ -83,7 +84,10 @@ class _Output:
 
 
 async def _take_stdout() -> _Output:
-    """Afterwards a stray print lands on standard error, and a client that stops reading stalls no other."""
+    """Reserve standard output for MCP.
+
+    Afterwards a stray print lands on standard error, and a client that stops reading stalls no other.
+    """
     file = open(os.dup(1), "wb", buffering=0)  # noqa: SIM115
     os.dup2(2, 1)
     mode = os.fstat(file.fileno()).st_mode
@@ -94,7 +98,7 @@ async def _take_stdout() -> _Output:
 
 
 async def _read_lines(receive: Callable[[bytes | None], None]) -> None:
-    """Each line that isn't blank; None for one that is too long, which is dropped as it arrives."""
+    """Pass on each line that isn't blank, or None for one too long, which is dropped as it arrives."""
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[None] = loop.create_future()
     pieces: list[bytes] = []

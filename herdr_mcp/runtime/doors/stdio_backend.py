@@ -1,12 +1,13 @@
 """Where `serve --stdio` sends its calls: to the running runtime, or to its own while there is none."""
 
 import asyncio
+import importlib
 import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from herdr_mcp.contract import delivery, frames
 from herdr_mcp.contract.delivery import LOCAL_DEVICE, RequestId
@@ -21,9 +22,11 @@ from herdr_mcp.core.locks import AlreadyRunning
 from herdr_mcp.core.runtime_client import runtime_socket
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.wire import Wire
-from herdr_mcp.runtime.context import Runtime
-from herdr_mcp.runtime.doors.session import Session
-from herdr_mcp.runtime.server import check_prerequisites, run_runtime
+from herdr_mcp.runtime.prerequisites import check_prerequisites
+
+if TYPE_CHECKING:  # the runtime is most of what starting costs, so it is imported only to be run
+    from herdr_mcp.runtime.context import Runtime
+    from herdr_mcp.runtime.doors.session import Session
 
 _RETRY_S = 0.05
 _SUCCESSOR_WAIT_S = 10.0  # a runtime that is restarting, or that asked for our place, gets it first
@@ -69,15 +72,17 @@ class _Attached:
         wire.send(frames.encode("attach", role="stdio", roots=settings.roots))
         return cls(settings, wire, info["journal_id"])
 
-    def bypass_socket(self, runtime: Runtime) -> None:
-        """For a runtime in this process. The frames are the same, and the socket still says when it stops."""
+    def bypass_socket(self, runtime: "Runtime") -> None:
+        """Hand frames straight to a runtime in this process. The socket still says when it stops."""
+        from herdr_mcp.runtime.doors.session import Session
+
         self._own_info = runtime.info
         self._session = Session(runtime.pipeline, runtime.registry, runtime.info, self._take)
         self._session.received(Frame({"t": "attach", "role": "stdio", "roots": self._settings.roots}))
         self._wire.send(frames.encode("attach", role="stdio", roots=self._settings.roots, hosting=True))
 
     def _way_in(self) -> Callable[[Frame], None]:
-        """A runtime that is stopping gets no call once its socket has closed."""
+        """Choose how to send a frame. A runtime that is stopping gets none once its socket has closed."""
         if self._session and self._own_info and not self._own_info["draining"]:
             return self._session.received
         return lambda frame: self._wire.send(frames.encode(frame.kind, frame.body, **frame.header))
@@ -91,7 +96,7 @@ class _Attached:
             answer.set_result(frame.body)
 
     async def _expire_overdue(self) -> None:
-        """The private socket leaves the time limit to its client. One sweep costs less than a timer each."""
+        """Fail overdue calls, which the private socket leaves to us. A sweep costs less than a timer each."""
         waited: dict[str, float] = {}
         while True:
             await asyncio.sleep(_OVERDUE_CHECK_S)
@@ -117,13 +122,13 @@ class _Attached:
                     answer.set_result(None)
 
     async def run(self, asked: ToolRequest, progress: Progress | None) -> str:
-        changes = effect_of(*asked).changes
+        changes = effect_of(asked.tool, asked.arguments).changes
         now_ms = int(time.time() * 1000)
         request_id = str(RequestId(LOCAL_DEVICE, self._journal_id, now_ms, changes, secrets.token_hex(8)))
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._waiting[request_id] = _Pending(answer, asked, progress)
         send, header = self._way_in(), {"id": request_id, "tool": asked.tool, "progress": bool(progress)}
-        send(Frame({"t": "call", **header}, compact_json(asked.arguments)))
+        send(Frame({"t": "call", "chat_id": asked.chat_id, **header}, compact_json(asked.arguments)))
         try:
             result = await answer
         except asyncio.CancelledError:
@@ -137,7 +142,7 @@ class _Attached:
 
 
 def _unknown(code: str, message: str, request_id: str, asked: ToolRequest) -> str:
-    changes = effect_of(*asked).changes
+    changes = effect_of(asked.tool, asked.arguments).changes
     return encode_result(delivery.delivery_unknown(code, message, request_id, changes=changes))
 
 
@@ -148,7 +153,7 @@ def _for_everyone(settings: Settings) -> Settings:
 
 
 class Backend:
-    """Even its own runtime is spoken to in frames, so calls fare the same whoever is the runtime."""
+    """Sends calls to the runtime. Even its own gets frames, so calls fare the same whoever runs it."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -164,10 +169,15 @@ class Backend:
             return encode_result(delivery.unreachable("runtime_unavailable", str(error)))
         return await attached.run(asked, progress)
 
+    async def attach_if_running(self) -> None:
+        """Make the quick checks, so that a server that can't work fails before it lists any tools."""
+        check_prerequisites(self._settings)
+        with suppress(OSError):
+            self._attached = await _Attached.connect(self._settings)
+
     async def connect(self) -> _Attached:
+        """Return the connection to the runtime, starting one in this process if there is none."""
         async with self._connecting:
-            if self._attached is None:
-                check_prerequisites(self._settings)
             if self._attached is None or self._attached.task.done():
                 self._attached = await self._find_or_start(_SUCCESSOR_WAIT_S if self._attached else 0)
             return self._attached
@@ -196,7 +206,8 @@ class Backend:
             asked_to_leave.set()
             return {}
 
-        async with run_runtime(_for_everyone(self._settings), http=False) as running:
+        server = await asyncio.to_thread(importlib.import_module, "herdr_mcp.runtime.server")
+        async with server.run_runtime(_for_everyone(self._settings), http=False) as running:
             controls = running.runtime.registry.controls
             controls["step_aside"] = step_aside
             self._own_runtime = running.runtime
