@@ -21,8 +21,8 @@ INSTRUCTIONS = {
         "These tools work on the owner's own computer. Call herdr_inspect first for the served roots. Prefer "
         "the file and Git tools to commands. Give each change a new idempotency_key, and reuse it only to "
         "repeat that same call. After a failure, delivery_state says what to do: not_delivered, send it "
-        "again; delivery_unknown, ask herdr_call herdr_mcp.request.status first; delivered, don't repeat a "
-        "change. herdr_skill has the full guide."
+        "again; delivery_unknown, ask herdr_inspect for the method herdr_mcp.request.status first; "
+        "delivered, don't repeat a change. herdr_skill has the full guide."
     ),
     "agents": (
         "These tools talk to the coding agents on the owner's computer. Each result has a `text` to say "
@@ -33,12 +33,17 @@ INSTRUCTIONS = {
 
 _NEW_IN_EPOCH_5 = {"herdr_exec": ("intent", "idempotency_key")}
 
+_DEVICE_ARGUMENT = {"type": "string", "description": "Workstation, if several"}
 _DEVICES: Json = {
     "name": DEVICES_TOOL,
     "title": "List workstations",
     "description": "The owner's workstations. With several, pass an id or name as `device` to other tools.",
     "inputSchema": {"type": "object", "properties": {}},
     "annotations": {"readOnlyHint": True, "destructiveHint": False, "openWorldHint": False},
+    "_meta": {
+        "openai/toolInvocation/invoking": "Listing workstations",
+        "openai/toolInvocation/invoked": "Listed workstations",
+    },
 }
 
 
@@ -48,16 +53,16 @@ def runtime_tools(catalog: str) -> list[Json]:
 
 
 def public_tools(catalog: str) -> list[Json]:
-    """What the edge lists: the runtime's tools with `device` and the scope that each needs."""
+    """Return what the edge lists: the runtime's tools with `device` and the scope that each needs."""
     tools = runtime_tools(catalog)
     for tool in tools:
-        tool["inputSchema"]["properties"]["device"] = {"type": "string"}
+        tool["inputSchema"]["properties"]["device"] = dict(_DEVICE_ARGUMENT)
     if catalog == "workstation":
         tools.append(dict(_DEVICES))
     for tool in tools:
         least_scope = "read" if tool["name"] == "herdr_call" else TOOL_EFFECTS[tool["name"]].scope
         tool["securitySchemes"] = [{"type": "oauth2", "scopes": [least_scope]}]
-        tool["_meta"] = {"securitySchemes": tool["securitySchemes"]}
+        tool["_meta"] = tool.get("_meta", {}) | {"securitySchemes": tool["securitySchemes"]}
     return tools
 
 
@@ -77,7 +82,7 @@ def tool_names(catalog: str) -> frozenset[str]:
 
 
 def beyond_epoch(epoch: int, tool: str, arguments: Json) -> list[str]:
-    """What a runtime of that epoch could not honour in this call."""
+    """List what a runtime of that epoch could not honour in this call."""
     if epoch >= CONTRACT_EPOCH:
         return []
     if tool not in tool_names("workstation"):

@@ -57,7 +57,7 @@ def overloaded() -> Json:
 
 def delivery_unknown(code: str, message: str, request_id: str, *, changes: bool) -> Json:
     hint = (
-        f"It may have run. Before repeating it, ask herdr_call {STATUS_METHOD} with this request_id."
+        f"It may have run. Before repeating it, ask herdr_inspect {STATUS_METHOD} with this request_id."
         if changes
         else "It changes nothing, so it is safe to send again."
     )

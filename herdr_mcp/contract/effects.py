@@ -29,6 +29,7 @@ DRIVE_AGENT = Effect("agents", True)
 OBSERVE_AGENT = Effect("agents", False)
 
 PRIVATE_PREFIX = "herdr_mcp."
+METHOD_TOOLS = ("herdr_call", "herdr_inspect")  # the second takes only methods that change nothing
 
 EFFECTS = {name: Effect(*row) for name, row in catalog_data.EFFECTS.items()}
 PRIVATE_EFFECTS = {name: effect for name, effect in EFFECTS.items() if name.startswith(PRIVATE_PREFIX)}
@@ -53,8 +54,9 @@ def method_effect(method: str) -> Effect:
 
 def effect_of(tool: str, arguments: Json) -> Effect:
     """Give a call's effect. `arguments` need not be valid yet; in doubt the call counts as a change."""
-    if tool == "herdr_call" and isinstance(method := arguments.get("method"), str):
-        return method_effect(method)
+    if tool in METHOD_TOOLS and isinstance(method := arguments.get("method"), str):
+        effect = method_effect(method)
+        return READ if tool == "herdr_inspect" and effect.changes else effect  # which it only refuses
     if tool == "herdr_fs_patch" and arguments.get("dry_run") is True:
         return Effect("write", False)
     return TOOL_EFFECTS.get(tool, DRIVE_HERDR)

@@ -16,7 +16,7 @@ Edge and Link, on `LINK_PATH`:
     edge  welcome    {now_ms, name, proof}      or  rejected {code, message}, then close
     link  runtime    {runtime}                  whenever that changes; null while there is none
     link  probe      {id}                       edge: probed {id, now_ms}; shows that frames are handled
-    edge  call       {id, tool, caller, deadline_ms, callback?, progress?}   body: the arguments
+    edge  call       {id, tool, caller, deadline_ms, callback?, progress?, chat_id?}   body: the arguments
     edge  cancel     {id}                       the client left
     edge  revoked    {connectors}               after each welcome and each revocation
     link  progress   {id, message}

@@ -10,6 +10,7 @@ from herdr_mcp.edge.links import Links
 from herdr_mcp.edge.mcp import McpEndpoint
 from herdr_mcp.edge.messages import MAX_FORM_BYTES, NO_STORE, Refusal
 from herdr_mcp.edge.oauth import pages
+from herdr_mcp.edge.oauth.discovery import RESOURCE_METADATA
 from herdr_mcp.edge.oauth.resources import WORKSTATION, catalog_at, issuer_of
 from herdr_mcp.edge.oauth.server import OAuthServer
 from herdr_mcp.edge.pairing import PAIR_PATH, Pairing
@@ -111,7 +112,8 @@ class Edge:
     async def _serve_mcp(self, request: Request, name: str) -> Response:
         if isinstance(admitted := self._admit(request, name), Response):
             return admitted
-        return cors.share_with_caller(request, await self._mcp.handle(request, admitted, name))
+        metadata_url = issuer_of(request, self._config) + RESOURCE_METADATA + request.path
+        return cors.share_with_caller(request, await self._mcp.handle(request, admitted, name, metadata_url))
 
     def _admit(self, request: Request, name: str) -> Grant | Response:
         if not cors.may_call_mcp(request, issuer_of(request, self._config)):

@@ -4,12 +4,19 @@ import math
 from collections.abc import Mapping
 
 from herdr_mcp.contract import rpc
-from herdr_mcp.contract.catalog import DEVICES_TOOL, INSTRUCTIONS, public_tools_json, tool_names
+from herdr_mcp.contract.callers import SCOPES
+from herdr_mcp.contract.catalog import DEVICES_TOOL, public_tools_json, tool_names
 from herdr_mcp.contract.delivery import NOT_DELIVERED
-from herdr_mcp.contract.events import EVENTS
-from herdr_mcp.contract.results import Json, ToolError, compact_json, encode_result
+from herdr_mcp.contract.results import Json, ToolError, decode_result, encode_result
 from herdr_mcp.contract.rpc import Message, RpcError
-from herdr_mcp.contract.rpc_calls import CALL_METHODS, ToolRequest, call_response, callback_of, tool_request
+from herdr_mcp.contract.rpc_calls import (
+    CALL_METHODS,
+    ToolRequest,
+    call_response,
+    callback_of,
+    describe,
+    tool_request,
+)
 from herdr_mcp.contract.rpc_http import Progress, reply_to
 from herdr_mcp.edge.answers import has_payload
 from herdr_mcp.edge.links import Links
@@ -19,8 +26,8 @@ from herdr_mcp.edge.records import Grant
 from herdr_mcp.edge.relay import Order
 from herdr_mcp.edge.routing import choose_device
 
-_CAPABILITIES: Json = {"tools": {"listChanged": False}, "events": {}}
-_CACHING: Json = {"ttlMs": 300_000, "cacheScope": "private"}
+# Only a result that starts so is parsed; the rest pass through as text.
+_SCOPE_ERROR_START = encode_result({"ok": False, "code": "insufficient_scope"}).partition("}")[0]
 
 
 class McpEndpoint:
@@ -31,10 +38,12 @@ class McpEndpoint:
             "agents": tool_names("agents"),
         }
 
-    async def handle(self, request: Request, grant: Grant, catalog: str) -> Response:
+    async def handle(self, request: Request, grant: Grant, catalog: str, metadata_url: str) -> Response:
+        """Answer one request. `metadata_url` is where a client learns how to sign in to this endpoint."""
+
         async def answer(message: Message, progress: Progress | None) -> str:
             if message.method not in CALL_METHODS:
-                return message.response(_describe(message, catalog))
+                return describe(message, catalog, public_tools_json(catalog))
             asked = tool_request(message, self._listed[catalog])
             try:
                 result = await self._call(asked, grant, request.headers, progress)
@@ -42,14 +51,14 @@ class McpEndpoint:
                 result = encode_result(error.payload())
             if message.method != "tools/call" and not has_payload(result):
                 raise RpcError(rpc.INTERNAL_ERROR, "The workstation's answer was malformed.")
-            return call_response(message, result)
+            return call_response(message, result, _offer_to_link_again(result, grant, metadata_url))
 
         return Response(*await reply_to(request.method, request.headers, request.body, answer))
 
     async def _call(
         self, asked: ToolRequest, grant: Grant, headers: Mapping[str, str], progress: Progress | None
     ) -> str:
-        links, (tool, arguments) = self._links, asked
+        links, tool, arguments = self._links, asked.tool, asked.arguments
         if tool == DEVICES_TOOL:
             return encode_result(self._list_devices(arguments, grant))
         # An event's filter is in its own `arguments`; the workstation is chosen there too.
@@ -61,7 +70,9 @@ class McpEndpoint:
         )
         callback, timeout_s = callback_of(headers), _client_timeout_s(grant, headers)
         return await links.call(
-            Order(device.device_id, grant.caller, tool, arguments, progress, callback, timeout_s)
+            Order(
+                device.device_id, grant.caller, tool, arguments, progress, callback, timeout_s, asked.chat_id
+            )
         )
 
     def _list_devices(self, arguments: Json, grant: Grant) -> Json:
@@ -91,20 +102,16 @@ def _allows(grant: Grant, device_id: str) -> bool:
     return grant.devices is None or device_id in grant.devices
 
 
-def _describe(message: Message, catalog: str) -> str:
-    method, about = message.method, {"capabilities": _CAPABILITIES, "instructions": INSTRUCTIONS[catalog]}
-    if method == "tools/list":
-        caching = f",{compact_json(_CACHING)[1:-1]}" if message.modern else ""
-        return f'{{"tools":{public_tools_json(catalog)}{caching}}}'
-    if method == "events/list":
-        return compact_json({"events": EVENTS})
-    if method == "server/discover":
-        return compact_json({"supportedVersions": rpc.VERSIONS, **about, **_CACHING})
-    if method == "ping" and not message.modern:
-        return "{}"
-    if method == "initialize" and not message.modern:
-        if not isinstance(asked := message.params.get("protocolVersion"), str):
-            raise RpcError(rpc.INVALID_PARAMS, "initialize needs a protocolVersion")
-        version = asked if asked in rpc.HANDSHAKE_VERSIONS else rpc.HANDSHAKE_VERSIONS[0]
-        return compact_json({"protocolVersion": version, "serverInfo": rpc.SERVER_INFO, **about})
-    raise RpcError(rpc.METHOD_NOT_FOUND, f"Method not found: {method[:100]}")
+def _offer_to_link_again(result: str, grant: Grant, metadata_url: str) -> Json | None:
+    """Give the `_meta` that makes ChatGPT offer a new sign-in, if `result` is a scope error."""
+    if not result.startswith(_SCOPE_ERROR_START) or not has_payload(result):
+        return None
+    needed = decode_result(result).get("required_scope")
+    if needed not in SCOPES:
+        return None
+    scopes = " ".join(scope for scope in SCOPES if scope == needed or scope in grant.caller.scopes)
+    challenge = (
+        f'Bearer resource_metadata="{metadata_url}", error="insufficient_scope", '
+        f'error_description="This call needs the {needed} scope", scope="{scopes}"'
+    )
+    return {"mcp/www_authenticate": [challenge]}

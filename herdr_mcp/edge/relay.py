@@ -53,6 +53,7 @@ class Order(NamedTuple):
     on_progress: Callable[[str], None] | None = None
     callback: Json | None = None
     timeout_s: float = math.inf  # for a client that gives up before the edge would
+    chat_id: str | None = None
 
 
 def _no_timer() -> None:
@@ -169,6 +170,8 @@ class Relay:
         extras: Json = {"callback": order.callback} if order.callback else {}
         if order.on_progress:
             extras["progress"] = True
+        if order.chat_id:
+            extras["chat_id"] = order.chat_id
         header = {"id": call.request_id, "tool": order.tool, "caller": order.caller.to_json(), **extras}
         self._workstations.send(
             order.device_id, frames.encode("call", call.body, deadline_ms=call.deadline_ms, **header)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 
 from herdr_mcp.contract.delivery import NOT_DELIVERED, STATUS_METHOD, RequestId
-from herdr_mcp.contract.effects import effect_of
+from herdr_mcp.contract.effects import METHOD_TOOLS, effect_of
 from herdr_mcp.contract.nesting import modest
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.edge.records import Device
@@ -23,7 +23,7 @@ def choose_device(
         hint = "Pass one's id or name as `device`." if devices else None
         return ToolError(code, message, hint=hint, delivery_state=NOT_DELIVERED, devices=choices)
 
-    asks_status = tool == "herdr_call" and arguments.get("method") == STATUS_METHOD
+    asks_status = tool in METHOD_TOOLS and arguments.get("method") == STATUS_METHOD
     if named in (None, "") and asks_status:
         named = _device_asked_about(arguments.get("params"))
     if named not in (None, ""):

@@ -7,9 +7,14 @@ from herdr_mcp.runtime.tool import Tool, declared_tools
 
 # Lower bounds and lengths are enforced too, but listing them would cost a model tokens for nothing.
 _KEPT = ("type", "enum", "maximum", "maxItems", "description")
+_CLAUDE_CODE_HINTS = {
+    "anthropic/alwaysLoad": True,  # or it hides the tool behind a search
+    "anthropic/maxResultSizeChars": 500_000,  # or it replaces a large page that was asked for with a preview
+}
 
 
 def schema_of(model: type[BaseModel]) -> Json:
+    """Return a model's JSON schema, with only the keywords that every client accepts."""
     source = model.model_json_schema()
     return _plain(source, source.get("$defs", {}))
 
@@ -17,7 +22,8 @@ def schema_of(model: type[BaseModel]) -> Json:
 def _plain(schema: Json, definitions: Json) -> Json:
     """Inline each `$ref` and combinator: one that ChatGPT dislikes removes the whole catalog."""
     if "$ref" in schema:
-        return _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+        target = _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+        return target | ({"description": schema["description"]} if "description" in schema else {})
     if "anyOf" in schema:
         (chosen,) = (option for option in schema["anyOf"] if option != {"type": "null"})
         return _plain(chosen | {key: value for key, value in schema.items() if key != "anyOf"}, definitions)
@@ -35,7 +41,11 @@ def _plain(schema: Json, definitions: Json) -> Json:
 
 
 def describe(tool: type[Tool]) -> Json:
+    """Describe a tool as `tools/list` gives it."""
     changes = tool.effect.changes
+    hints: Json = dict(_CLAUDE_CODE_HINTS)
+    if tool.status_lines:
+        hints["openai/toolInvocation/invoking"], hints["openai/toolInvocation/invoked"] = tool.status_lines
     return {
         "name": tool.tool_name,
         "title": tool.tool_title,
@@ -46,6 +56,7 @@ def describe(tool: type[Tool]) -> Json:
             "destructiveHint": changes,
             "openWorldHint": tool.open_world,
         },
+        "_meta": hints | tool.client_hints,
     }
 
 

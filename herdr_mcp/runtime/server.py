@@ -3,7 +3,6 @@
 import asyncio
 import os
 import secrets
-import shutil
 import sqlite3
 import time
 from collections.abc import AsyncIterator
@@ -15,7 +14,6 @@ from herdr_mcp.contract.catalog import CATALOG_SHA256, CONTRACT_EPOCH
 from herdr_mcp.contract.frames import RuntimeInfo
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.audit import AuditLog
-from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.lifecycle import listen
 from herdr_mcp.core.locks import AlreadyRunning, hold_lock
 from herdr_mcp.core.logs import get_logger
@@ -39,6 +37,7 @@ from herdr_mcp.runtime.features import (
 )
 from herdr_mcp.runtime.journal import Journal
 from herdr_mcp.runtime.pipeline import Pipeline
+from herdr_mcp.runtime.prerequisites import check_prerequisites
 from herdr_mcp.runtime.registry import Registry
 from herdr_mcp.runtime.tool import declared_tools
 
@@ -128,17 +127,6 @@ async def _view_moved(view: LiveView) -> bool:
     if view.available:
         await view.refresh(patience=1)
     return view.revision != before
-
-
-def check_prerequisites(settings: Settings) -> None:
-    if not shutil.which("git"):
-        raise UserError("herdr-mcp needs Git, and there is no `git` on PATH; install it and try again.")
-    for root in settings.roots:
-        if os.path.isdir(root):
-            continue
-        if settings.sources.get("roots") == "the command line":
-            raise UserError(f"{root} is not a folder, so it can't be a root.")
-        log.warning("a root is missing; it will be served once it exists", root=root)
 
 
 async def _add_controls(runtime: Runtime, door: PrivateDoor, tokens: Tokens, url: str | None) -> None:

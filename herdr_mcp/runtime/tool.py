@@ -33,6 +33,8 @@ class Tool(Arguments):
 
     tool_name: ClassVar[str]
     tool_title: ClassVar[str]
+    status_lines: ClassVar[tuple[str, str] | None] = None  # what ChatGPT shows during a call, and after it
+    client_hints: ClassVar[Json] = {}  # further entries of the listing's `_meta`
     effect: ClassVar[Effect]
     catalog: ClassVar[str | None] = "workstation"  # or "agents"; None is not listed
     open_world: ClassVar[bool] = False  # it can reach beyond this computer's served roots
@@ -55,7 +57,10 @@ class ChangingTool(Tool):
 
 
 class Method(Tool):
-    """A `herdr_mcp.*` method of `herdr_call`. What `run` returns goes under `result`."""
+    """A `herdr_mcp.*` method of `herdr_call`, and of `herdr_inspect` if it changes nothing.
+
+    What `run` returns goes under `result`.
+    """
 
     catalog = None
 

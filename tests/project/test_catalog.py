@@ -45,6 +45,28 @@ def test_a_schema_is_flat_and_plain_and_a_tool_that_changes_things_says_so(tool)
     assert tool["annotations"]["readOnlyHint"] is ("idempotency_key" not in schema["properties"])
 
 
+def undescribed(schema):
+    for name, inner in schema.get("properties", {}).items():
+        if not inner.get("description") or "\n" in inner["description"]:
+            yield name
+        yield from (f"{name}.{part}" for part in undescribed(inner.get("items", inner)))
+
+
+@pytest.mark.parametrize("catalog", ["workstation", "agents"])
+def test_every_parameter_has_a_line_of_description(catalog):
+    lacking = {tool["name"]: list(undescribed(tool["inputSchema"])) for tool in public_tools(catalog)}
+    assert {name: parameters for name, parameters in lacking.items() if parameters} == {}
+
+
+@pytest.mark.parametrize("catalog", ["workstation", "agents"])
+def test_every_tool_has_the_hints_that_clients_read(catalog):
+    for tool in public_tools(catalog):
+        hints = tool["_meta"]
+        assert all(0 < len(hints[f"openai/toolInvocation/{when}"]) <= 64 for when in ("invoking", "invoked"))
+        if tool["name"] in tool_names(catalog):
+            assert hints["anthropic/alwaysLoad"] is True and hints["anthropic/maxResultSizeChars"] > 50_000
+
+
 def test_the_public_listing_fits_30_kb():
     assert len(public_tools_json("workstation").encode()) < 30_000
 

@@ -13,10 +13,8 @@ ENDPOINTS = ("runtime", *KINDS)
 def start_endpoint(kind):
     """Yields the URL and a bearer. An edge has no workstation connected."""
     if kind == "runtime":
-        with Home() as home:
-            home.forks = False  # so that the first handshake has to load the SDK
-            with ServedRuntime(home, home.repository()) as runtime:
-                yield runtime.url, runtime.token
+        with Home() as home, ServedRuntime(home, home.repository()) as runtime:
+            yield runtime.url, runtime.token
     else:
         with start_edge(kind) as edge:
             yield f"{edge.origin}/mcp", edge.token()

@@ -189,7 +189,7 @@ def _unconfirmed(task: Task, error: HerdrError) -> ToolError:
     return ToolError(
         "prompt_uncertain",
         f"The prompt may have been delivered: {error.message}",
-        hint="Don't send it again. The task is being followed: ask herdr_mcp.agent.task.status.",
+        hint="Don't send it again. It is being followed: ask herdr_inspect herdr_mcp.agent.task.status.",
         delivery_state="delivery_unknown",
         **task.ids,
     )

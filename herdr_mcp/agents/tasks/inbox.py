@@ -43,7 +43,7 @@ class Inbox:
             raise ToolError("invalid_params", "Give task_id or idempotency_key.")
         task = self._store.get(task_id) if task_id else self._store.by_key(caller.id, idempotency_key or "")
         if task is None or not self._policy.sees(caller, task.cwd):
-            hint = "herdr_mcp.request.status tells whether a call with that key ran." if not task_id else None
+            hint = None if task_id else "Ask herdr_inspect herdr_mcp.request.status if that key's call ran."
             raise ToolError("task_not_found", "There is no such task.", hint=hint)
         return task
 

@@ -45,6 +45,7 @@ class ListAgents(SpokenTool):
 
     tool_name = "list_herdr_agents"
     tool_title = "List agents"
+    status_lines = ("Listing agents", "Listed agents")
     effect = OBSERVE_AGENT
 
     query: str | None = Field(None, description="Words from its title, folder or workspace")
@@ -59,6 +60,7 @@ class GetAgent(SpokenTool):
 
     tool_name = "get_herdr_agent"
     tool_title = "Check an agent"
+    status_lines = ("Checking on the agent", "Checked on the agent")
     effect = OBSERVE_AGENT
 
     agent: Agent
@@ -72,6 +74,7 @@ class WatchAgent(SpokenTool):
 
     tool_name = "watch_herdr_agent"
     tool_title = "Watch an agent"
+    status_lines = ("Watching the agent", "Watched the agent")
     effect = OBSERVE_AGENT
 
     agent: Agent
@@ -86,6 +89,7 @@ class PromptAgent(ChangingTool, SpokenTool):
 
     tool_name = "prompt_herdr_agent"
     tool_title = "Talk to an agent"
+    status_lines = ("Talking to the agent", "Talked to the agent")
     effect = DRIVE_AGENT
     open_world = True
 
@@ -102,6 +106,7 @@ class AnswerPermission(ChangingTool, SpokenTool):
 
     tool_name = "answer_herdr_permission"
     tool_title = "Answer a permission request"
+    status_lines = ("Answering the agent", "Answered the agent")
     effect = DRIVE_AGENT
     open_world = True
 
@@ -117,6 +122,7 @@ class StartAgent(ChangingTool, SpokenTool):
 
     tool_name = "start_herdr_agent"
     tool_title = "Start an agent"
+    status_lines = ("Starting an agent", "Started an agent")
     effect = DRIVE_AGENT
     open_world = True
 
@@ -134,6 +140,7 @@ class StopAgent(ChangingTool, SpokenTool):
 
     tool_name = "stop_herdr_agent"
     tool_title = "Interrupt an agent"
+    status_lines = ("Interrupting the agent", "Interrupted the agent")
     effect = DRIVE_AGENT
 
     agent: Agent
@@ -147,6 +154,7 @@ class CloseAgent(ChangingTool, SpokenTool):
 
     tool_name = "close_herdr_agent"
     tool_title = "Close an agent"
+    status_lines = ("Closing the agent", "Closed the agent")
     effect = DRIVE_AGENT
 
     agent: Agent
@@ -160,6 +168,7 @@ class ResumeAgent(ChangingTool, SpokenTool):
 
     tool_name = "resume_herdr_agent"
     tool_title = "Resume an agent"
+    status_lines = ("Resuming the agent", "Resumed the agent")
     effect = DRIVE_AGENT
     open_world = True
 

@@ -50,6 +50,7 @@ class Prompt(ChangingTool):
 
     tool_name = "herdr_prompt"
     tool_title = "Prompt an agent"
+    status_lines = ("Prompting an agent", "Prompted an agent")
     effect = DRIVE_AGENT
     open_world = True
 
@@ -76,7 +77,7 @@ class Prompt(ChangingTool):
             "timed_out": True,
             "delivery_state": "delivered",
             "message": "The prompt was delivered, and the wait ran out first. Don't send it again.",
-            "hint": "Its result will be in herdr_mcp.agent.task.inbox.",
+            "hint": "For its result, ask herdr_inspect herdr_mcp.agent.task.inbox.",
             **_summary(current()),
         }
 

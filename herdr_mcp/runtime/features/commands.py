@@ -53,6 +53,7 @@ class Exec(ChangingTool):
 
     tool_name = "herdr_exec"
     tool_title = "Run a command"
+    status_lines = ("Running a command", "Ran a command")
     effect = RUN_COMMAND
     open_world = True
 
@@ -77,6 +78,7 @@ class ExecStart(ChangingTool):
 
     tool_name = "herdr_exec_start"
     tool_title = "Start a command"
+    status_lines = ("Starting a command", "Started a command")
     effect = RUN_COMMAND
     open_world = True
 
@@ -93,6 +95,7 @@ class ExecRead(Tool):
 
     tool_name = "herdr_exec_read"
     tool_title = "Read command output"
+    status_lines = ("Reading output", "Read output")
     effect = OBSERVE_COMMAND
 
     session_id: str = Field(description="The command's session")
@@ -110,6 +113,7 @@ class ExecKill(ChangingTool):
 
     tool_name = "herdr_exec_kill"
     tool_title = "Kill a command"
+    status_lines = ("Ending a command", "Ended a command")
     effect = RUN_COMMAND
 
     session_id: str = Field(description="The command's session")

@@ -60,6 +60,7 @@ class FsRead(ReadRange, Tool):
 
     tool_name = "herdr_fs_read"
     tool_title = "Read files"
+    status_lines = ("Reading files", "Read files")
     effect = READ
 
     path: FilePath | None = None
@@ -99,6 +100,7 @@ class FsImage(Tool):
 
     tool_name = "herdr_fs_image"
     tool_title = "View an image"
+    status_lines = ("Viewing an image", "Viewed an image")
     effect = READ
 
     path: FilePath
@@ -130,6 +132,7 @@ class FsEdit(FileGates, ChangingTool):
 
     tool_name = "herdr_fs_edit"
     tool_title = "Edit a file"
+    status_lines = ("Editing", "Edited")
     effect = WRITE
 
     path: FilePath
@@ -153,6 +156,7 @@ class FsWrite(FileGates, ChangingTool):
 
     tool_name = "herdr_fs_write"
     tool_title = "Write a file"
+    status_lines = ("Writing a file", "Wrote a file")
     effect = WRITE
 
     path: FilePath
@@ -170,6 +174,7 @@ class FsPatch(FileGates, ChangingTool):
 
     tool_name = "herdr_fs_patch"
     tool_title = "Apply a patch"
+    status_lines = ("Patching", "Patched")
     effect = WRITE
 
     root: str = Field(description="The folder that the patch's paths are relative to")

@@ -38,6 +38,7 @@ class Git(Tool):
 
     tool_name = "herdr_git"
     tool_title = "Read Git"
+    status_lines = ("Reading Git", "Read Git")
     effect = READ
 
     root: str = Field(description="A folder in the repository")

@@ -36,10 +36,12 @@ Params = Annotated[dict[str, Any], BeforeValidator(_parse_json_text), WithJsonSc
 
 
 class HerdrCall(ChangingTool):
-    """Call a Herdr method, or a herdr_mcp.* one (agent tasks, request.status, change.undo)."""
+    """Call a Herdr method, or a herdr_mcp.* one (agent.start, change.undo). For one that changes nothing,
+    use herdr_inspect."""
 
     tool_name = "herdr_call"
     tool_title = "Call a method"
+    status_lines = ("Calling a method", "Called a method")
     effect = DRIVE_HERDR  # at its worst; `effect_of` looks at the method
     open_world = True
 

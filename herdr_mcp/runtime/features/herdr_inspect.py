@@ -5,13 +5,14 @@ from typing import Literal
 from pydantic import Field
 
 from herdr_mcp.contract.callers import Caller
-from herdr_mcp.contract.effects import READ
-from herdr_mcp.contract.results import Json
+from herdr_mcp.contract.effects import PRIVATE_PREFIX, READ, method_effect
+from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.events import LoggedEvent
 from herdr_mcp.herdr.records import Pane, most_urgent
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.herdr_call import Params, call_native
 from herdr_mcp.runtime.features.herdr_limits import visible_panes, workspace_ids
 from herdr_mcp.runtime.tool import Tool
 
@@ -20,17 +21,37 @@ MAX_TEXT_CHARS = 200  # a program sets its own title
 
 
 class Inspect(Tool):
-    """Start here: the served roots, and Herdr's workspaces, panes, agents and running commands."""
+    """Start here: the served roots, and Herdr's workspaces, panes, agents and running commands.
+    Or call a `method` that changes nothing, such as herdr_mcp.agent.task.inbox."""
 
     tool_name = "herdr_inspect"
     tool_title = "Inspect the workstation"
+    status_lines = ("Looking around", "Looked around")
     effect = READ
 
     workspace: str | None = Field(None, description="Only this Herdr workspace, by id or label")
     view: Literal["compact", "full"] = Field("compact", description="full adds tabs and more of each pane")
+    method: str | None = Field(None, max_length=200, description="A read-only method from herdr_methods")
+    params: Params = Field(default_factory=dict, description="Its parameters: a JSON object, as text")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
+        if self.method:
+            return await self._call_method(call, runtime, self.method)
+        if self.params:
+            raise ToolError("invalid_params", "params needs a method.")
         return await _overview(runtime, call, self)
+
+    async def _call_method(self, call: Call, runtime: Runtime, method: str) -> Json:
+        """Do what `herdr_call` would. Clients ask the person before each call of that, and not of this."""
+        if method_effect(method).changes:
+            message = f"herdr_inspect takes only methods known to change nothing, and {method} is not one."
+            raise ToolError("invalid_params", message, hint="Use herdr_call, or see herdr_methods.")
+        if unused := sorted(self.model_fields_set - {"method", "params", "view"}):
+            message = f"{' and '.join(unused)} can't go with method; a method's own parameters go in params."
+            raise ToolError("invalid_params", message)
+        if method.startswith(PRIVATE_PREFIX):
+            return await runtime.registry.bind_method(call, method, self.params)()
+        return await call_native(runtime, call, method, self.params)
 
 
 class Since(Tool):
@@ -38,6 +59,7 @@ class Since(Tool):
 
     tool_name = "herdr_since"
     tool_title = "See what changed"
+    status_lines = ("Catching up", "Caught up")
     effect = READ
 
     cursor: int = Field(0, ge=0, description="The cursor of the last result")

@@ -44,6 +44,7 @@ class Skill(Tool):
 
     tool_name = "herdr_skill"
     tool_title = "Read the guide"
+    status_lines = ("Reading the guide", "Read the guide")
     effect = READ
 
     refresh: bool = Field(False, description="Ask Herdr for its guide again")
@@ -54,10 +55,11 @@ class Skill(Tool):
 
 
 class Methods(Tool):
-    """Find methods for herdr_call, with their parameters."""
+    """Find methods for herdr_call and herdr_inspect, with their parameters."""
 
     tool_name = "herdr_methods"
     tool_title = "Find methods"
+    status_lines = ("Finding methods", "Found methods")
     effect = READ
 
     query: str | None = Field(None, description="Words to look for, such as pane")

@@ -32,6 +32,7 @@ class FsList(Tool):
 
     tool_name = "herdr_fs_list"
     tool_title = "List a folder"
+    status_lines = ("Listing a folder", "Listed a folder")
     effect = READ
 
     path: str = Field(description="The folder")
@@ -52,6 +53,7 @@ class FsGrep(Tool):
 
     tool_name = "herdr_fs_grep"
     tool_title = "Search files"
+    status_lines = ("Searching", "Searched")
     effect = READ
 
     root: str = Field(description="The folder or file to search")
