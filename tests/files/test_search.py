@@ -166,13 +166,7 @@ def test_a_match_in_an_enormous_line_shows_its_surroundings(mcp, folder):
 
 
 def test_a_further_search_sees_every_change_since_the_last(mcp, folder):
-    fill(
-        folder,
-        {f"{name}/{n}": "old" for name in ("first", "sub") for n in range(99)}
-        | {"sub/blob": b"\0\1\2", ".gitignore": "none\n"},
-    )
-    newest = max(path.stat().st_ctime for path in folder.rglob("*"))
-    until(lambda: fill(folder.parent, {"clock": ""}).joinpath("clock").stat().st_mtime > newest + 2.1)
+    fill(folder, {f"sub/{n}": "old" for n in range(5)} | {"sub/blob": b"\0\1\2", ".gitignore": "none\n"})
     assert places(grep(mcp, folder, "new")) == []
     fill(folder, {"sub/1": "new", "sub/2": "new".encode("utf-16"), "sub/3": "new", "sub/blob": "new"})
     fill(folder, {".gitignore": "3\n"})

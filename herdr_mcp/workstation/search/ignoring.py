@@ -7,8 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from herdr_mcp.contract.results import ToolError
-from herdr_mcp.policy.roots import checkout_of
-from herdr_mcp.workstation.files.encoding import UTF8, from_head
+from herdr_mcp.workstation.files.encoding import UTF8, detect_in
 from herdr_mcp.workstation.opening import read_whole, reading
 from herdr_mcp.workstation.search.globs import Patterns
 
@@ -29,16 +28,26 @@ def ignores(rules: Rules, path: str, is_dir: bool) -> bool:
 
 
 def rules_above(folder: str, root: str) -> Rules:
-    """From the top of the checkout, or else of the root, down to the folder's parent."""
-    top = checkout_of(folder) or root
-    parents = []
-    while len(folder) > len(top):
-        parents.append(folder := os.path.dirname(folder))
+    """Collect the rules from the top of the checkout, or else of the root, down to the folder's parent.
+
+    Rules that would hide everything are left out if they come from above the root, as when a home folder
+    is a checkout that ignores `*`, or if the caller named a folder that they ignore.
+    """
+    chain = [folder]
+    while chain[-1] != "/" and not os.path.lexists(os.path.join(chain[-1], ".git")):
+        chain.append(os.path.dirname(chain[-1]))
+    if not os.path.lexists(os.path.join(chain[-1], ".git")):
+        chain = [path for path in chain if len(path) >= len(root)]
     rules: Rules = ()
-    for parent in reversed(parents):
+    for parent in reversed(chain[1:]):
         present = [name for name in (".git", *IGNORE_FILES) if os.path.lexists(os.path.join(parent, name))]
         rules = rules_in(parent, present, rules)
-    return rules
+    is_ignored, any_file = ignores(rules, folder, True), os.path.join(folder, "\0")
+    return tuple(
+        (length, patterns)
+        for length, patterns in rules
+        if not ((is_ignored or length <= len(root)) and patterns.verdict(any_file[length:], False))
+    )
 
 
 def rules_in(folder: str, names: Container[str], inherited: Rules) -> Rules:
@@ -71,7 +80,7 @@ def _real(path: str) -> str:
 def _text(path: str) -> str:
     with suppress(OSError, ToolError), reading(path) as (descriptor, status):
         data = read_whole(descriptor, status, path, _MAX_BYTES)
-        encoding = from_head(data) or UTF8
+        encoding = detect_in(data) or UTF8
         return encoding.decoder().decode(data[len(encoding.bom) :], True).replace("\0", "")
     return ""
 

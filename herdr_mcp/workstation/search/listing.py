@@ -3,32 +3,34 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from herdr_mcp.contract.budget import json_size
 from herdr_mcp.contract.results import Json
 from herdr_mcp.policy.names import show_name
+from herdr_mcp.workstation.opening import beside
 from herdr_mcp.workstation.search.deadline import OutOfTime
-from herdr_mcp.workstation.search.globs import glob_filter
-from herdr_mcp.workstation.search.tree import Entry, LastFolder, Tree
+from herdr_mcp.workstation.search.globs import glob_filter, relative_glob, unmatched_glob_hint
+from herdr_mcp.workstation.search.tree import Tree
 
 
 class Listing(NamedTuple):
     path: str
     root: str
-    recursive: bool
-    glob: str | None
-    max_entries: int
-    offset: int
+    recursive: bool = False
+    glob: str | None = None
+    max_entries: int = 200
+    offset: int = 0
+    depth: int | None = None
+    max_bytes: int = sys.maxsize
 
 
 def list_folder(request: Listing, tree: Tree) -> Json:
     skipped: Counter[str] = Counter()
     result: Json = {"path": show_name(request.path), "entries": [], "truncated": False}
     try:
-        entries = tree.walk if request.recursive else tree.entries
-        _fill(result, request, entries(request.path, request.root, skipped))
+        _fill(result, request, tree, skipped)
     except OutOfTime:
         result |= {"truncated": True, "timed_out": True, "hint": "It ran out of time; list a smaller folder."}
     if result["truncated"] and result["entries"]:
@@ -36,24 +38,37 @@ def list_folder(request: Listing, tree: Tree) -> Json:
     return result | ({"skipped": dict(skipped)} if skipped else {})
 
 
-def _fill(result: Json, request: Listing, entries: Iterator[Entry]) -> None:
-    start = len(request.path.rstrip("/")) + 1
-    if request.glob:
-        wanted = glob_filter(request.glob)
-        entries = (entry for entry in entries if wanted(entry.path[start:], entry.type == "dir"))
-    page = result["entries"]
-    with LastFolder() as folders:
-        for path, kind in islice(entries, min(request.offset, sys.maxsize), None):
-            if len(page) == request.max_entries:
-                result["truncated"] = True
-                return
-            size = _size(path, folders) if kind == "file" else None
-            page.append({"name": show_name(path[start:]), "type": kind, "size": size})
+def _fill(result: Json, request: Listing, tree: Tree, skipped: Counter[str]) -> None:
+    folder, page, room = request.path, result["entries"], request.max_bytes
+    start = len(folder.rstrip("/")) + 1
+    glob = relative_glob(request.glob or "", folder)
+    reaches_down = not glob.startswith("!") and ("**" in glob or "/" in glob.removeprefix("./").strip("/"))
+    if request.recursive or request.depth or reaches_down:
+        entries = tree.walk(folder, request.root, skipped, request.depth)
+    else:
+        entries = tree.entries(folder, request.root, skipped)
+    if glob:
+        wanted = glob_filter(glob)
+        entries = ((path, kind) for path, kind in entries if wanted(path[start:], kind == "dir"))
+    for path, kind in islice(entries, min(request.offset, sys.maxsize), None):
+        entry = {
+            "name": show_name(path[start:]),
+            "type": kind,
+            "size": _size(path) if kind == "file" else None,
+        }
+        room -= json_size(entry) + 1
+        if page and (room < 0 or len(page) == request.max_entries):
+            result["truncated"] = True
+            return
+        page.append(entry)
+    if glob and not page and not request.offset:
+        hint = unmatched_glob_hint(glob, tree.file_names(folder, request.root))
+        result["hint"] = hint.replace("recursive: true", "a greater depth") if request.depth else hint
 
 
-def _size(path: str, folders: LastFolder) -> int | None:
+def _size(path: str) -> int | None:
     try:
-        folder, name = folders.beside(path)
-        return os.lstat(name, dir_fd=folder).st_size
+        with beside(path) as (folder, name):
+            return os.lstat(name, dir_fd=folder).st_size
     except OSError:
         return None

@@ -25,15 +25,13 @@ from herdr_mcp.workstation.search.tree import Tree
 MAX_SECONDS = 20.0
 _MAX_PROCESSES = 8
 _IDLE_S = 120.0
-_SMALL_FOLDER_BYTES = 32768  # the size of the folder itself: about a thousand names
-_ENTRIES_KEPT_HERE = 2000
 _MAX_ANSWER_BYTES = 64 * 1024 * 1024
 
 
 class SearchPool:
     def __init__(self, settings_folder: Path, secrets: Secrets) -> None:
         self._settings_folder = settings_folder
-        self._tree = Tree(secrets, _ENTRIES_KEPT_HERE)
+        self._tree = Tree(secrets)
         self._slots = asyncio.Semaphore(_MAX_PROCESSES)
         self._idle: dict[Process, asyncio.TimerHandle] = {}
         self._ending: set[asyncio.Task[object]] = set()
@@ -44,14 +42,10 @@ class SearchPool:
         await asyncio.gather(*self._ending)
 
     async def list(self, request: Listing, seconds: float) -> Json:
+        if request.recursive or request.depth or request.glob:
+            return await self.ask(request, seconds)
         with os_errors(show_name(request.path)):
-            if (
-                not request.recursive
-                and not request.glob
-                and os.lstat(request.path).st_size <= _SMALL_FOLDER_BYTES
-            ):
-                return list_folder(request, self._tree)
-        return await self.ask(request, seconds)
+            return await asyncio.to_thread(list_folder, request, self._tree)
 
     async def ask(self, request: Listing | Search, seconds: float) -> Json:
         loop = asyncio.get_running_loop()
@@ -86,7 +80,7 @@ class SearchPool:
 
     async def _take(self) -> Process:
         while self._idle:
-            process, timer = self._idle.popitem()  # the last one used knows the tree best
+            process, timer = self._idle.popitem()
             timer.cancel()
             if process.returncode is None:
                 return process

@@ -1,29 +1,80 @@
-"""Asking `rg` which of some files have a pattern's clues. It is told what to read and decides no match."""
+"""Running the search in `rg`, to learn which files have no match.
+
+Python then reads only the others: those with a match, and those that `rg` passed over or took for binary.
+So results are the same without `rg`, with a broken one, and with a pattern that it refuses.
+"""
 
 import os
+import re
 import shutil
-import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from subprocess import DEVNULL, PIPE, Popen
 
-from herdr_mcp.workstation.search.pattern import Clues
+_OPTIONS = (
+    *("--no-config", "--hidden", "--no-require-git", "--sort=path", "--no-mmap"),
+    *("--count", "--include-zero", "--max-count=1", "--with-filename", "--null"),
+)
+_RECORD = re.compile(r"\./([^\0]*)\0(\d+)\n")
+_TOKEN = re.compile(r"\\.|\[\^?+\]?+(?:\\.|[^\]])*\]|\{\d*,?\d*\}|\(\?[a-zA-Z-]+[:)]|.", re.S)
+# Syntax that `rg` accepts with another meaning: set operations, and white space that doesn't count.
+_MEANS_SOMETHING_ELSE = re.compile(r"\[.*(\[|&&|--|~~|\\[<>])|\(\?[a-zA-Z-]*x", re.S)
+_LEGACY_CHARACTER = r"(?-u:[\x80-\xff]+.?)"
+_NOT_UTF8 = r"(?-u:[\xc0-\xff](?:[\x00-\x7f\xc0-\xff]|$)|(?:^|[\x00-\x7f])[\x80-\xbf])"
+_LINE_ENDS = {"^": r"(?:^|\r)", r"\A": r"(?:^|\r)", "$": r"(?:$|\r)", r"\Z": r"(?:$|\r)"}
 
-_MAX_ARGUMENT_BYTES = 400_000
-_OPTIONS = ("--no-config", "--no-ignore", "--no-mmap", "--text", "--encoding=none", "--null", "-l")
+
+@contextmanager
+def files_without_match(
+    folder: str, pattern: re.Pattern[str], options: list[str]
+) -> Iterator[Callable[[str], bool]]:
+    """Yield a test of whether `rg` found no match in a file. Ask it about relative names in walk order."""
+    with ExitStack() as stack:
+        records: Iterator[tuple[str, str]] = iter(())
+        if (rg := shutil.which("rg")) and (source := _for_ripgrep(pattern)):
+            command = [os.path.abspath(rg), *_OPTIONS, *options, "--glob=!.git", f"--regexp={source}", "./"]
+            with suppress(OSError, ValueError):
+                process = stack.enter_context(
+                    Popen(command, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
+                )
+                stack.callback(process.kill)
+                assert process.stdout
+                records = _records(process.stdout.fileno())
+        last: tuple[str, str] | None = ("", "")
+
+        def has_no_match(name: str) -> bool:
+            nonlocal last
+            while last and last[0] != name and last[0].replace("/", "\0") < name.replace("/", "\0"):
+                last = next(records, None)
+            return last == (name, "0")
+
+        yield has_no_match
 
 
-def ask_ripgrep(folder: str, paths: list[str], clues: Clues) -> dict[str, bool]:
-    """By path; it may leave some out, and all if there is no `rg`, or it met any trouble."""
-    if not paths or not (rg := shutil.which("rg")):
-        return {}
-    while sum(map(len, paths)) > _MAX_ARGUMENT_BYTES:
-        paths = paths[: len(paths) * 3 // 4]
-    prefix = folder.rstrip("/") + "/"
-    names = ("./" + path[len(prefix) :] for path in paths)
-    command = [rg, *_OPTIONS, "-e", clues.for_ripgrep(), "--", *names]
-    try:
-        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-    except OSError:
-        return {}
-    if done.returncode not in (0, 1):
-        return {}
-    having = (prefix + name[2:] for name in os.fsdecode(done.stdout).split("\0") if name)
-    return dict.fromkeys(paths, False) | dict.fromkeys(having, True)
+def _records(descriptor: int) -> Iterator[tuple[str, str]]:
+    """Yield each text file's name and count of matches, as `rg` gets to it."""
+    unread = b""
+    while chunk := os.read(descriptor, 65536):
+        unread += chunk
+        whole = unread.find(b"\n", unread.rfind(b"\0")) + 1
+        yield from _RECORD.findall(os.fsdecode(unread[:whole]))
+        unread = unread[whole:]
+
+
+def _for_ripgrep(pattern: re.Pattern[str]) -> str | None:
+    """Return a regex that matches in a file's bytes wherever `pattern` would in its text, if there is one."""
+    tokens = _TOKEN.findall(pattern.pattern)
+    if any(map(_MEANS_SOMETHING_ELSE.match, tokens)):
+        return None
+    source = "(?i)" * bool(pattern.flags & re.IGNORECASE) + "".join(map(_widened, tokens))
+    # `rg` can't tell whether a file in a legacy encoding has these letters, so it reports all such files.
+    names_other_letters = not pattern.pattern.isascii() or re.search(r"\\[xuU]", pattern.pattern)
+    return f"{source}|{_NOT_UTF8}" if names_other_letters else source
+
+
+def _widened(token: str) -> str:
+    if token == "." or token.startswith("[^") or re.search(r"\\[wWsSD]", token):
+        return f"(?:{token}|{_LEGACY_CHARACTER})"
+    if token == "{" or (token[0] == "\\" and not token[-1].isalnum()):
+        return f"\\x{{{ord(token[-1]):x}}}"  # `rg` refuses most escaped punctuation, and gives `\<` a meaning
+    return _LINE_ENDS.get(token, token)

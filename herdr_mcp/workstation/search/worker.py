@@ -1,9 +1,8 @@
-"""The search process: one line of JSON in, one out, until its input closes. In between, it learns."""
+"""The search process: one line of JSON in, one out, until its input closes."""
 
 import json
 import os
 import sys
-from select import select
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.policy.names import show_name
@@ -12,19 +11,18 @@ from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.search.deadline import OutOfTime, time_limit
 from herdr_mcp.workstation.search.listing import Listing, list_folder
 from herdr_mcp.workstation.search.matching import Search, search
-from herdr_mcp.workstation.search.sieve import Sieve
 from herdr_mcp.workstation.search.tree import Tree
 
 
 def main(settings_folder: str) -> None:
-    tree, sieve = Tree(Secrets(settings_folder)), Sieve()
+    tree = Tree(Secrets(settings_folder))
 
     def answer(kind: str, seconds: float, request: Json) -> Json:
         try:
             with time_limit(seconds), os_errors(show_name(request["path"])):
                 if kind == "Listing":
                     return {"result": list_folder(Listing(**request), tree)}
-                return {"result": search(Search(**request), tree, sieve)}
+                return {"result": search(Search(**request), tree)}
         except ToolError as error:
             return {"error": error.payload()}
         except OutOfTime:
@@ -35,8 +33,6 @@ def main(settings_folder: str) -> None:
             print(json.dumps(answer(*json.loads(line))), flush=True)
         except BrokenPipeError:
             os._exit(0)
-        while not select([sys.stdin], [], [], 0)[0] and sieve.learn_one():
-            pass
 
 
 if __name__ == "__main__":
