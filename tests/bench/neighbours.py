@@ -24,7 +24,7 @@ def measure():
             assert client.ok("herdr_fs_grep", root=str(root), pattern=pattern, regex=True)["files_searched"]
 
         def runaway_regex(client):
-            found = client.ok("herdr_fs_grep", root=str(root / "runaway"), pattern="^(a+)+$", regex=True)
+            found = client.ok("herdr_fs_grep", root=str(root / "runaway"), pattern="^(a+)+(?=$)", regex=True)
             assert found["matches"] == []
 
         def flood(client):

@@ -11,7 +11,7 @@ from tests.support.home import missing, until
 from tests.support.runtime import ServedRuntime
 from tests.support.trees import fill, fresh
 
-SLOW = {"pattern": "(a+)+$", "regex": True}
+SLOW = {"pattern": "(a+)+(?=$)", "regex": True}  # rg refuses the look-ahead
 
 
 def grep(mcp, root, pattern, **more):
