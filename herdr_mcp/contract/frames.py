@@ -38,7 +38,7 @@ edge sends its unanswered calls again, and the runtime's journal makes that safe
 
 import json
 from collections.abc import Iterator
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from herdr_mcp.contract.nesting import shallow
 from herdr_mcp.contract.results import Json, compact_json
@@ -70,6 +70,7 @@ class RuntimeInfo(TypedDict):
     boot_id: str
     journal_id: str
     draining: bool  # finishing its calls before a restart; the edge holds new ones
+    confines: NotRequired[bool]  # it knows the `sandbox` scope, and what such a caller may not write
 
 
 class FrameError(ValueError):

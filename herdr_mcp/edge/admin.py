@@ -52,6 +52,7 @@ class AdminApi:
             "POST /admin/approvals/deny": self._deny,
             "POST /admin/approvals/clear": self._clear_approvals,
             "GET /admin/connectors": self._list_connectors,
+            "POST /admin/connectors/edit": self._edit_connector,
             "POST /admin/connectors/revoke": self._revoke_connector,
         }
         if route in for_admins:
@@ -115,7 +116,8 @@ class AdminApi:
 
     def _look_up(self, _device: Device, data: Json) -> Json:
         approval = self._oauth.approvals.with_user_code(text_field(data, "user_code"))
-        return {"request": approval.describe(self._host.clock.now_ms())}
+        about_edge = {"known_scopes": SCOPES, "device_count": len(self._devices.active())}
+        return {"request": approval.describe(self._host.clock.now_ms()) | about_edge}
 
     def _approve(self, device: Device, data: Json) -> Json:
         code, request_id = text_field(data, "user_code"), text_field(data, "request_id")
@@ -154,6 +156,17 @@ class AdminApi:
 
     def _list_connectors(self, _device: Device, _data: Json) -> Json:
         return {"connectors": [self._named(connector) for connector in self._oauth.connectors.live()]}
+
+    def _edit_connector(self, device: Device, data: Json) -> Json:
+        """Replace the limits that are given. An absent one stays, and null lifts `roots` or `devices`."""
+        connectors, connector_id = self._oauth.connectors, text_field(data, "connector_id")
+        before = connectors.describe(connector_id)
+        kept = {name: before[name] for name in ("roots", "devices") if name not in data}
+        limits = self._limits(data, before["scopes"])._replace(**kept)
+        connectors.edit(connector_id, limits)
+        self._links.connector_edited(connector_id)
+        self._host.log("connector edited", connector=connector_id, by=device.device_id)
+        return {"connector": self._named(connectors.describe(connector_id))}
 
     def _revoke_connector(self, device: Device, data: Json) -> Json:
         connector = self._oauth.connectors.describe(text_field(data, "connector_id"))

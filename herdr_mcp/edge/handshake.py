@@ -21,7 +21,7 @@ class Rejected(Exception):
 
 
 async def authenticate(hello: Json, challenge: str, directory: Directory, host: Host) -> Device:
-    """The device that signed this socket's challenge. Only its key's holder learns that it was revoked."""
+    """Find the device that signed this socket's challenge. Only it learns that it was revoked."""
     if not all(
         isinstance(hello.get(name), str) and 0 < len(hello[name]) <= 200 and hello[name].isascii()
         for name in ("device_id", "signature", "nonce", "instance")
@@ -58,4 +58,5 @@ def admitted_runtime(announced: object) -> RuntimeInfo | None:
         if not isinstance(announced.get(name), str) or not shape.fullmatch(announced[name]):
             raise Rejected(frames.BAD_HELLO, f"The runtime's {name} is missing or malformed.")
     names = {name: announced[name] for name in shapes}
-    return cast(RuntimeInfo, {**names, "epoch": epoch, "draining": announced.get("draining") is True})
+    flags = {name: announced.get(name) is True for name in ("draining", "confines")}
+    return cast(RuntimeInfo, {**names, **flags, "epoch": epoch})

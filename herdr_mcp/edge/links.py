@@ -125,6 +125,11 @@ class Links:
         for device_id in self._by_device:
             self.send(device_id, frames.encode("revoked", connectors=revoked))
 
+    def connector_edited(self, connector_id: str) -> None:
+        """End the connector's calls that still wait here, since they carry its earlier limits."""
+        message = "The owner has just changed what this connector may do."
+        self.relay.end_unsent(lambda order: order.caller.id == connector_id, "connector_changed", message)
+
     async def probe(self, device_id: str) -> Json:
         """A real read, by a caller that sees no root, through the Link and back."""
         return decode_result(await self.call(Order(device_id, _HEALTH_CHECK, "herdr_inspect", {})))

@@ -19,7 +19,7 @@ from herdr_mcp.contract import delivery, frames
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.catalog import beyond_epoch
 from herdr_mcp.contract.delivery import RequestId
-from herdr_mcp.contract.effects import effect_of
+from herdr_mcp.contract.effects import WRITE, effect_of
 from herdr_mcp.contract.frames import RuntimeInfo
 from herdr_mcp.contract.limits import MAX_CALLS_PER_DEVICE
 from herdr_mcp.contract.results import Json, compact_json, encode_result
@@ -139,9 +139,15 @@ class Relay:
             call.order.on_progress(message)
 
     def end_calls(self, ended: Callable[[Order], bool], code: str, message: str) -> None:
-        """For a revoked device or connector: nothing of theirs is sent from now on."""
+        """End the calls of a revoked device or connector. Nothing of theirs is sent from now on."""
         for call in [call for calls in self._calls.values() for call in calls if ended(call.order)]:
             self._fail(call, code, message, delivery.not_delivered(code, message, retryable=False))
+
+    def end_unsent(self, ended: Callable[[Order], bool], code: str, message: str) -> None:
+        """Refuse the matching calls that were never sent. The client may repeat them."""
+        for call in [call for calls in self._calls.values() for call in calls if ended(call.order)]:
+            if call.request_id is None:
+                self._fail(call, code, message, delivery.not_delivered(code, message))
 
     def _advance(self, call: _Call, reach: Reach) -> None:
         runtime = reach.runtime
@@ -155,7 +161,7 @@ class Relay:
         if call.in_flight or (runtime["draining"] and call.request_id is None):
             return
         order = call.order
-        if beyond := beyond_epoch(runtime["epoch"], order.tool, order.arguments):
+        if beyond := _beyond(runtime, order):
             message = f"That workstation's runtime is too old for {' and '.join(beyond)}; update it."
             refusal = delivery.not_delivered("contract_rejected", message, retryable=False)
             self._fail(call, "contract_rejected", message, refusal)
@@ -213,6 +219,17 @@ class Relay:
         call.stop_deadline()
         call.stop_grace()
         return True
+
+
+def _beyond(runtime: RuntimeInfo, order: Order) -> list[str]:
+    """List what the call needs and this runtime lacks."""
+    lacking = list(beyond_epoch(runtime["epoch"], order.tool, order.arguments))
+    scopes = order.caller.scopes
+    # An older runtime refuses such a connector's commands by itself, but would let it write a Git hook.
+    sandboxed = "sandbox" in scopes and "exec" not in scopes
+    if sandboxed and not runtime.get("confines") and effect_of(order.tool, order.arguments) == WRITE:
+        lacking.append("the sandbox scope")
+    return lacking
 
 
 def _never_sent(reach: Reach) -> Json:

@@ -102,6 +102,7 @@ def _config(settings: Settings, *, embedded: bool) -> EdgeConfig:
     return EdgeConfig(
         public_url=settings.public_url,
         host_kind="embedded" if embedded else "server",
+        client_documents=settings.client_documents,
         call_timeout_s=settings.call_timeout,
         reconnect_grace_s=settings.reconnect_grace,
         recently_online_s=settings.recently_online,

@@ -1,14 +1,13 @@
-"""The owner's side of connectors. The steps of an approval are in `net.approvals`."""
+"""Listing, editing and revoking connectors. Approving one is in `ops.approving`."""
 
 import os
 from dataclasses import dataclass
 
-from herdr_mcp.contract.callers import SCOPE_MEANINGS, SCOPES
+from herdr_mcp.contract.callers import SCOPES
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core import setting_values
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.redaction import printable
-from herdr_mcp.net import approvals
 from herdr_mcp.net.edge_client import EdgeClient
 
 
@@ -22,7 +21,7 @@ class Choice:
 
 
 def read_choice(scopes: tuple[str, ...], roots: tuple[str, ...], devices: tuple[str, ...]) -> Choice:
-    """From flags. A blank one is refused, since a script's unset variable must not lift a limit."""
+    """Read the flags. A blank one is refused, since a script's unset variable must not lift a limit."""
     if not all(value.strip(", \t") for value in (*scopes, *roots, *devices)):
         raise UserError("--scope, --root and --device need a value.")
     named = " ".join(scopes).replace(",", " ").split()
@@ -36,39 +35,17 @@ def read_choice(scopes: tuple[str, ...], roots: tuple[str, ...], devices: tuple[
     return Choice(tuple(scope for scope in SCOPES if scope in named), paths, devices)
 
 
-def describe_request(request: Json, choice: Choice) -> list[str]:
-    """What approving would mean, as lines that are safe to print."""
-    host = request["client_host"]
-    scopes = choice.scopes or request["default_scopes"]
-    local = " (a program on the computer that asked)" if request["redirect_is_local"] else ""
-    lines = [
-        f"Client:      {request['client_name']}",
-        f"Identity:    {f'published by {host}' if host else 'not verified; the client chose its own name'}",
-        f"Redirect:    {request['redirect_host']}{local}",
-        f"Asked:       {request['age_ms'] // 1000:.0f} s ago, from {request['address']}",
-        f"Endpoint:    {request['endpoint']}",
-        f"Roots:       {', '.join(choice.roots) or 'every served root'}",
-        f"Devices:     {', '.join(choice.devices) or 'all'}",
-        "It will be able to:",
-        *(f"  {scope:<7} {SCOPE_MEANINGS[scope]}" for scope in scopes),
-    ]
-    if choice.roots and {"exec", "agents"} & set(scopes):
-        lines.append("Commands and agents start in those roots, but can reach whatever you can.")
-    # Anyone can ask in any client's name and collect the result by polling.
-    lines.append("This goes to whoever is looking at that code. Never approve one that someone sent you.")
-    return [printable(line) for line in lines]
-
-
-async def approve(client: EdgeClient, typed: str, request: Json, choice: Choice) -> Json:
-    """`request` is what `approvals.look_up` gave for `typed`. Returns the new connector."""
-    return await approvals.approve(
-        client, typed, request["request_id"], scopes=choice.scopes, roots=choice.roots, devices=choice.devices
-    )
-
-
 async def list_connectors(client: EdgeClient) -> list[Json]:
     connectors: list[Json] = (await client.call("GET", "/admin/connectors"))["connectors"]
     return connectors
+
+
+async def edit_connector(client: EdgeClient, connector_id: str, choice: Choice, lifted: list[str]) -> Json:
+    """Replace each limit that `choice` has, lift those named in `lifted`, and keep the rest."""
+    changes = {name: list(items) for name, items in vars(choice).items() if items} | dict.fromkeys(lifted)
+    answer = await client.call("POST", "/admin/connectors/edit", {"connector_id": connector_id} | changes)
+    connector: Json = answer["connector"]
+    return connector
 
 
 async def revoke_connector(client: EdgeClient, connector_id: str) -> Json:

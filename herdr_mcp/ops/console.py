@@ -5,22 +5,17 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from herdr_mcp.contract.callers import SCOPES
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.redaction import printable
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.net import approvals
 from herdr_mcp.net.addresses import is_loopback
-from herdr_mcp.net.edge_client import EdgeClient
-from herdr_mcp.ops import connectors
+from herdr_mcp.ops import approving
+from herdr_mcp.ops.connectors import Choice
 from herdr_mcp.ops.up import Chain
-
-Say = Callable[[str], None]
 
 _NO_ROOTS = "none yet; restart with --root DIR, or open a Herdr pane in a project"
 _LOCAL_ONLY = """\
@@ -30,7 +25,7 @@ That URL works on this computer only. A web client such as ChatGPT needs a publi
 """
 _NEXT = """\
 Next, add the MCP URL to your client and choose OAuth. A browser page will show a six-digit code.
-Type it here, or into `herdr-mcp connector approve` to limit what the client may do. Ctrl-C stops."""
+Type it here, or into `herdr-mcp connector approve --root DIR` to limit its roots. Ctrl-C stops."""
 
 
 def welcome(chain: Chain) -> str:
@@ -47,34 +42,25 @@ def welcome(chain: Chain) -> str:
     return "\n".join([*lines, _NEXT])
 
 
-async def take_approvals(settings: Settings, say: Say) -> None:
-    """Returns when standard input ends."""
+async def take_approvals(settings: Settings, say: approving.Say) -> None:
+    """Approve the client of each code that is typed, until standard input ends."""
     lines = _typed_lines()
+
+    async def ask(question: str) -> str | None:
+        say(question)
+        return await lines.get()
+
     while (typed := await lines.get()) is not None:
         if not typed:
             continue
         try:
-            await _decide(EdgeClient.enrolled(settings), typed, lines, say)
+            # A script that writes a code has nobody to ask.
+            connector = await approving.approve(settings, typed, Choice(), say, ask if os.isatty(0) else None)
+            say(approving.approved_line(connector))
+        except approving.Undecided:
+            say("Not approved. The request is still waiting; type its code to try again.")
         except UserError as error:
             say(printable(str(error)))
-
-
-async def _decide(client: EdgeClient, code: str, lines: "asyncio.Queue[str | None]", say: Say) -> None:
-    request, choice = await approvals.look_up(client, code), connectors.Choice()
-    say("\n".join(connectors.describe_request(request, choice)))
-    if os.isatty(0):  # a script that writes a code has nobody to ask
-        say(f"Approve it? Only if you started this yourself. [y/n, or some of: {' '.join(SCOPES)}]")
-        answer = (await lines.get() or "").lower()
-        if answer in ("n", "no"):
-            await approvals.deny(client, request["request_id"])
-            raise UserError("Denied.")
-        if answer not in ("y", "yes"):
-            named = answer.replace(",", " ").split()
-            if not named or not set(named) <= set(SCOPES):
-                raise UserError("Not approved. The request is still waiting; type its code to try again.")
-            choice = connectors.read_choice(tuple(named), (), ())
-    connector = await connectors.approve(client, code, request, choice)
-    say(printable(f"Approved. To end it: herdr-mcp connector revoke {connector['connector_id']}"))
 
 
 def _typed_lines() -> "asyncio.Queue[str | None]":

@@ -77,6 +77,7 @@ async def run_runtime(
             boot_id=secrets.token_hex(8),
             journal_id=journal.id,
             draining=False,
+            confines=True,
         )
         pipeline = Pipeline(settings, registry, journal, audit)
         runtime = Runtime(settings, info, view, Policy(settings, view), registry, pipeline, audit)

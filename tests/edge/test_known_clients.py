@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.edges import KINDS, start_edge
 from tests.support.oauth_client import REDIRECT
 
 CODEX = "https://chatgpt.com/oauth/codex/client.json"
@@ -115,3 +116,13 @@ def test_home_assistants_id_leads_nowhere_else(memory):
         "http://homeassistant.local:8123/other",
     ):
         assert memory.client(client_id="home-assistant", redirect_uri=other).ask().status == 400, other
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_with_client_documents_off_clients_are_told_to_register(kind):
+    with start_edge(kind, client_documents=False) as edge:
+        metadata = edge.request("GET", "/.well-known/oauth-authorization-server").expect()
+        assert metadata["client_id_metadata_document_supported"] is False
+        assert metadata["registration_endpoint"] == f"{edge.origin}/register"
+        client, tokens = edge.connect(client_id=CODEX, redirect_uri=LOOPBACK[0])  # it cached the metadata
+        assert client.works(tokens)

@@ -42,7 +42,7 @@ def test_a_401_leads_to_metadata_for_the_very_url_that_was_typed(edge, path, sco
     metadata = edge.send("GET", challenge["resource_metadata"]).expect()
     assert metadata["resource"] == edge.origin + path
     assert metadata["authorization_servers"] == [edge.origin]
-    assert metadata["scopes_supported"] == scopes.split()
+    assert metadata["scopes_supported"] == scopes.replace("exec", "sandbox exec").split()
     client, tokens = edge.connect(path=path)
     assert tokens["scope"] == scopes and client.works(tokens)
 
@@ -60,7 +60,14 @@ def test_discovery_answers_wherever_clients_look(edge):
             assert metadata["token_endpoint_auth_methods_supported"] == ["none"]
             assert metadata["client_id_metadata_document_supported"] is True
             assert metadata["authorization_response_iss_parameter_supported"] is True
-            assert metadata["scopes_supported"] == [*ALL_SCOPES.split(), "offline_access"]
+            assert metadata["scopes_supported"] == [
+                "read",
+                "write",
+                "sandbox",
+                "exec",
+                "agents",
+                "offline_access",
+            ]
     assert edge.send("GET", metadata["jwks_uri"]).json == {"keys": []}
     assert edge.request("GET", "/.well-known/oauth-protected-resource/other").status == 404
 

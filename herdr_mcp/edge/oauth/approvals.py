@@ -17,7 +17,7 @@ from herdr_mcp.edge.messages import Refusal
 from herdr_mcp.edge.oauth import redirects
 from herdr_mcp.edge.oauth.clients import Client
 from herdr_mcp.edge.oauth.documents import is_document_url
-from herdr_mcp.edge.oauth.resources import PATH_OF, SCOPES_OF
+from herdr_mcp.edge.oauth.resources import DEFAULT_SCOPES_OF, PATH_OF
 from herdr_mcp.edge.ports import Host
 from herdr_mcp.edge.rate_limit import too_many
 
@@ -70,7 +70,7 @@ class Approval:
 
     @property
     def default_scopes(self) -> tuple[str, ...]:
-        return SCOPES_OF[self.catalog]
+        return DEFAULT_SCOPES_OF[self.catalog]
 
     def describe(self, now_ms: int) -> Json:
         """For the owner. Never with the code, which has to be read off the page."""

@@ -49,23 +49,26 @@ def _load(text: str | None) -> tuple[str, ...] | None:
     return None if text is None else tuple(json.loads(text))
 
 
+def _grant(row: Json) -> Grant:
+    scopes = frozenset(json.loads(row["scopes"]))
+    caller = Caller(row["connector_id"], row["name"], scopes, "edge", _load(row["roots"]))
+    return Grant(caller, _load(row["devices"]), row["client_id"])
+
+
 class Connectors:
     def __init__(self, host: Host, on_revoked: Callable[[], None]) -> None:
         self._sql = host.sql
         self._clock = host.clock
         self._on_revoked = on_revoked
-        self._cached: dict[str, Access] = {}  # by token hash; emptied whenever a token is withdrawn
+        self._cached: dict[str, Access] = {}  # by token hash; emptied whenever a grant or token changes
 
     def access(self, token: str) -> Access | None:
-        """What a valid access token allows. Runs on every MCP request, and writes nothing."""
+        """Say what a valid access token allows. It runs on every MCP request, and writes nothing."""
         token_hash = digest(token)
         if (access := self._cached.get(token_hash)) is None:
             if (row := self._pair(token, "access")) is None:
                 return None
-            scopes = frozenset(json.loads(row["scopes"]))
-            caller = Caller(row["connector_id"], row["name"], scopes, "edge", _load(row["roots"]))
-            grant = Grant(caller, _load(row["devices"]), row["client_id"])
-            access = Access(grant, row["catalog"], row["access_expires_ms"])
+            access = Access(_grant(row), row["catalog"], row["access_expires_ms"])
             if len(self._cached) >= MAX_CACHED:
                 del self._cached[next(iter(self._cached))]
             self._cached[token_hash] = access
@@ -82,7 +85,7 @@ class Connectors:
         return rows[0] if rows else None
 
     def with_refresh_token(self, token: str) -> Json | None:
-        """The token's row joined to its connector's."""
+        """Find the token's row, joined to its connector's."""
         return self._pair(token, "refresh")
 
     def with_access_token(self, token: str) -> Json | None:
@@ -97,7 +100,7 @@ class Connectors:
         return self._sql.execute(f"{query} ORDER BY approved_ms", self._clock.now_ms(), *params)
 
     def create(self, approval: Approval, limits: Limits, approved_by: str) -> str:
-        """It ends with the authorization code unless the client redeems that."""
+        """Add a connector. It ends with the authorization code unless the client redeems that."""
         if self.count() >= MAX_CONNECTORS:
             message = f"An edge holds {MAX_CONNECTORS} connectors. Revoke one first."
             raise Refusal(409, "too_many_connectors", message)
@@ -118,8 +121,16 @@ class Connectors:
         )
         return connector_id
 
+    def edit(self, connector_id: str, limits: Limits) -> None:
+        """Replace a connector's limits. The tokens that it holds carry the new ones at once."""
+        self._sql.execute(
+            "UPDATE connectors SET scopes = ?, roots = ?, devices = ? WHERE connector_id = ?",
+            *(*map(_dump, limits), connector_id),
+        )
+        self._cached.clear()
+
     def issue(self, connector: Json, generation: int = 0) -> Json:
-        """A token response (RFC 6749 §5.1). Call it in a transaction."""
+        """Mint a pair of tokens, as a token response (RFC 6749 §5.1). Call it in a transaction."""
         connector_id, now = connector["connector_id"], self._clock.now_ms()
         access, refresh = new_secret(f"access_{connector_id}"), new_secret(f"refresh_{connector_id}")
         self._sql.execute(
@@ -141,7 +152,7 @@ class Connectors:
         }
 
     def rotate(self, pair: Json) -> Json:
-        """`pair` comes from `with_refresh_token`. Call it in a transaction."""
+        """Issue the pair after one from `with_refresh_token`. Call it in a transaction."""
         connector_id, now = pair["connector_id"], self._clock.now_ms()
         self._sql.execute("DELETE FROM tokens WHERE connector_id = ? AND expires_ms <= ?", connector_id, now)
         self._sql.execute(

@@ -116,7 +116,7 @@ def approval_page(about: Json, user_code: str, *, poll_url: str, wait_url: str) 
 >Waiting for your approval. The code lasts ten minutes.</p>
 <hr>{_terms(facts)}
 {warning if about["redirect_is_local"] else ""}
-<hr><p class="note">Unless you limit it with <code>--scope</code> or <code>--root</code>, it can:</p>
+<hr><p class="note">You choose there how much it may do. At most, it can:</p>
 {_terms(scopes)}
 <p class="note">If you did not start this yourself, close this page.</p>
 <script>{_SCRIPT}</script>"""

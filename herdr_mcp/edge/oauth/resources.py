@@ -2,14 +2,15 @@
 
 from urllib.parse import urlsplit
 
-from herdr_mcp.contract.callers import FULL_ACCESS
+from herdr_mcp.contract.callers import FULL_ACCESS, SCOPES
 from herdr_mcp.contract.catalog import CATALOG_PATHS
 from herdr_mcp.edge.messages import Refusal
 from herdr_mcp.edge.ports import EdgeConfig, Request
 
 WORKSTATION = "workstation"
 PATH_OF = {catalog: path for path, catalog in CATALOG_PATHS.items()}
-SCOPES_OF: dict[str, tuple[str, ...]] = {WORKSTATION: FULL_ACCESS, "agents": ("agents",)}
+SCOPES_OF: dict[str, tuple[str, ...]] = {WORKSTATION: SCOPES, "agents": ("agents",)}
+DEFAULT_SCOPES_OF = SCOPES_OF | {WORKSTATION: FULL_ACCESS}  # for an approval that names none
 OFFLINE_ACCESS = "offline_access"
 
 _CATALOG_AT = {path + slash: catalog for catalog, path in PATH_OF.items() for slash in ("", "/")}
@@ -24,7 +25,7 @@ def catalog_at(path: str) -> str | None:
 
 
 def catalog_named(resource: str, request: Request, config: EdgeConfig) -> str:
-    """The catalog that a `resource` parameter means. The bare origin means /mcp."""
+    """Find the catalog that a `resource` parameter means. The bare origin means /mcp."""
     issuer = issuer_of(request, config)
     try:
         url = urlsplit(resource)

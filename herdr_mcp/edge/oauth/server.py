@@ -10,7 +10,7 @@ from herdr_mcp.edge.oauth.authorize import POLL_PATH, WAIT_PATH, AuthorizeEndpoi
 from herdr_mcp.edge.oauth.clients import Registrations
 from herdr_mcp.edge.oauth.connectors import Connectors, Limits
 from herdr_mcp.edge.oauth.documents import Documents
-from herdr_mcp.edge.oauth.resources import PATH_OF, SCOPES_OF, catalog_at, issuer_of
+from herdr_mcp.edge.oauth.resources import DEFAULT_SCOPES_OF, PATH_OF, catalog_at, issuer_of
 from herdr_mcp.edge.oauth.tokens import TokenEndpoint
 from herdr_mcp.edge.ports import EdgeConfig, Host, Request, Response, json_response
 from herdr_mcp.edge.rate_limit import RateLimit, network_of
@@ -42,7 +42,7 @@ class OAuthServer:
             return access.grant
         endpoint = request.path if catalog_at(request.path) else PATH_OF[catalog]
         metadata = f"{issuer_of(request, self._config)}{discovery.RESOURCE_METADATA}{endpoint}"
-        challenge = f'Bearer resource_metadata="{metadata}", scope="{" ".join(SCOPES_OF[catalog])}"'
+        challenge = f'Bearer resource_metadata="{metadata}", scope="{" ".join(DEFAULT_SCOPES_OF[catalog])}"'
         if not presented:
             message = "This endpoint needs an OAuth access token."
             raise Refusal(401, "unauthorized", message, headers={"www-authenticate": challenge})

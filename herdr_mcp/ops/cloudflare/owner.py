@@ -19,16 +19,21 @@ from herdr_mcp.ops.cloudflare.failures import DeployError, Failure
 from herdr_mcp.ops.cloudflare.target import OWNER_KEY
 from herdr_mcp.ops.enrolment import set_aside
 
-_EDGE_SETTINGS = ("outbound_allow", "call_timeout", "reconnect_grace", "recently_online")
+_EDGE_SETTINGS = ("outbound_allow", "call_timeout", "reconnect_grace", "recently_online", "client_documents")
+
+
+def _as_text(value: tuple[str, ...] | float | bool) -> str:
+    if isinstance(value, tuple):
+        return ",".join(value)
+    return str(value).lower() if isinstance(value, bool) else f"{value:g}"
 
 
 def variables(settings: Settings, new_owner: DeviceKey | None) -> dict[str, str]:
-    """The Worker's variables: the edge's settings that the owner has set here, and a key to enrol."""
+    """Give the Worker's variables: the edge's settings that the owner has set here, and a key to enrol."""
     found = {}
     for key in _EDGE_SETTINGS:
         if key in settings.sources:
-            value = getattr(settings, key)
-            found[DEFINITIONS[key].variable] = ",".join(value) if isinstance(value, tuple) else f"{value:g}"
+            found[DEFINITIONS[key].variable] = _as_text(getattr(settings, key))
     if new_owner:
         found[OWNER_KEY] = b64url(new_owner.public_key)
         found["HERDR_OWNER_NAME"] = default_name()
