@@ -7,18 +7,18 @@ from typing import Literal
 
 from pydantic import Field
 
-from herdr_mcp.contract.effects import (
-    READ,
-)
+from herdr_mcp.contract.effects import READ
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.tool import Tool
-from herdr_mcp.workstation.git import changes, history, revisions
+from herdr_mcp.workstation.git import diffs, history, revisions
+from herdr_mcp.workstation.git.blame import blame
 from herdr_mcp.workstation.git.paging import page
 from herdr_mcp.workstation.git.scope import Output, Scope
+from herdr_mcp.workstation.git.status import status
 
 MAX_CONCURRENT = 8
 
@@ -42,12 +42,19 @@ class Git(Tool):
     effect = READ
 
     root: str = Field(description="A folder in the repository")
-    action: Literal["status", "diff", "log", "show"] = Field(description="What to report")
-    path: str | None = Field(None, description="Only this file or folder")
-    ref: str | None = Field(None, description="A commit, branch or range")
+    action: Literal["status", "diff", "log", "show", "blame"] = Field(description="What to report")
+    path: str | None = Field(None, description="Only this file or folder; the file to blame")
+    ref: str | None = Field(
+        None, description="A commit, branch or range such as main...HEAD; COMMIT:path to show a file"
+    )
     staged: bool = Field(False, description="Diff what is staged")
+    stat: bool = Field(False, description="Count changed lines for each file, in place of the patch")
+    start_line: int = Field(1, ge=1, le=2**31, description="First line to blame")
+    end_line: int | None = Field(None, ge=1, le=2**31, description="Last line to blame")
     max_count: int = Field(20, ge=1, le=1000, description="Most commits in a log")
-    max_bytes: int = Field(65536, ge=1, le=1048576, description="Most bytes of output")
+    max_bytes: int | None = Field(
+        None, ge=1, le=1048576, description="Most bytes of output; by default about 28,000"
+    )
     offset: int = Field(0, ge=0, description="Bytes to skip: a result's next_offset")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
@@ -77,10 +84,12 @@ class Git(Tool):
         ref = parse_name(self.ref) if self.ref else None
         match self.action:
             case "status":
-                return changes.status(scope)
+                return status(scope)
             case "diff":
-                return changes.diff(scope, ref, staged=self.staged)
+                return diffs.diff(scope, ref, staged=self.staged, counts=self.stat)
             case "log":
-                return history.log(scope, ref or "HEAD", self.max_count)
+                return history.log(scope, ref or "HEAD", self.max_count, counts=self.stat)
             case "show":
-                return history.show(scope, ref)
+                return history.show(scope, ref, counts=self.stat)
+            case "blame":
+                return blame(scope, ref, self.start_line, self.end_line)

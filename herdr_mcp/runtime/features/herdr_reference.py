@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from herdr_mcp.contract.budget import PAGE_BYTES, fitting_items, fitting_text, json_size
 from herdr_mcp.contract.effects import READ, method_effect
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.call import Call
@@ -14,8 +15,6 @@ from herdr_mcp.herdr.program import Printout, ProgramUnavailable
 from herdr_mcp.herdr.schema import ApiSchema, Parameters
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.tool import Tool
-
-MAX_NATIVE_GUIDE_CHARS = 64_000
 
 _NATIVE_HEADING = """
 # Herdr's own guide
@@ -63,6 +62,7 @@ class Methods(Tool):
     effect = READ
 
     query: str | None = Field(None, description="Words to look for, such as pane")
+    max_bytes: int = Field(PAGE_BYTES, ge=1, le=1048576, description="Most bytes of methods")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
         return await _find_methods(runtime, runtime.require(HerdrReference).schema, self)
@@ -79,8 +79,17 @@ async def _find_methods(runtime: Runtime, schema: Printout[ApiSchema], arguments
     except ProgramUnavailable as error:
         warnings.append(f"Herdr's own methods aren't listed. {error.message} {error.hint}")
     found = _matching(rows, arguments.query or "")
-    hint = {} if found else {"hint": "Nothing matches. Try one word, such as pane, or no query."}
-    return {"methods": found} | hint | ({"warnings": warnings} if warnings else {})
+    return _fitted(found, arguments.max_bytes) | ({"warnings": warnings} if warnings else {})
+
+
+def _fitted(rows: list[Json], room: int) -> Json:
+    if not rows:
+        return {"methods": [], "hint": "Nothing matches. Try one word, such as pane, or no query."}
+    if json_size(rows) <= room:
+        return {"methods": rows}
+    names = fitting_items(({"method": row["method"], "scope": row["scope"]} for row in rows), room)
+    hint = f"There are too many ({len(rows)}) to describe. Give a name or a word as query for the parameters."
+    return {"methods": names, "truncated": True, "hint": hint}
 
 
 def _row(name: str, about: Json) -> Json:
@@ -88,7 +97,7 @@ def _row(name: str, about: Json) -> Json:
 
 
 def _matching(rows: list[Json], query: str) -> list[Json]:
-    """Those with every word in their name; failing that, anywhere in their entry."""
+    """Keep the rows with every word in their name; failing that, anywhere in their entry."""
     words = re.findall(r"[^\s,*]+", query.lower())
     by_name = [row for row in rows if all(word in row["method"] for word in words)]
     return by_name or [row for row in rows if all(word in str(row).lower() for word in words)]
@@ -102,6 +111,7 @@ async def _guide(native_guide: Printout[str], arguments: Skill) -> Json:
         native = await native_guide.get(refresh=arguments.refresh)
     except ProgramUnavailable as error:
         return {"content": content, "warnings": [f"Herdr's own guide is left out. {error.message}"]}
+    whole = content + _NATIVE_HEADING + native
+    shown = fitting_text(whole)
     cut = {"truncated": True, "hint": "`herdr --skill` prints the rest."}
-    whole = {"content": content + _NATIVE_HEADING + native[:MAX_NATIVE_GUIDE_CHARS]}
-    return whole | (cut if len(native) > MAX_NATIVE_GUIDE_CHARS else {})
+    return {"content": shown} | (cut if shown != whole else {})

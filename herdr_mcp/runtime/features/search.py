@@ -1,10 +1,13 @@
 """The tools that list and search folders."""
 
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Literal
 
 from pydantic import Field
 
+from herdr_mcp.contract.budget import PAGE_BYTES
 from herdr_mcp.contract.effects import READ
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.call import Call
@@ -37,6 +40,7 @@ class FsList(Tool):
 
     path: str = Field(description="The folder")
     recursive: bool = Field(False, description="Include subfolders")
+    depth: int | None = Field(None, ge=1, le=256, description="Include subfolders, this many levels in all")
     glob: str | None = Field(None, description="Only paths like this, such as *.py")
     max_entries: int = Field(200, ge=1, le=2000, description="Most entries")
     offset: int = Field(0, ge=0, description="Entries to skip: a result's next_offset")
@@ -44,7 +48,8 @@ class FsList(Tool):
     async def run(self, call: Call, runtime: Runtime) -> Json:
         place = readable_place(call, runtime, self.path)
         glob = self.glob and parse_name(self.glob)
-        request = Listing(place.path, place.top, self.recursive, glob, self.max_entries, self.offset)
+        room = sys.maxsize if "max_entries" in self.model_fields_set else PAGE_BYTES
+        request = Listing(**dict(self), root=place.top, max_bytes=room)._replace(path=place.path, glob=glob)
         return await runtime.require(SearchPool).list(request, call.seconds_left())
 
 
@@ -61,9 +66,12 @@ class FsGrep(Tool):
     regex: bool = Field(False, description="The pattern is a regular expression")
     glob: str | None = Field(None, description="Only paths like this, such as *.py")
     case_insensitive: bool = Field(False, description="Ignore letter case")
+    output: Literal["matches", "files"] = Field(
+        "matches", description="files gives only a count for each file"
+    )
     context: int = Field(0, ge=0, le=20, description="Lines to show around each match")
-    max_matches: int = Field(50, ge=1, le=1000, description="Most matching lines")
-    max_bytes: int = Field(32768, ge=1, le=1048576, description="Most bytes of matches")
+    max_matches: int = Field(50, ge=1, le=1000, description="Most matching lines, or files")
+    max_bytes: int = Field(PAGE_BYTES, ge=1, le=1048576, description="Most bytes of matches")
     offset: int = Field(0, ge=0, description="Matches to skip: a result's next_offset")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:

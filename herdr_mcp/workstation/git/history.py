@@ -7,7 +7,7 @@ from herdr_mcp.contract.results import ToolError
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import within
 from herdr_mcp.workstation.git import revisions
-from herdr_mcp.workstation.git.changes import patch
+from herdr_mcp.workstation.git.diffs import line_counts, patch
 from herdr_mcp.workstation.git.quoting import quote
 from herdr_mcp.workstation.git.scope import Output, Scope
 
@@ -15,24 +15,26 @@ _LOG_LINE = "--format=%h %as %an%d: %s"
 _COMMIT_HEADER = "--format=commit %H%d%nAuthor: %an <%ae>%nDate:   %ai%n%n%w(0,4,4)%B"
 
 
-async def log(scope: Scope, ref: str, max_count: int) -> Output:
+async def log(scope: Scope, ref: str, max_count: int, *, counts: bool = False) -> Output:
     if await _has_no_commit(scope, ref):
         return
     options = ("-z", _LOG_LINE, f"--max-count={max_count + 1}", await revisions.commits(scope, ref))
-    async with aclosing(scope.records("log", *options, *scope.pathspec)) as lines:
+    lines = line_counts(scope, "log", *options) if counts else scope.records("log", *options, *scope.pathspec)
+    async with aclosing(lines):
         async for line in lines:
-            if (max_count := max_count - 1) < 0:
+            is_commit = not line.startswith((b"+", b"binary "))
+            if is_commit and (max_count := max_count - 1) < 0:
                 scope.notes["more_commits"] = True
                 return
-            yield line + b"\n"
+            yield line if counts else line + b"\n"
 
 
-async def show(scope: Scope, ref: str | None) -> Output:
-    """With no ref, the last commit that changed anything in scope."""
+async def show(scope: Scope, ref: str | None, *, counts: bool = False) -> Output:
+    """Report a commit or a file as it was; with no ref, the last commit that changed anything in scope."""
     if await _has_no_commit(scope, ref or "HEAD"):
         return
     file = revisions.split_file(ref) if ref else None
-    async with aclosing(_file(scope, *file) if file else _commit(scope, ref)) as pieces:
+    async with aclosing(_file(scope, *file) if file else _commit(scope, ref, counts)) as pieces:
         async for piece in pieces:
             yield piece
 
@@ -43,7 +45,7 @@ async def _has_no_commit(scope: Scope, ref: str) -> bool:
     return unborn
 
 
-async def _commit(scope: Scope, ref: str | None) -> Output:
+async def _commit(scope: Scope, ref: str | None, counts: bool) -> Output:
     if ref:
         commit = await revisions.commit(scope, ref)
     else:
@@ -64,7 +66,8 @@ async def _commit(scope: Scope, ref: str | None) -> Output:
     yield (await scope.run("log", "-1", _COMMIT_HEADER, commit, "--")).rstrip() + b"\n\n"
     if len(parents) > 1:
         scope.notes["hint"] = "This is a merge, shown against its first parent."
-    async with aclosing(patch(scope, before, commit)) as pieces:
+    pieces = line_counts(scope, "diff", before, commit) if counts else patch(scope, before, commit)
+    async with aclosing(pieces):
         async for piece in pieces:
             yield piece
 

@@ -56,6 +56,8 @@ _GUARDS: dict[str, tuple[str, ...]] = {
     "status": ("--ignore-submodules=dirty",),
     "diff": (*_NO_DIFF_PROGRAMS, "--ignore-submodules=dirty"),
     "log": (*_NO_DIFF_PROGRAMS, "--no-show-signature", "--encoding=UTF-8"),
+    # Git would quote a line of whatever file a repository names as its list of commits to ignore.
+    "blame": ("--no-textconv", "--no-ignore-revs-file", "--encoding=UTF-8"),
     "grep": ("--no-textconv", "--no-color"),
     **dict.fromkeys(("cat-file", "config", "hash-object", "ls-files", "ls-tree", "rev-parse"), ()),
 }

@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.policy.names import show_name
@@ -11,6 +12,7 @@ from herdr_mcp.policy.roots import checkout_of, within
 from herdr_mcp.workstation.git.runner import GitError, Repository
 from herdr_mcp.workstation.os_errors import os_errors
 
+Piece = TypeVar("Piece")
 Output = AsyncGenerator[bytes, None]
 
 
@@ -71,17 +73,19 @@ class Scope:
     def stream(self, *args: str) -> Output:
         return self.repository.stream(*args)
 
-    async def records(self, *args: str) -> Output:
-        """What a command given -z prints, record by record."""
+    async def records(self, *args: str, separator: bytes = b"\0") -> Output:
+        """Yield what a command given -z prints, record by record."""
         partial = b""
         async with aclosing(self.stream(*args)) as chunks:
             async for chunk in chunks:
-                *whole, partial = (partial + chunk).split(b"\0")
+                *whole, partial = (partial + chunk).split(separator)
                 for record in whole:
                     yield record
 
-    async def in_submodules(self, report: Callable[["Scope"], Output]) -> Output:
-        """The same report from each submodule that is checked out within this scope."""
+    async def in_submodules(
+        self, report: Callable[["Scope"], AsyncGenerator[Piece, None]]
+    ) -> AsyncGenerator[Piece, None]:
+        """Yield the same report from each submodule that is checked out within this scope."""
         for path in await self._submodule_folders():
             try:
                 if repository := await Repository.open(path):

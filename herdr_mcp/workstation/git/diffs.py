@@ -1,7 +1,8 @@
-"""Status and diffs."""
+"""Diffs, as patches or as counts of lines for each file."""
 
 import asyncio
 import os
+import re
 import stat
 from contextlib import aclosing
 
@@ -9,40 +10,27 @@ from herdr_mcp.workstation.git import revisions
 from herdr_mcp.workstation.git.patch_filter import PatchFilter
 from herdr_mcp.workstation.git.quoting import quote
 from herdr_mcp.workstation.git.scope import Output, Scope
+from herdr_mcp.workstation.git.status import group_untracked
 
 MAX_UNTRACKED_BYTES = 4 * 1024 * 1024
 _BINARY_PROBE_BYTES = 8000  # Git's own rule: a NUL this early
+_COUNTS = re.compile(rb"\n?(\d+|-)\t(\d+|-)\t(.*)", re.S)
 
 
-async def status(scope: Scope, *, branch: bool = True) -> Output:
-    """Git's short format."""
-    options = ("--porcelain", "-z", "--untracked-files=all", "--branch" if branch else "--no-branch")
-    async with aclosing(scope.records("status", *options, *scope.pathspec)) as records:
-        async for record in records:
-            state, paths = record[:2], [record[3:]]
-            if state == b"##":
-                yield record + b"\n"
-                continue
-            if b"R" in state or b"C" in state:
-                paths.insert(0, await anext(records))
-            names = [path.removeprefix(scope.from_top) for path in paths if path.startswith(scope.from_top)]
-            if names and not any(map(scope.hides, names)):
-                yield state + b" " + b" -> ".join(quote(scope.label + name) for name in names) + b"\n"
-    async with aclosing(scope.in_submodules(lambda inner: status(inner, branch=False))) as lines:
-        async for line in lines:
-            yield line
-
-
-async def diff(scope: Scope, ref: str | None = None, *, staged: bool = False) -> Output:
+async def diff(scope: Scope, ref: str | None = None, *, staged: bool = False, counts: bool = False) -> Output:
     against = ["--cached"] if staged else []
     if ref:
         unborn = await revisions.is_unborn(scope, ref)
         against.append(await (revisions.empty_tree(scope) if unborn else revisions.commits(scope, ref)))
     between_commits = bool(against) and ".." in against[-1]
     # Without --ours, a conflict comes in a format that ignores --relative.
-    parts = [patch(scope, *(against[-1:] if between_commits else against or ["--ours"]))]
+    sides = against[-1:] if between_commits else against or ["--ours"]
+    parts = [line_counts(scope, "diff", *sides) if counts else patch(scope, *sides)]
     if not staged and not between_commits:
-        parts += [_untracked(scope), scope.in_submodules(lambda inner: diff(inner, "HEAD"))]
+        parts += [
+            _untracked(scope, counts),
+            scope.in_submodules(lambda inner: diff(inner, "HEAD", counts=counts)),
+        ]
     for part in parts:
         async with aclosing(part):
             async for piece in part:
@@ -63,17 +51,35 @@ async def patch(scope: Scope, *against: str) -> Output:
     yield secrets.finish()
 
 
-async def _untracked(scope: Scope) -> Output:
-    """Written here, since Git can only diff these by changing the index or with a process for each."""
+async def line_counts(scope: Scope, *command: str) -> Output:
+    """Run a diff or log with a line `+ADDED -REMOVED NAME` for each file. A log's own lines pass through."""
+    options = ("--numstat", "-z", "--find-renames", f"--relative={os.fsdecode(scope.from_top)}")
+    async with aclosing(scope.records(command[0], *options, *command[1:], *scope.pathspec)) as records:
+        async for record in records:
+            if not (found := _COUNTS.fullmatch(record)):
+                yield record + b"\n"
+                continue
+            added, removed, name = found.groups()
+            names = [name] if name else [await anext(records), await anext(records)]
+            if not any(map(scope.hides, names)):
+                shown = b" -> ".join(quote(scope.label + name) for name in names)
+                yield b"binary %s\n" % shown if added == b"-" else b"+%s -%s %s\n" % (added, removed, shown)
+
+
+async def _untracked(scope: Scope, counts: bool) -> Output:
+    """Report untracked files as new, with those of crowded folders last.
+
+    It is written here, since Git can only diff these by changing the index or with a process for each.
+    """
     listing = scope.records("ls-files", "-z", "--others", "--exclude-standard", *scope.pathspec)
     async with aclosing(listing) as paths:
-        async for path in paths:
-            name = path.removeprefix(scope.from_top)
-            if not scope.hides(name):
-                yield await asyncio.to_thread(_new_file_patch, scope.absolute(name), scope.label + name)
+        names = [path.removeprefix(scope.from_top) async for path in paths]
+    for group in sorted((await asyncio.to_thread(group_untracked, scope, names)).values(), key=len):
+        for name in group:
+            yield await asyncio.to_thread(_new_file, scope.absolute(name), scope.label + name, counts)
 
 
-def _new_file_patch(path: str, name: bytes) -> bytes:
+def _new_file(path: str, name: bytes, counts: bool) -> bytes:
     new = quote(b"b/" + name)
     try:
         mode, content = _read(path)
@@ -81,13 +87,19 @@ def _new_file_patch(path: str, name: bytes) -> bytes:
         return b"* Untracked %s is not shown: %s\n" % (quote(name), str(error.strerror).encode())
     header = b"diff --git %s %s\nnew file mode %o\n" % (quote(b"a/" + name), new, mode)
     if b"\0" in content[:_BINARY_PROBE_BYTES]:
-        return header + b"Binary files /dev/null and %s differ\n" % new
+        return (
+            b"binary %s\n" % quote(name)
+            if counts
+            else header + b"Binary files /dev/null and %s differ\n" % new
+        )
     if len(content) > MAX_UNTRACKED_BYTES:
         return b"* Untracked %s is not shown: it is over %d MiB\n" % (quote(name), MAX_UNTRACKED_BYTES >> 20)
+    text = content.removesuffix(b"\n")
+    lines = text.count(b"\n") + bool(content)
+    if counts:
+        return b"+%d -0 %s\n" % (lines, quote(name))
     if not content:
         return header
-    text = content.removesuffix(b"\n")
-    lines = text.count(b"\n") + 1
     return b"".join(
         (
             header,
@@ -100,7 +112,7 @@ def _new_file_patch(path: str, name: bytes) -> bytes:
 
 
 def _read(path: str) -> tuple[int, bytes]:
-    """Git's mode for a file, and its content up to just past the limit. A symlink is never followed."""
+    """Return Git's mode for a file, and its content up to just past the limit. Follows no symlink."""
     mode = os.lstat(path).st_mode
     if stat.S_ISLNK(mode):
         return 0o120000, os.fsencode(os.readlink(path))
