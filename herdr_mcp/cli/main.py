@@ -12,6 +12,8 @@ COMMANDS = (
     "up",
     "status",
     "doctor",
+    "connect",
+    "call",
     "connector",
     "audit",
     "undo",

@@ -25,7 +25,8 @@ def command(
     from herdr_mcp.core.logs import configure_logging
     from herdr_mcp.core.settings import load_settings
     from herdr_mcp.ops.console import take_approvals, welcome
-    from herdr_mcp.ops.up import run_chain, with_default_root
+    from herdr_mcp.ops.default_root import with_default_root
+    from herdr_mcp.ops.up import run_chain
 
     settings = with_default_root(
         load_settings(roots=roots, port=port, edge_port=edge_port, public_url=public_url)

@@ -1,9 +1,8 @@
 """`up`: the whole chain in one process."""
 
-import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from herdr_mcp.contract.callers import owner
 from herdr_mcp.core.errors import UserError
@@ -11,7 +10,6 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.edge_server.server import serve_edge
 from herdr_mcp.link.run import Link, run_link
 from herdr_mcp.ops.enrolment import remote_enrolment
-from herdr_mcp.policy.roots import checkout_of, within
 from herdr_mcp.runtime.server import run_runtime
 
 
@@ -22,17 +20,6 @@ class Chain:
     roots: list[str]
     readonly: bool
     link: Link
-
-
-def with_default_root(settings: Settings) -> Settings:
-    """With no root named, the checkout we were started in; but never the home folder, by accident."""
-    try:
-        checkout = None if settings.roots else checkout_of(os.path.realpath(os.getcwd()))
-    except FileNotFoundError:
-        raise UserError("The current folder has been deleted. Change to another, or pass --root.") from None
-    if checkout is None or within(os.path.realpath(os.path.expanduser("~")), checkout):
-        return settings
-    return replace(settings, roots=(checkout,))
 
 
 @asynccontextmanager

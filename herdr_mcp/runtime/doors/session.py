@@ -51,7 +51,8 @@ class Session:
                 self._set_edge_contact(True)
             elif frame.kind == "attach" and not self.is_link:
                 self.is_link = header["role"] == "link"
-                self._owner = owner("stdio", tuple(map(str, header.get("roots", ()))))
+                via = "cli" if header["role"] == "cli" else "stdio"
+                self._owner = owner(via, tuple(map(str, header.get("roots", ()))))
                 self.hosts_roots = self._owner.own_roots if header.get("hosting") else ()
                 self.announce()
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""Where `serve --stdio` sends its calls: to the running runtime, or to its own while there is none."""
+"""Where `serve --stdio` and `call` send calls: to the running runtime, or their own while there is none."""
 
 import asyncio
 import importlib
@@ -42,7 +42,8 @@ class _Pending(NamedTuple):
 
 
 class _Attached:
-    def __init__(self, settings: Settings, wire: Wire, journal_id: str) -> None:
+    def __init__(self, settings: Settings, wire: Wire, journal_id: str, via: str) -> None:
+        self._via = via
         self._settings = settings
         self._wire = wire
         self._journal_id = journal_id
@@ -52,7 +53,7 @@ class _Attached:
         self.task = asyncio.create_task(self._receive())
 
     @classmethod
-    async def connect(cls, settings: Settings) -> "_Attached":
+    async def connect(cls, settings: Settings, via: str) -> "_Attached":
         wire = await Wire.connect(runtime_socket(settings.home))
         wire.send(frames.encode("control", "{}", id="info", operation="info"))
         reply = None
@@ -69,8 +70,8 @@ class _Attached:
                 "A runtime is already running without your readonly or write_roots setting. Restart it with "
                 "that setting, or give this one its own HERDR_MCP_CONFIG_DIR."
             )
-        wire.send(frames.encode("attach", role="stdio", roots=settings.roots))
-        return cls(settings, wire, info["journal_id"])
+        wire.send(frames.encode("attach", role=via, roots=settings.roots))
+        return cls(settings, wire, info["journal_id"], via)
 
     def bypass_socket(self, runtime: "Runtime") -> None:
         """Hand frames straight to a runtime in this process. The socket still says when it stops."""
@@ -78,8 +79,8 @@ class _Attached:
 
         self._own_info = runtime.info
         self._session = Session(runtime.pipeline, runtime.registry, runtime.info, self._take)
-        self._session.received(Frame({"t": "attach", "role": "stdio", "roots": self._settings.roots}))
-        self._wire.send(frames.encode("attach", role="stdio", roots=self._settings.roots, hosting=True))
+        self._session.received(Frame({"t": "attach", "role": self._via, "roots": self._settings.roots}))
+        self._wire.send(frames.encode("attach", role=self._via, roots=self._settings.roots, hosting=True))
 
     def _way_in(self) -> Callable[[Frame], None]:
         """Choose how to send a frame. A runtime that is stopping gets none once its socket has closed."""
@@ -155,7 +156,8 @@ def _for_everyone(settings: Settings) -> Settings:
 class Backend:
     """Sends calls to the runtime. Even its own gets frames, so calls fare the same whoever runs it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, via: str = "stdio") -> None:
+        self._via = via  # the door, for the audit log
         self._settings = settings
         self._attached: _Attached | None = None
         self._own: asyncio.Task[None] | None = None
@@ -173,7 +175,7 @@ class Backend:
         """Make the quick checks, so that a server that can't work fails before it lists any tools."""
         check_prerequisites(self._settings)
         with suppress(OSError):
-            self._attached = await _Attached.connect(self._settings)
+            self._attached = await _Attached.connect(self._settings, self._via)
 
     async def connect(self) -> _Attached:
         """Return the connection to the runtime, starting one in this process if there is none."""
@@ -186,7 +188,7 @@ class Backend:
         started = time.monotonic()
         while (waited := time.monotonic() - started) < _CONNECT_WAIT_S:
             with suppress(OSError):
-                attached = await _Attached.connect(self._settings)
+                attached = await _Attached.connect(self._settings, self._via)
                 if self._own_runtime:
                     attached.bypass_socket(self._own_runtime)
                 return attached

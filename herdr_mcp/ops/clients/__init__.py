@@ -1,0 +1,1 @@
+"""`connect`: setting up MCP clients to use this computer."""
