@@ -1,7 +1,9 @@
 """The questions a tool must ask before it touches a path or a pane. A refusal is a ToolError."""
 
 import os
+import re
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import ToolError
@@ -10,18 +12,23 @@ from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import Root, Roots, within
 from herdr_mcp.policy.secrets import Secrets
+from herdr_mcp.policy.spelling import as_stored
 
 _MAX_PATH_CHARS = 4096
 _MAX_PATH_PARTS = 256  # each costs a system call, while other calls wait
+_MAX_RESPELLINGS = 8
+_FILE_URL = re.compile(r"(?is)file:(?://(?:localhost)?)?(/(?!/).*)")
+_WITH_LINE = re.compile(r"(?s)(.+?)(?::|#L)([1-9][0-9]{0,8})(?:[:-]L?[0-9]{1,9})?:?")  # f.py:2, :2:5, #L2-L9
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
     """A path that passed the root, symlink and secret gates. It may not exist."""
 
-    path: str  # absolute, every symlink resolved
+    path: str  # absolute, every symlink resolved, spelt as the disk stores it
     root: Root  # the innermost root that holds it
     top: str  # the root to give `Secrets.hides` for it, and for what is in it
+    line: int | None = None  # the line that a path such as `f.py:2` named
 
     @property
     def relative(self) -> str:
@@ -36,14 +43,18 @@ class Policy:
         self._view = view
 
     def resolve(self, caller: Caller, path: str, *, base: str | None = None, follow: bool = True) -> Place:
-        """`path` is absolute, `~/…`, or relative to `base` (by default the only root).
+        """Find what a path means, and put it through the root, symlink and secret gates.
 
+        `path` is absolute, `~/…`, a `file:` URL, or relative to `base` (by default the only root).
         With `follow` false, a symlink in the last component is the thing meant, not what it points to.
         """
         roots = self.roots.of(caller)
         spelt = _absolute(path, base, roots)
-        folder, name = os.path.split(spelt)
-        real = _real(spelt) if follow or name in ("", ".", "..") else os.path.join(_real(folder), name)
+        real, line = _located(spelt, follow), None
+        if not os.path.lexists(real) and (named := _WITH_LINE.fullmatch(spelt)):
+            file = _located(named[1], follow=False)
+            if os.path.lexists(file) and not os.path.isdir(file):
+                spelt, real, line = named[1], _located(file, follow), int(named[2])
         root = _innermost(real, roots)
         literal = os.path.normpath(spelt)
         if root is None:
@@ -56,10 +67,10 @@ class Policy:
             hint = "Ask the owner for what you need from it."
             message = f"{show_name(path)} may hold secrets, so tools keep out."
             raise ToolError("secret_path_denied", message, hint=hint)
-        return Place(real, root, top)
+        return Place(real, root, top, line)
 
     def folder(self, caller: Caller, path: str | None, *, workspace: str | None = None) -> Place:
-        """An existing folder to work in: `path`, else that workspace id's root, else the only root."""
+        """Return an existing folder to work in: `path`, else that workspace id's root, else the only root."""
         if path is None:
             roots = self.roots.of(caller) if workspace is None else self._roots_of(caller, workspace)
             path = _only(roots, "Say which root to work in.").path
@@ -70,7 +81,7 @@ class Policy:
         return place
 
     def sees(self, caller: Caller, folder: str | None) -> bool:
-        """Whether a pane, command, task or change in that folder exists for this caller."""
+        """Return whether a pane, command, task or change in that folder exists for this caller."""
         if caller.roots is None:
             return True
         real = self.roots.of_pane(folder)[0]
@@ -78,7 +89,7 @@ class Policy:
         return bool(real) and any(limit and within(real, limit) for limit in limits)
 
     def require_writable(self, path: str | None) -> None:
-        """The owner's limits on a change, command or prompt there. None means it could land anywhere."""
+        """Apply the owner's limits to a change, command or prompt there. None means anywhere."""
         if self._settings.readonly:
             raise ToolError("readonly_mode", "The owner has put this workstation in read-only mode.")
         if not self.roots.owner_allows_changes(self.roots.of_pane(path)[0]):
@@ -117,6 +128,12 @@ class Policy:
 
 
 def _absolute(path: str, base: str | None, roots: list[Root]) -> str:
+    if url := _FILE_URL.fullmatch(path):
+        path = unquote(url[1], errors="surrogateescape")
+    elif re.match(r"[A-Za-z][\w+.-]*://", path):
+        raise ToolError(
+            "invalid_params", f"{show_name(path)[:200]} is an address, not a path on this computer."
+        )
     try:
         usable = 0 < len(path) <= _MAX_PATH_CHARS and b"\0" not in os.fsencode(path)
     except UnicodeEncodeError:
@@ -129,6 +146,16 @@ def _absolute(path: str, base: str | None, roots: list[Root]) -> str:
         return "/" + path.lstrip("/")
     base = base or _only(roots, f"{show_name(path)} is relative; give its full path.").path
     return os.path.join(base, path)
+
+
+def _located(path: str, follow: bool) -> str:
+    """Resolve symlinks and spellings in turn, since a respelt name may be a symlink."""
+    for _ in range(_MAX_RESPELLINGS):
+        folder, name = os.path.split(path)
+        real = _real(path) if follow or name in ("", ".", "..") else os.path.join(_real(folder), name)
+        if (path := as_stored(real, lookalikes=True)) == real:
+            return real
+    raise ToolError("symlink_escape", "The path goes through a loop of symlinks.")
 
 
 def _real(path: str) -> str:
@@ -149,7 +176,10 @@ def _innermost(path: str, roots: list[Root]) -> Root | None:
 
 
 def _top(path: str, roots: list[Root]) -> str:
-    """A pane that enters `project/secrets` makes it a root, which must not make it less of a secret."""
+    """Return the root that secrets are judged from.
+
+    A pane that enters `project/secrets` makes it a root, which must not make it less of a secret.
+    """
     holding = [root for root in roots if within(path, root.path)]
     named = _innermost(path, [root for root in holding if root.kind == "named"])
     return named.path if named else min((root.path for root in holding), key=len)
@@ -170,7 +200,7 @@ def _only(roots: list[Root], otherwise: str) -> Root:
 
 
 def _outside(given: str, literal: str, roots: list[Root]) -> ToolError:
-    """Neither answer says where the path leads, or whether anything is there."""
+    """Refuse a path outside the roots, without saying where it leads or whether anything is there."""
     folder = "/"
     for name in literal.split("/")[1:-1]:
         if not os.path.isdir(folder := os.path.join(folder, name)):

@@ -66,14 +66,14 @@ def _is_unused(field: FieldInfo, inner: type[BaseModel] | None, value: object) -
         return True
     if field.is_required() or isinstance(value, bool):
         return False
-    if value == "":
+    if value in ("", []):
         return MAY_BE_EMPTY not in field.metadata
     if value == 0:
         return any(getattr(limit, "ge", 0) > 0 for limit in field.metadata)
     if inner and isinstance(value, dict):
         # An object whose required parts are blank names nothing. One without such parts asks for defaults.
         return not any(value.values()) and any(part.is_required() for part in inner.model_fields.values())
-    return value == []
+    return False
 
 
 def _describe_fault(kind: str, location: tuple[int | str, ...], text: str) -> str:

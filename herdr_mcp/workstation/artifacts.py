@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from urllib.parse import urljoin
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.settings import Settings
@@ -26,12 +27,18 @@ async def _get(settings: Settings, url: str, seconds: float) -> http.HttpRespons
     return await http.guarded_request(settings, "GET", url, max_bytes=artifacts.MAX_BYTES, timeout=seconds)
 
 
-async def download(settings: Settings, url: str, *, seconds: float) -> bytes:
+async def download(settings: Settings, url: str, *, seconds: float, redirects: int = 0) -> bytes:
+    """Fetch a file, following at most that many redirects. Each address passes the same guards."""
     try:
         async with asyncio.timeout(seconds):
             response = await _get(settings, url, seconds)
+            while redirects and 300 <= response.status < 400 and "location" in response.headers:
+                url, redirects = urljoin(url, response.headers["location"]), redirects - 1
+                response = await _get(settings, url, seconds)
     except TimeoutError:
         raise ToolError("artifact_unavailable", "The download took too long.", retryable=True) from None
+    except ValueError:
+        raise ToolError("url_not_allowed", "That address redirects to one that is not valid.") from None
     except NetError as error:
         if error.kind == Kind.TOO_LARGE:
             raise ToolError(
@@ -45,7 +52,7 @@ async def download(settings: Settings, url: str, *, seconds: float) -> bytes:
         again = "The relay keeps an upload for 15 minutes. Upload it again."
         raise ToolError("artifact_not_found", "There is nothing at that address.", hint=again)
     if status != 200:
-        hint = "Redirects are not followed; give the final address." if 300 <= status < 400 else None
+        hint = "That redirect is not followed; give the final address." if 300 <= status < 400 else None
         message = f"That address answered HTTP {status}."
         raise ToolError("artifact_unavailable", message, hint=hint, retryable=status == 429 or status >= 500)
     if response.headers.get("content-encoding", "identity").lower() != "identity":

@@ -1,5 +1,6 @@
 import codecs
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -51,6 +52,9 @@ def test_an_edit_returns_its_diff_checksum_and_change(mcp, folder):
         ("é e\u0301\n".encode(), "é", "ü", "ü e\u0301\n".encode()),
         (b"price\n", "price", r"$$ $& \1 \g<0> \n", rb"$$ $& \1 \g<0> \n" + b"\n"),
         ("a\fb\u2028c\n".encode(), "c\n", "d\n", "a\fb\u2028d\n".encode()),
+        ("It’s 1–2.\r\nx\r\n".encode(), "It's 1-2.\nx", "It's 1-3.\ny", "It’s 1–3.\r\ny\r\n".encode()),
+        ("a–b a-b\n".encode(), "a-b", "c", "a–b c\n".encode()),
+        (b'say "hi"\n', "say “hi”", "say “ho”", b'say "ho"\n'),
         (b"", "", "first\n", b"first\n"),
     ],
 )
@@ -111,6 +115,7 @@ def test_an_ambiguous_match_lists_the_lines_and_replace_all_takes_them(mcp, fold
     ("content", "old", "new", "code"),
     [
         (b"aaa", "aa", "b", "ambiguous_match"),
+        ("a–b a—b".encode(), "a-b", "c", "ambiguous_match"),
         (b"a", "", "b", "invalid_params"),
         (b"a", "a", "a", "invalid_params"),
         (b"a\0\1\2", "a", "b", "binary_file"),
@@ -173,6 +178,22 @@ def test_an_overwrite_is_in_kind_or_says_why_not(mcp, folder):
     result = mcp.ok("herdr_fs_write", path=str(folder / "latin"), content="咖啡\n", overwrite=True)
     assert "now UTF-8" in result["warnings"][0]
     assert (folder / "latin").read_text() == "咖啡\n"
+
+
+def test_an_object_is_the_content_of_a_json_file_only(mcp, folder):
+    for name, value in {"a.json": {"name": "é", "list": [1, None]}, "b.json": [], "c.json": {}}.items():
+        mcp.ok("herdr_fs_write", path=str(folder / name), content=value)
+        assert json.loads((folder / name).read_text()) == value
+    for more in ({"content": {"a": 1}}, {}):
+        assert mcp.call("herdr_fs_write", path=str(folder / "a.py"), **more)["code"] == "invalid_params"
+
+
+def test_far_apart_changes_in_a_large_file_get_a_short_diff(mcp, folder):
+    path = fill(folder, {"f": "key\n" + "same\n" * 50_000 + "key\n"}) / "f"
+    diff = edit(mcp, path, "key", "lock", replace_all=True)["diff"].splitlines()
+    assert [line for line in diff[2:] if line != " same"] == [
+        *("@@ -1,4 +1,4 @@", "-key", "+lock", "@@ -49999,4 +49999,4 @@", "-key", "+lock")
+    ]
 
 
 def test_a_reader_never_sees_half_a_write(mcp, folder):

@@ -3,6 +3,7 @@ import hashlib
 import os
 import socket
 import stat
+import struct
 import threading
 
 import psutil
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from herdr_mcp.contract.budget import RESULT_BYTES, json_size
 from herdr_mcp.workstation.files.pages import CHUNK_BYTES, Span
 from herdr_mcp.workstation.files.reading import Reader
 from tests.support.trees import fill, fresh
@@ -155,6 +157,32 @@ def test_a_batch_is_bounded_as_a_whole(mcp, folder):
     results = mcp.ok("herdr_fs_read", reads=reads)["reads"]
     assert sum(len(result["content"]) for result in results) < 1_200_000
     assert all(result["next_line_offset"] == len(result["content"]) > 0 for result in results)
+
+
+def test_with_no_limit_given_a_result_fits_the_client_and_pages_still_add_up(mcp, folder):
+    text = '"\\\t\x1b' * 9000
+    fill(folder, {"long": text, "short": "whole\n"})
+    read = list(pages(mcp, folder / "long"))
+    assert "".join(page["content"] for page in read) == text
+    batch = mcp.ok(
+        "herdr_fs_read", reads=[{"path": str(folder / name)} for name in ["long"] * 31 + ["short"]]
+    )
+    assert all(json_size(result) <= RESULT_BYTES for result in [*read, batch])
+    assert batch["reads"][-1]["content"] == "whole\n"
+    assert all(one["next_line_offset"] == len(one["content"]) > 100 for one in batch["reads"][:-1])
+
+
+def test_an_image_too_large_for_clients_is_refused(mcp, folder):
+    fill(
+        folder,
+        {
+            name: PNG[:16] + struct.pack(">II", 10, side) + PNG[24:]
+            for name, side in [("a", 8000), ("b", 8001)]
+        },
+    )
+    assert mcp.call("herdr_fs_image", path=str(folder / "a"))["ok"]
+    refused = mcp.call("herdr_fs_image", path=str(folder / "b"))
+    assert (refused["code"], refused["height"]) == ("file_too_large", 8001)
 
 
 def test_what_is_not_text_gets_a_bounded_answer(mcp, folder):

@@ -1,20 +1,20 @@
 """The tools that read and change files."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Annotated
+from typing import Annotated, ClassVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
-from herdr_mcp.contract.effects import (
-    READ,
-    WRITE,
-)
+from herdr_mcp.contract.budget import PAGE_BYTES, json_size
+from herdr_mcp.contract.effects import READ, WRITE
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import parse_name, show_name
+from herdr_mcp.runtime.arguments import MAY_BE_EMPTY
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.tool import Arguments, ChangingTool, Tool
 from herdr_mcp.workstation.files.changes import Consent, FileChanges
@@ -25,8 +25,10 @@ from herdr_mcp.workstation.undo.history import History
 
 _BATCH_BYTES = 1024 * 1024
 _MIN_READ_BYTES = 4096  # what each read still gets once a batch has used up its share
+_JSON_SUFFIXES = ("json", ".jsonc", ".json5", ".ipynb", ".webmanifest")
 
 FilePath = Annotated[str, Field(description="The file: absolute, or relative to the only root")]
+EncodingName = Annotated[str | None, Field(max_length=40, description="Such as gbk; overrides the guess")]
 
 
 @asynccontextmanager
@@ -43,24 +45,49 @@ def readable_place(call: Call, runtime: Runtime, path: str) -> Place:
     return place
 
 
-class ReadRange(Arguments):
+class ReadOptions(Arguments):
     start_line: int = Field(1, ge=1, description="First line, from 1")
     end_line: int | None = Field(None, ge=1, description="Last line")
-    line_offset: int = Field(0, ge=0, description="Bytes to skip in the first line")
+    line_offset: int = Field(0, ge=0, description="Characters to skip in the first line")
     max_bytes: int = Field(16384, ge=1, le=262144, description="Most bytes of text")
+    encoding: EncodingName = None
 
 
-class OneRead(ReadRange):
+class OneRead(ReadOptions):
     path: FilePath
 
+    @property
+    def has_own_limit(self) -> bool:
+        return "max_bytes" in self.model_fields_set
 
-class FsRead(ReadRange, Tool):
+    async def read(self, call: Call, runtime: Runtime, room: int = PAGE_BYTES) -> Json:
+        """Read the file. Unless the caller gave a limit, its text takes at most `room` bytes."""
+        place = readable_place(call, runtime, self.path)
+        start = place.line if place.line and self.start_line == 1 else self.start_line
+        if self.end_line is not None and self.end_line < start:
+            raise ToolError("invalid_params", "end_line is before start_line.")
+        span = Span(
+            start, self.end_line, self.line_offset, self.max_bytes, None if self.has_own_limit else room
+        )
+        with os_errors(self.path):
+            return await runtime.require(Reader).read(
+                place.path, span, call.seconds_left() / 2, self.encoding
+            )
+
+    async def answer(self, call: Call, runtime: Runtime, room: int = PAGE_BYTES) -> Json:
+        """Read the file as one of a batch, where a refusal is an answer like any other."""
+        try:
+            return {"ok": True, **await self.read(call, runtime, room)}
+        except ToolError as error:
+            return {**error.payload(), "path": self.path}
+
+
+class FsRead(ReadOptions, Tool):
     """Read a text file, 200 lines by default, or up to 32 with `reads`. A cut result names the arguments
     that continue it."""
 
     tool_name = "herdr_fs_read"
     tool_title = "Read files"
-    status_lines = ("Reading files", "Read files")
     effect = READ
 
     path: FilePath | None = None
@@ -69,30 +96,34 @@ class FsRead(ReadRange, Tool):
     )
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        span = Span(self.start_line, self.end_line, self.line_offset, self.max_bytes)
-        if self.path is not None and self.reads is None:
-            return await _read_one(call, runtime, self.path, span)
-        if self.reads is None or self.path is not None:
+        if (self.path is None) == (self.reads is None):
             raise ToolError("invalid_params", "Give either path or reads.")
-        results, room = [], _BATCH_BYTES
-        for one in self.reads:
-            own = span._replace(**one.model_dump(exclude_unset=True, exclude={"path"}))
-            own = own._replace(max_bytes=min(own.max_bytes, max(room, _MIN_READ_BYTES)))
-            try:
-                results.append({"ok": True, **await _read_one(call, runtime, one.path, own)})
-                room -= len(results[-1]["content"].encode())
-            except ToolError as error:
-                results.append({**error.payload(), "path": one.path})
+        shared = self.model_dump(exclude_unset=True, exclude={"reads"})
+        if self.reads is None:
+            return await OneRead(**shared).read(call, runtime)
+        reads = [OneRead(**shared | one.model_dump(exclude_unset=True)) for one in self.reads]
+        results = await _read_batch(call, runtime, reads)
         call.target = ", ".join(result["path"] for result in results)
         return {"reads": results}
 
 
-async def _read_one(call: Call, runtime: Runtime, path: str, span: Span) -> Json:
-    place = readable_place(call, runtime, path)
-    if span.end_line is not None and span.end_line < span.start_line:
-        raise ToolError("invalid_params", "end_line is before start_line.")
-    with os_errors(path):
-        return await runtime.require(Reader).read(place.path, span, call.seconds_left() / 2)
+async def _read_batch(call: Call, runtime: Runtime, reads: list[OneRead]) -> list[Json]:
+    """Answer each read. Those with no limit of their own share one page, and the longest are cut to fit."""
+    results, left = [], _BATCH_BYTES
+    for one in reads:
+        if one.has_own_limit:
+            one = one.model_copy(update={"max_bytes": min(one.max_bytes, max(left, _MIN_READ_BYTES))})
+        results.append(await one.answer(call, runtime))
+        left -= len(results[-1].get("content", "").encode())
+    sharing = sorted((json_size(results[at]), at) for at, one in enumerate(reads) if not one.has_own_limit)
+    room = PAGE_BYTES
+    for done, (size, at) in enumerate(sharing):
+        share = room // (len(sharing) - done)
+        if size > share:
+            other_fields = size - json_size(results[at].get("content") or results[at].get("outline"))
+            results[at] = await reads[at].answer(call, runtime, share - other_fields)
+        room -= json_size(results[at])
+    return results
 
 
 class FsImage(Tool):
@@ -139,6 +170,7 @@ class FsEdit(FileGates, ChangingTool):
     old_string: str = Field(description="The text to replace")
     new_string: str = Field(description="What takes its place")
     replace_all: bool = Field(False, description="Replace every occurrence")
+    encoding: EncodingName = None
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
         return await runtime.require(FileChanges).edit(
@@ -148,7 +180,19 @@ class FsEdit(FileGates, ChangingTool):
             self.new_string,
             everywhere=self.replace_all,
             consent=self.consent,
+            encoding=self.encoding,
         )
+
+
+class Attachment(Arguments):
+    """A file as ChatGPT hands it to a tool. It rejects a schema with any other fields."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    download_url: str = Field(max_length=8192, description="Where it is")
+    file_id: str = Field(description="Its id")
+    mime_type: str | None = Field(None, description="Its type")
+    file_name: str | None = Field(None, description="Its name")
 
 
 class FsWrite(FileGates, ChangingTool):
@@ -157,15 +201,43 @@ class FsWrite(FileGates, ChangingTool):
     tool_name = "herdr_fs_write"
     tool_title = "Write a file"
     status_lines = ("Writing a file", "Wrote a file")
+    client_hints: ClassVar[Json] = {"openai/fileParams": ["file"]}
     effect = WRITE
 
     path: FilePath
-    content: str = Field(description="The file's whole text")
+    content: Annotated[str | None, MAY_BE_EMPTY] = Field(None, description="The file's whole text")
+    file: Attachment | None = Field(None, description="An attachment to save, in place of content")
     overwrite: bool = Field(False, description="Replace the file if it exists")
+    encoding: EncodingName = None
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _json_as_text(cls, content: object, info: ValidationInfo) -> object:
+        """Take an object or an array for a JSON file's text, as models often send it."""
+        if isinstance(content, dict | list) and info.data.get("path", "").lower().endswith(_JSON_SUFFIXES):
+            return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        return content
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        return await runtime.require(FileChanges).write_text(
-            call, self.path, self.content, overwrite=self.overwrite, consent=self.consent
+        files = runtime.require(FileChanges)
+        if self.file and not self.content and not self.encoding:
+            files.writable_place(call, self.path, self.consent)  # a refused call makes no request
+            from herdr_mcp.workstation.artifacts import download  # its TLS would weigh on an idle runtime
+
+            url = self.file.download_url
+            data = await download(runtime.settings, url, seconds=call.seconds_left(), redirects=5)
+            return await files.write_bytes(
+                call, self.path, data, overwrite=self.overwrite, consent=self.consent
+            )
+        if self.file or self.content is None:
+            raise ToolError("invalid_params", "Give either content, with its encoding if you like, or file.")
+        return await files.write_text(
+            call,
+            self.path,
+            self.content,
+            overwrite=self.overwrite,
+            consent=self.consent,
+            encoding=self.encoding,
         )
 
 

@@ -3,10 +3,10 @@
 import asyncio
 import os
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from herdr_mcp.contract.budget import fitting_items
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place, Policy
@@ -15,8 +15,8 @@ from herdr_mcp.policy.roots import within
 from herdr_mcp.workstation.files import patching
 from herdr_mcp.workstation.files.diffs import unified_diff
 from herdr_mcp.workstation.files.dirty import require_committed
-from herdr_mcp.workstation.files.document import Document, in_kind, require_unicode
-from herdr_mcp.workstation.files.patch_text import parse_patch
+from herdr_mcp.workstation.files.document import Document, require_unicode, to_overwrite
+from herdr_mcp.workstation.files.patch_text import IndentedMarkers, parse_patch
 from herdr_mcp.workstation.files.replacing import replace
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo.history import History
@@ -40,15 +40,25 @@ class FileChanges:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def writable_place(
-        self, call: Call, path: str, consent: Consent, *, base: str | None = None, follow: bool = True
+        self,
+        call: Call,
+        path: str,
+        consent: Consent,
+        *,
+        base: str | None = None,
+        follow: bool = True,
+        may_name_a_line: bool = False,
     ) -> Place:
-        """The gates that need only the path."""
+        """Put a path through the gates that need nothing else."""
         call.target = call.target or path
         place = self._policy.resolve(call.caller, parse_name(path), base=base, follow=follow)
         if base is None:
             call.target = show_name(place.path)
         if path.endswith(("/", "/.", "/..")):
             raise ToolError("is_a_directory", f"{path} names a folder; give a file's name.")
+        if place.line and not may_name_a_line:
+            message = f"{path} seems to name a line, but this would change the whole file."
+            raise ToolError("invalid_params", message, hint="Leave the line out, or use herdr_fs_edit.")
         self._policy.require_writable(place.path if follow else os.path.dirname(place.path))
         self._policy.require_no_agent_working(place.root, confirm_busy=consent.confirm_busy)
         return place
@@ -56,26 +66,45 @@ class FileChanges:
     async def write_bytes(
         self, call: Call, path: str, data: bytes, *, overwrite: bool, consent: Consent
     ) -> Json:
-        """Exactly these bytes, through every gate, and undoable."""
+        """Write exactly these bytes, through every gate, as a change that can be undone."""
         return await self._write(call, path, lambda _path, _old: (data, None), overwrite, consent)
 
     async def write_text(
-        self, call: Call, path: str, text: str, *, overwrite: bool, consent: Consent
+        self,
+        call: Call,
+        path: str,
+        text: str,
+        *,
+        overwrite: bool,
+        consent: Consent,
+        encoding: str | None = None,
     ) -> Json:
         require_unicode(text, "content")
-        return await self._write(call, path, partial(in_kind, content=text), overwrite, consent)
+
+        def content(path: str, old: bytes | None) -> tuple[bytes, str | None]:
+            return to_overwrite(path, old or b"", encoding).rewrite(text)
+
+        return await self._write(call, path, content, overwrite, consent)
 
     async def edit(
-        self, call: Call, path: str, old: str, new: str, *, everywhere: bool, consent: Consent
+        self,
+        call: Call,
+        path: str,
+        old: str,
+        new: str,
+        *,
+        everywhere: bool,
+        consent: Consent,
+        encoding: str | None = None,
     ) -> Json:
         require_unicode(old, "old_string")
         require_unicode(new, "new_string")
-        place = self.writable_place(call, path, consent)
+        place = self.writable_place(call, path, consent, may_name_a_line=True)
 
         def plan() -> tuple[list[Step], Json]:
             if (before := _expected(place.path, consent)) is None:
                 raise ToolError("not_found", f"{path} does not exist.", hint="herdr_fs_write creates a file.")
-            document = Document.decode(place.path, before.content)
+            document = Document.decode(place.path, before.content, encoding)
             text, count = replace(document, old, new, everywhere=everywhere)
             after = Snapshot.of(document.encode(text), like=before)
             diff, cut = unified_diff(show_name(place.relative), document, text)
@@ -99,15 +128,26 @@ class FileChanges:
                 raise ToolError("outside_managed_roots", message, roots=[show_name(base.root.path)])
             return place.path
 
-        located = patching.locate_all(await asyncio.to_thread(parse_patch, patch), locate)
+        async def attempt(*, indented_markers: bool) -> Json:
+            files = await asyncio.to_thread(parse_patch, patch, indented_markers=indented_markers)
+            located = patching.locate_all(files, locate)
 
-        def plan() -> tuple[list[Step], Json]:
-            if consent.expected_sha256:
-                _expected(patching.only_source(located), consent)
-            steps, affected = patching.plan(located, base.path)
-            return steps, {"root": show_name(base.path), "affected_files": affected, "dry_run": dry_run}
+            def plan() -> tuple[list[Step], Json]:
+                if consent.expected_sha256:
+                    _expected(patching.only_source(located), consent)
+                steps, affected = patching.plan(located, base.path)
+                listed = fitting_items(affected)
+                result = {"root": show_name(base.path), "affected_files": listed, "dry_run": dry_run}
+                if len(listed) < len(affected):
+                    result |= {"truncated": True, "total": len(affected), "hint": "Only this list is cut."}
+                return steps, result
 
-        return await self._carry_out(call, base, plan, consent, dry_run=dry_run)
+            return await self._carry_out(call, base, plan, consent, dry_run=dry_run)
+
+        try:
+            return await attempt(indented_markers=False)
+        except IndentedMarkers:
+            return await attempt(indented_markers=True)
 
     async def _write(
         self,

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from difflib import SequenceMatcher
 
+from herdr_mcp.contract.budget import fitting_items
 from herdr_mcp.contract.results import Json
 from herdr_mcp.workstation.files.encoding import shown
 
@@ -13,7 +14,7 @@ _MAX_LINE_CHARS = 400
 
 
 def closest_place(lines: list[str], wanted: list[str]) -> Json | None:
-    """`lines` have their endings."""
+    """Find the lines most like `wanted`. `lines` have their endings."""
     sought = [_squeezed(line) for line in wanted[:_MAX_LINES_SHOWN]]
     have = [_squeezed(line) for line in lines[:_MAX_LINES_SEARCHED]]
     if not any(sought) or not have:
@@ -28,7 +29,8 @@ def closest_place(lines: list[str], wanted: list[str]) -> Json | None:
         return None
     found = lines[start : start + len(sought)]
     cut = (line if len(line) <= _MAX_LINE_CHARS else line[:_MAX_LINE_CHARS] + "…\n" for line in found)
-    return {"start_line": start + 1, "end_line": start + len(found), "content": shown("".join(cut))}
+    kept = fitting_items(map(shown, cut))
+    return {"start_line": start + 1, "end_line": start + len(kept), "content": "".join(kept)}
 
 
 def _squeezed(line: str) -> str:
@@ -36,7 +38,7 @@ def _squeezed(line: str) -> str:
 
 
 def _likely_starts(have: list[str], sought: list[str]) -> set[int]:
-    """Where whole lines agree, and where the longest line has most of its three-letter runs."""
+    """Return where whole lines agree, and where the longest line has most of its three-letter runs."""
     offsets = {line: offset for offset, line in enumerate(sought) if line}
     votes: Counter[int] = Counter()
     for index, line in enumerate(have):

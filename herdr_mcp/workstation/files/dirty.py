@@ -4,9 +4,11 @@ import asyncio
 import os
 from collections import defaultdict
 
+from herdr_mcp.contract.budget import fitting_items
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import checkout_of
+from herdr_mcp.policy.spelling import folded, ignores_case
 from herdr_mcp.workstation.git.runner import GitError, Repository
 
 _PATHS_PER_RUN = 200
@@ -16,7 +18,7 @@ _HINT = "If you mean to change it, pass the sha256 of your read as expected_sha2
 
 
 async def require_committed(paths: list[str], seconds: float) -> None:
-    """Modified, staged and untracked files are refused. Ignored ones, and those in no checkout, pass."""
+    """Refuse modified, staged and untracked files. Ignored ones, and those in no checkout, pass."""
     by_checkout = defaultdict(list)
     for path in paths:
         if top := checkout_of(os.path.dirname(path)):
@@ -28,15 +30,19 @@ async def require_committed(paths: list[str], seconds: float) -> None:
         except GitError as error:
             message = f"Git can't say whether {show_name(names[0])} has uncommitted work. {error.message}"
             files = [show_name(os.path.join(top, name)) for name in names]
-            raise ToolError(_CODE, message, hint=_HINT, files=files) from error
+            raise ToolError(_CODE, message, hint=_HINT, files=fitting_items(files)) from error
     if dirty:
         message = f"{dirty[0]} has uncommitted content that these tools didn't write."
-        raise ToolError(_CODE, message, hint=_HINT, files=dirty)
+        raise ToolError(_CODE, message, hint=_HINT, files=fitting_items(dirty))
 
 
 async def _dirty_in(top: str, names: list[str], seconds: float) -> list[str]:
     if (repository := await Repository.open(top)) is None:
         return []
+    if await asyncio.to_thread(ignores_case, top):  # then Git may track a file under another spelling
+        wanted = set(map(folded, names))
+        tracked = os.fsdecode(await repository.run("ls-files", "-z", timeout=min(seconds, 20))).split("\0")
+        names = [*names, *(name for name in tracked if folded(name) in wanted)]
     dirty: list[str] = []
     for start in range(0, len(names), _PATHS_PER_RUN):
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")

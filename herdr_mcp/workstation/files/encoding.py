@@ -1,25 +1,28 @@
-"""How a file spells its text. Reading, searching and editing all ask here, so that they agree."""
+"""Which encoding a file's text is in. Reading, searching and editing all ask here, so that they agree."""
 
 import codecs
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from herdr_mcp.contract.results import Json
-from herdr_mcp.workstation.files.legacy import guess_legacy
+from herdr_mcp.contract.results import Json, ToolError
 
 HEAD_BYTES = 8192
 _SAMPLE_BYTES = 65536
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_SURE = 0.2  # chardet's wrong guesses come with a confidence of 0.1 or less
+_UNICODE = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
+_BOMS = {codec: "\ufeff".encode(codec) for codec in _UNICODE}
+_SHORT_RUNS = ("cp1252", "cp1250", "cp1254", "cp932", "big5")  # these mix ASCII bytes into their words
+_OTHERS = "gb18030 cp949 euc_jp cp1251 koi8_r cp866 cp1253 cp1255 cp1256 cp1257 cp874 l2 mac_roman cp850"
 _BINARY_SIGNATURES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff")
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _UNDECODED = re.compile(r"[\ud800-\udfff]")
+_MORE_THAN_ACCENTS = re.compile(rb"[\x80-\xbf]|[\xc0-\xff]{3}|(?<![A-Za-z])[\xc0-\xff]{2}(?![A-Za-z])")
+_DECLARATION = re.compile(
+    rb"""(?ix) (?: \A (?:.*\n)? [ \t]* (?:\#|//|/\*|--|;|%) .*? coding[:=]  # Python, Ruby, Emacs, Vim
+    | \A \s* (?=<) (?s:.*?) <[?%m][^<>]*? (?:encoding|charset) \s*=  # XML, HTML, JSP
+    | \A @charset | \n"Content-Type:.*charset= ) [ \t]* ["']? ([\w.-]+)"""  # CSS, gettext
+)
 
 ReadAt = Callable[[int, int], bytes]  # size, offset
 
@@ -28,6 +31,7 @@ ReadAt = Callable[[int, int], bytes]  # size, offset
 class Encoding:
     codec: str
     bom: bytes = b""
+    doubtful: bool = False  # guessed from too little text to write new letters in
 
     @property
     def is_wide(self) -> bool:
@@ -35,12 +39,13 @@ class Encoding:
 
     @property
     def errors(self) -> str:
-        """Each byte that can't be decoded stays in the text as a surrogate, and is written back as it was."""
+        """The error handler that keeps an undecodable byte as a surrogate, and writes it back as it was."""
         return "surrogatepass" if self.is_wide else "surrogateescape"
 
     def decoder(self) -> codecs.IncrementalDecoder:
-        """For showing text; it never fails."""
-        return codecs.getincrementaldecoder(self.codec)("replace" if self.is_wide else self.errors)
+        """Return a decoder for showing text; it never fails."""
+        escapable = not self.is_wide and not self.codec.startswith(("iso2022", "hz", "utf-7", "cp424"))
+        return codecs.getincrementaldecoder(self.codec)(self.errors if escapable else "replace")
 
     def decode(self, data: bytes) -> str:
         return data[len(self.bom) :].decode(self.codec, self.errors)
@@ -49,79 +54,114 @@ class Encoding:
         return self.bom + text.encode(self.codec, self.errors)
 
     def describe(self) -> Json:
-        """Nothing for plain UTF-8."""
-        facts: Json = {} if self.codec == "utf-8" else {"encoding": self.codec}
-        return facts | ({"bom": True} if self.bom else {})
+        """Return the fields that a read adds, which are none for plain UTF-8."""
+        name = self.codec != "utf-8" and self.codec
+        facts = {"encoding": name, "bom": bool(self.bom), "encoding_guessed": self.doubtful}
+        return {field: value for field, value in facts.items() if value}
 
 
 UTF8 = Encoding("utf-8")
 
 
 def shown(text: str) -> str:
-    """The same length, with U+FFFD for each byte that could not be decoded."""
+    """Put U+FFFD for each byte that could not be decoded. The length stays the same."""
     return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
 
 
 def line_break(start_of_text: str) -> str:
-    """What lines are counted by: LF, unless the file starts out with bare CRs only."""
+    """Return what lines are counted by: LF, unless the file starts out with bare CRs only."""
     start = start_of_text[: HEAD_BYTES // 4]
     return "\r" if "\n" not in start and "\r" in start[: HEAD_BYTES // 4 - 1] else "\n"
 
 
+def named(name: str, head: bytes) -> Encoding:
+    """Return the encoding that a caller named, with the BOM of the file that starts with `head`."""
+    if (codec := _text_codec(name)) is None:
+        raise ToolError("invalid_params", f"{name} is no known encoding. Examples: utf-8, cp1252, gbk.")
+    family = codec.removesuffix("-sig")
+    for exact, bom in _BOMS.items():
+        if exact.startswith(family) and head.startswith(bom):
+            return Encoding(exact, bom)
+    if codec not in ("utf-8-sig", "utf-16", "utf-32"):
+        return Encoding(codec)
+    exact = "utf-8" if family == "utf-8" else f"{codec}-le"
+    return Encoding(exact, b"" if head else _BOMS[exact])
+
+
+def declared(head: bytes) -> Encoding | None:
+    """Return the encoding that a text names in its opening lines, if it spells ASCII as ASCII."""
+    found = _DECLARATION.search(head, 0, 1024)
+    codec = found and _text_codec(found[1].decode())
+    return Encoding(codec) if codec and "<+~".encode(codec) == b"<+~" else None
+
+
 def from_head(head: bytes) -> Encoding | None:
-    """None for a binary file. `UTF8` here means only that ASCII is spelt as ASCII."""
+    """Judge a file by its first bytes. None is a binary file; `UTF8` means only that ASCII is ASCII."""
     head = head[:HEAD_BYTES]
-    for bom, codec in _BOMS:
+    for codec, bom in _BOMS.items():
         if head.startswith(bom):
             return None if "\0" in head.decode(codec, "ignore") else Encoding(codec, bom)
     if b"\0" not in head:
         return None if head.startswith(_BINARY_SIGNATURES) and not head.isascii() else UTF8
+    # Not left to chardet, or each binary file would cost the runtime its 35 MB of models.
     for codec in ("utf-16-le", "utf-16-be"):
-        text = _decoded(head, codec, whole=len(head) < HEAD_BYTES)
-        if text and not _CONTROL.search(text) and 2 * len(text.encode("ascii", "ignore")) > len(text) > 1:
+        text = head.decode(codec, "replace")
+        if not _CONTROL.search(text) and 2 * len(text.encode("ascii", "ignore")) > len(text) > 1:
             return Encoding(codec)
-    text = _decoded(head.replace(b"\0", b""), "utf-8", whole=False)
-    has_stray_nuls = text and not _CONTROL.search(text) and text.count("\n") >= 3 * head.count(b"\0")
-    return UTF8 if has_stray_nuls else None
+    text = head.replace(b"\0", b"").decode("latin-1")
+    return UTF8 if not _CONTROL.search(text) and text.count("\n") >= 3 * head.count(b"\0") else None
 
 
 def detect(read_at: ReadAt, *, give_up: Callable[[], bool] = lambda: False) -> Encoding | None:
-    """Without a BOM, the first stretch of the file that is not ASCII decides."""
+    """Find a file's encoding, or None if it is binary. Without a BOM, the first non-ASCII stretch decides."""
     head = read_at(HEAD_BYTES, 0)
     if (found := from_head(head)) is not UTF8:
         return found
+    if head.isascii() and b"\x1b$B" in head:
+        return Encoding("iso2022_jp")
     offset = 0
     while (chunk := read_at(_SAMPLE_BYTES, offset)) and not give_up():
         try:
             chunk.decode("ascii")  # finds the first other byte far sooner than `re` does
         except UnicodeDecodeError as other:
-            sample = read_at(_SAMPLE_BYTES, offset + chunk.rfind(b"\n", 0, other.start) + 1)
-            return _from_sample(head, sample)
+            return _from_sample(head, read_at(_SAMPLE_BYTES, offset + chunk.rfind(b"\n", 0, other.start) + 1))
         offset += len(chunk)
     return UTF8
 
 
-def detect_in(data: bytes) -> Encoding | None:
-    return detect(lambda size, offset: data[offset : offset + size])
+def detect_in(data: bytes, name: str | None = None) -> Encoding | None:
+    return named(name, data) if name else detect(lambda size, offset: data[offset : offset + size])
 
 
 def _from_sample(head: bytes, sample: bytes) -> Encoding | None:
-    whole = len(sample) < _SAMPLE_BYTES
-    if _decoded(sample, "utf-8", whole=whole) is not None:
-        return UTF8
-    text = sample.decode("utf-8", "surrogateescape")
-    undecoded = len(_UNDECODED.findall(text))
-    if len(text) - len(text.encode("ascii", "ignore")) >= 2 * undecoded:
-        return UTF8  # with a few damaged bytes
+    text = UTF8.decoder().decode(sample, len(sample) < _SAMPLE_BYTES)
+    if len(text) - len(text.encode("ascii", "ignore")) >= 2 * len(_UNDECODED.findall(text)):
+        return UTF8  # perhaps with a few damaged bytes
     if 20 * len(_CONTROL.findall(text)) > len(text):
         return None
-    if not whole:
-        sample = sample[: sample.rfind(b"\n") + 1] or sample
-    return Encoding(guess_legacy(head, sample))
+    lines = b"\n".join(line for line in sample.split(b"\n") if not line.isascii())
+    stated = declared(head)
+    if stated and not _UNDECODED.search(stated.decoder().decode(lines)):
+        return stated
+    return _guess(re.sub(rb"\x1b\[[\d;?]*[A-Za-z]|[\0-\x08\x0e-\x1f]", b"", lines))  # colours look binary
 
 
-def _decoded(data: bytes, codec: str, *, whole: bool) -> str | None:
+def _guess(lines: bytes) -> Encoding:
+    import chardet  # slow to import, and rarely needed
+
+    tried = [*_SHORT_RUNS, *(_OTHERS.split() if re.search(rb"[\x80-\xff]{3}", lines) else ())]
+    guesses = chardet.detect_all(lines, ignore_threshold=True, include_encodings=tried, compat_names=False)
+    # A few accents say little, and Western Europe's code page is by far the most common.
+    best = max(guesses, key=lambda guess: guess["confidence"] * (3 if guess["encoding"] == "cp1252" else 1))
+    codec = best["encoding"] or "cp1252"
+    only_accents = codec in ("cp1252", "cp1254") and not _MORE_THAN_ACCENTS.search(lines)
+    return Encoding(codec, doubtful=best["confidence"] < _SURE and not only_accents)
+
+
+def _text_codec(name: str) -> str | None:
     try:
-        return codecs.getincrementaldecoder(codec)().decode(data, whole)
-    except UnicodeDecodeError:
+        "a".encode(name)  # refuses what is no text encoding, such as base64
+    except (LookupError, ValueError):
         return None
+    codec = codecs.lookup(name).name
+    return None if "escape" in codec or codec in ("idna", "punycode") else codec

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from herdr_mcp.contract.budget import fitting_text
 from herdr_mcp.contract.results import Json
 from herdr_mcp.workstation.files.encoding import HEAD_BYTES, Encoding, line_break, shown
 from herdr_mcp.workstation.opening import chunks
@@ -21,6 +22,7 @@ class Span(NamedTuple):
     end_line: int | None
     line_offset: int  # characters of the first line to skip
     max_bytes: int
+    room: int | None = None  # bytes that the text may take in the result, escapes included
 
 
 class _Mark(NamedTuple):
@@ -32,7 +34,7 @@ class _Mark(NamedTuple):
     decoder_state: tuple[bytes, int]
 
 
-class Survey:
+class LineIndex:
     """A file's checksum, its number of lines, and where they are. It can stop and go on later."""
 
     def __init__(self, descriptor: int, encoding: Encoding) -> None:
@@ -70,7 +72,7 @@ class Survey:
         last_line = span.end_line or span.start_line + 199
         raw = self._text_from(descriptor, span)
         ahead = shown(raw)
-        text, line_ended = _fitting(ahead, self._break, last_line - span.start_line + 1, span.max_bytes)
+        text, line_ended = _fitting(ahead, self._break, last_line - span.start_line + 1, span)
         breaks = text.count(self._break)
         more = len(text) < len(ahead)
         end = span.start_line + breaks - (text.endswith(self._break) or not text)
@@ -92,7 +94,7 @@ class Survey:
         return page | self.encoding.describe()
 
     def _text_from(self, descriptor: int, span: Span) -> str:
-        """More than a page can hold, unless the file ends first."""
+        """Return more than a page can hold, unless the file ends first."""
         index = bisect_left(self._marks, (span.start_line, span.line_offset), key=lambda mark: mark[:2])
         mark = self._marks[max(index - 1, 0)]
         lines = span.start_line - mark.line
@@ -120,9 +122,10 @@ class Survey:
         yield decoder.decode(b"", True)
 
 
-def _fitting(text: str, line_break: str, lines: int, max_bytes: int) -> tuple[str, bool]:
-    """Whole lines if one fits. Otherwise part of the first, and at least a character, so paging advances."""
-    fits = text.encode()[:max_bytes].decode(errors="ignore") or text[:1]
+def _fitting(text: str, line_break: str, lines: int, span: Span) -> tuple[str, bool]:
+    """Return whole lines if one fits, or else at least a character, and whether that ends a line."""
+    fits = text.encode()[: span.max_bytes].decode(errors="ignore")
+    fits = (fits if span.room is None else fitting_text(fits, span.room)) or text[:1]
     parts = fits.split(line_break, min(lines, len(fits) + 1))
     if len(parts) <= lines and len(fits) == len(text):
         return text, True
@@ -135,4 +138,6 @@ def _endings(text: str, line_break: str) -> str | None:
     if line_break == "\r":
         return "cr"
     crlf = text.count("\r\n")
-    return None if not crlf else "crlf" if crlf == text.count("\n") else "mixed"
+    if not crlf:
+        return None
+    return "crlf" if crlf == text.count("\n") else "mixed"

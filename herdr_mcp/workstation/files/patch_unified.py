@@ -7,7 +7,6 @@ import re
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.patch_model import FilePatch, Hunk, invalid_patch
 
-HUNK_HEADER = re.compile(r"@@ -(\d{1,12})(?:,(\d{1,12}))? \+\d{1,12}(?:,(\d{1,12}))? @@", re.ASCII)
 _GIT_FIELD = re.compile(
     r"(old mode|new mode|new file mode|deleted file mode|(?:rename|copy) (?:from|to)|index"
     r"|(?:dis)?similarity index) (.*)"
@@ -15,6 +14,9 @@ _GIT_FIELD = re.compile(
 _QUOTED = r'"(?:[^"\\]|\\[0-3][0-7]{2}|\\[abtnvfr"\\])*"'
 _MODE_FIELDS = ("new mode", "new file mode", "index")
 _NO_FILE = "/dev/null"
+_AFTER_A_HUNK = re.compile(
+    r"@@|```|~~~|diff |Index: |Only in |Binary files |\*\*\* End |(EOF|PATCH)$|</\w+>$"
+)
 _EPOCH = re.compile(r"\t(1970-01-01|1969-12-31) ")  # how `diff -N` marks a file that isn't there
 
 
@@ -95,7 +97,7 @@ def _without_prefixes(old: str, new: str) -> tuple[str, str]:
 
 
 def _git_names(both: str) -> tuple[str, str]:
-    """Unless other lines give them, the two names are the same, so the middle parts them."""
+    """Split Git's header in the middle, since the two names are the same unless other lines give them."""
     middle = len(both) // 2
     return _name(both[:middle]), _name(both[middle + 1 :])
 
@@ -108,18 +110,21 @@ def _name(text: str) -> str:
 
 
 def _parse_hunk(lines: list[str], index: int) -> tuple[Hunk, int]:
-    start, hunk = index, Hunk()
-    old_left = new_left = 0
-    if header := HUNK_HEADER.match(lines[index]):
-        old_left, new_left = int(header[2] or 1), int(header[3] or 1)
-        hunk.near = max(int(header[1]) - (old_left > 0), 0)
+    hunk = Hunk()
+    counts = hunk.read_header(lines[index])
+    while hunk.anchors and lines[index + 1 : index + 2] and lines[index + 1].startswith("@@"):
+        index += 1
+        counts = hunk.read_header(lines[index])
+    start = index
+    old_left, new_left = counts or (0, 0)
     blanks = 0  # an empty line is context that lost its space, unless the hunk ends there
     for index in range(start + 1, len(lines) + 1):
         line = lines[index] if index < len(lines) else "@@"
         counted = old_left > 0 and new_left > 0
+        is_complete = counts and old_left == new_left == 0
         if _starts_file(lines, index) and (not counted or _has_own_hunk(lines, index, old_left, new_left)):
             break
-        if line == "-- " and header and old_left == 0:  # the signature of `git format-patch`
+        if line == "-- " and counts and old_left == 0:  # the signature of `git format-patch`
             break
         if not line:
             blanks += 1
@@ -131,15 +136,17 @@ def _parse_hunk(lines: list[str], index: int) -> tuple[Hunk, int]:
             old_left -= blanks + (line[0] != "+")
             new_left -= blanks + (line[0] != "-")
             blanks = 0
-        else:
+        elif _AFTER_A_HUNK.match(line) or (max(old_left, new_left) <= 0 and (blanks or is_complete)):
             break
+        else:
+            raise invalid_patch(index, "this seems part of the hunk, but starts with no space, + or -.")
     if not hunk.lines:
         raise invalid_patch(start, "this hunk is empty.")
     return hunk, index
 
 
 def _has_own_hunk(lines: list[str], index: int, old_left: int, new_left: int) -> bool:
-    """`--- x` and `+++ y` may also be the removal of `-- x` and the addition of `++ y`."""
+    """Tell a file's `--- x` and `+++ y` from the removal of `-- x` and the addition of `++ y`."""
     following = lines[index + 2] if index + 2 < len(lines) else ""
     names_a_file = lines[index].startswith(("--- a/", f"--- {_NO_FILE}")) or (old_left, new_left) != (1, 1)
     return following.startswith("@@") and names_a_file

@@ -5,27 +5,33 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from herdr_mcp.contract.results import Json, ToolError
-from herdr_mcp.policy.names import show_name
+from herdr_mcp.policy.names import parse_name, show_name
+from herdr_mcp.policy.spelling import folded, ignores_case
 from herdr_mcp.workstation.files.document import Document
-from herdr_mcp.workstation.files.encoding import UTF8
 from herdr_mcp.workstation.files.hunks import apply_hunks
 from herdr_mcp.workstation.files.patch_model import FilePatch
-from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take_or_refuse
+from herdr_mcp.workstation.files.patch_text import require_quoted_markers
+from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, fingerprint, take_or_refuse
 from herdr_mcp.workstation.undo.steps import Step
 
 
 def locate_all(files: list[FilePatch], locate: Callable[[str, bool], str]) -> list[FilePatch]:
-    """The same with real paths. Deleting or moving a symlink means the link; editing it, its target."""
-    return [
-        replace(
-            file,
-            path=locate(
-                file.path, file.action == "copy" or (file.action == "update" and not file.destination)
-            ),
-            destination=file.destination and locate(file.destination, False),
-        )
-        for file in files
-    ]
+    """Give each file its real path. Deleting or moving a symlink means the link; editing it, its target."""
+    located = []
+    for file in files:
+        path = locate(file.path, file.action == "copy" or (file.action == "update" and not file.destination))
+        destination = file.destination and locate(file.destination, False)
+        new_name = os.path.basename(parse_name(file.destination or file.path))
+        if destination == path and new_name == os.path.basename(path) and _differ_in_case(file):
+            message = f"On this disk {file.path} and {file.destination} are the same file."
+            raise ToolError("invalid_patch", message, hint="Rename the folder with a command.")
+        located.append(replace(file, path=path, destination=destination, new_name=new_name))
+    return located
+
+
+def _differ_in_case(file: FilePatch) -> bool:
+    source, destination = os.path.normpath(file.path), os.path.normpath(file.destination or "")
+    return source != destination and folded(source) == folded(destination)
 
 
 def only_source(files: list[FilePatch]) -> str:
@@ -40,7 +46,11 @@ class _Draft:
     def __init__(self) -> None:
         self.before: dict[str, Snapshot | None] = {}
         self.after: dict[str, Snapshot | None] = {}
+        self._respelt: dict[str, str] = {}  # where a name now differs from the disk's only in its spelling
         self._bytes = 0
+
+    def current(self, path: str) -> str:
+        return self._respelt.get(path, path)
 
     def get(self, path: str) -> Snapshot | None:
         if path not in self.before:
@@ -53,12 +63,27 @@ class _Draft:
             raise ToolError("not_found", f"{show_name(path)} does not exist.")
         return found
 
-    def create(self, path: str, snapshot: Snapshot) -> None:
-        if self.get(path):
+    def create(self, path: str, name: str, snapshot: Snapshot) -> str:
+        """Add a file and return its path, which ends in `name` even where the disk had another spelling."""
+        if taken := self._holder_of(path):
             hint = "Update it, or delete it earlier in the same patch."
-            raise ToolError("file_exists", f"{show_name(path)} already exists.", hint=hint)
+            raise ToolError("file_exists", f"{show_name(taken)} already exists.", hint=hint)
+        spelt = os.path.join(os.path.dirname(path), name)
+        if spelt != path and folded(spelt) == folded(path):
+            self._respelt[path] = spelt
+            self.before[spelt] = None
+            path = spelt
         self._count(snapshot)
         self.after[path] = snapshot
+        return path
+
+    def _holder_of(self, path: str) -> str | None:
+        if self.get(self.current(path)):
+            return self.current(path)
+        twins = (
+            other for other, snapshot in self.after.items() if snapshot and folded(other) == folded(path)
+        )
+        return next((twin for twin in twins if ignores_case(twin)), None)
 
     def steps(self) -> list[Step]:
         files = {path for path, snapshot in self.after.items() if snapshot}
@@ -81,49 +106,50 @@ class _Draft:
 
 
 def plan(files: list[FilePatch], base: str) -> tuple[list[Step], list[Json]]:
+    """Return the steps that carry a patch out, and an entry of `affected_files` for each of its parts."""
     draft = _Draft()
     affected = []
     for file in files:
-        result = _apply(draft, file)
-        entry = {
-            "path": show_name(os.path.relpath(file.destination or file.path, base)),
-            "action": file.action,
-        }
+        path = _apply(draft, file)
+        entry: Json = {"path": show_name(os.path.relpath(path, base)), "action": file.action}
         if file.destination:
             action = "move" if file.action == "update" else file.action
             entry |= {"action": action, "from": show_name(os.path.relpath(file.path, base))}
-        affected.append(entry | ({"sha256": result.sha256} if result else {}))
+        if result := draft.after[path]:
+            entry["sha256"] = result.sha256
+            if file.hunks and fingerprint(result) == fingerprint(draft.before[path]):
+                entry["content_unchanged"] = True
+        affected.append(entry)
     return draft.steps(), affected
 
 
-def _apply(draft: _Draft, file: FilePatch) -> Snapshot | None:
+def _apply(draft: _Draft, file: FilePatch) -> str:
+    """Apply one file's part to the draft, and return the path at which the file ends up."""
+    path = draft.current(file.path)
     if file.action == "add":
-        text = apply_hunks(Document(show_name(file.path), "", UTF8), file.hunks)
-        result = Snapshot.of(text.encode(), like=draft.get(file.path) or draft.before[file.path])
-        result = _with_mode(result, file.executable)
-        draft.create(file.path, result)
-        return result
+        empty = Document(show_name(path), "")
+        data = empty.encode(apply_hunks(empty, file.hunks))
+        result = Snapshot.of(data, like=draft.get(path) or draft.before[path])
+        return draft.create(file.path, file.new_name, _with_mode(result, file.executable))
     # Git describes a copy against the source as it was before the patch.
-    result = (file.action == "copy" and draft.before.get(file.path)) or draft.existing(file.path)
+    result = (file.action == "copy" and draft.before.get(path)) or draft.existing(path)
     if file.hunks and not (result.is_symlink and file.action == "delete"):
-        if result.is_symlink:
-            raise ToolError(
-                "invalid_patch", f"{show_name(file.path)} is a symlink; move and edit it separately."
-            )
-        document = Document.decode(file.path, result.content)
-        text = apply_hunks(document, file.hunks)
-        if text and file.action == "delete":
-            raise ToolError("no_match", f"{document.name} has more lines than the patch deletes.")
-        result = Snapshot.of(document.encode(text), like=result)
-    if file.action == "delete":
-        draft.after[file.path] = None
-        return None
+        result = _with_hunks(result, file)
     result = _with_mode(result, file.executable)
     if file.action != "copy":
-        draft.after[file.path] = None if file.destination else result
-    if file.destination:
-        draft.create(file.destination, result)
-    return result
+        draft.after[path] = None if file.destination or file.action == "delete" else result
+    return draft.create(file.destination, file.new_name, result) if file.destination else path
+
+
+def _with_hunks(snapshot: Snapshot, file: FilePatch) -> Snapshot:
+    if snapshot.is_symlink:
+        raise ToolError("invalid_patch", f"{show_name(file.path)} is a symlink; move and edit it separately.")
+    document = Document.decode(file.path, snapshot.content)
+    require_quoted_markers(file, document.text)
+    text = apply_hunks(document, file.hunks)
+    if text and file.action == "delete":
+        raise ToolError("no_match", f"{document.name} has more lines than the patch deletes.")
+    return Snapshot.of(document.encode(text), like=snapshot)
 
 
 def _with_mode(snapshot: Snapshot, executable: bool | None) -> Snapshot:

@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import io
+import math
 import os
 import threading
 import time
@@ -9,80 +11,92 @@ from functools import partial
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.policy.names import show_name
-from herdr_mcp.workstation.files.encoding import HEAD_BYTES, detect
-from herdr_mcp.workstation.files.pages import CHUNK_BYTES, Span, Survey
+from herdr_mcp.workstation.files.encoding import HEAD_BYTES, detect, named
+from herdr_mcp.workstation.files.pages import CHUNK_BYTES, LineIndex, Span
 from herdr_mcp.workstation.opening import read_whole, reading
-from herdr_mcp.workstation.versions import Version, settled_version, version_of
+from herdr_mcp.workstation.versions import Version, version_of
 
-_SURVEY_S = 15.0
-_SURVEYS_KEPT = 64
-_WORTH_KEEPING_BYTES = 16 * 1024
+_COUNTING_S = 15.0
+_INDEXES_KEPT = 64
+_MAX_IMAGE_SIDE = 8000  # pixels; some clients refuse the whole conversation after a larger image
 
 
 class Reader:
     def __init__(self) -> None:
-        self._surveys: dict[Version, Survey] = {}  # so that paging scans a file once
+        self._indexes: dict[tuple[Version, str | None], LineIndex] = {}  # so that paging scans a file once
         self._lock = threading.Lock()
-        self._slow_reads = asyncio.Semaphore(2)  # the rest of the thread pool stays free for other calls
+        self._large_reads = asyncio.Semaphore(2)  # the rest of the thread pool stays free for other calls
 
-    async def read(self, path: str, span: Span, seconds: float) -> Json:
-        deadline = time.monotonic() + min(seconds, _SURVEY_S)
+    async def read(self, path: str, span: Span, seconds: float, encoding: str | None = None) -> Json:
+        """Return one page of a text file."""
+        deadline = time.monotonic() + min(seconds, _COUNTING_S)
+        read = partial(self._read, path, span, encoding, deadline)
+        if page := await asyncio.to_thread(read, CHUNK_BYTES):
+            return page
+        async with self._large_reads:
+            return await asyncio.to_thread(read, math.inf)
+
+    def _read(self, path: str, span: Span, encoding: str | None, deadline: float, max_size: float) -> Json:
         with reading(path) as (descriptor, status):
-            if status.st_size < CHUNK_BYTES and self._is_utf8(descriptor, status):
-                return self._page(path, descriptor, status, span, deadline)
-        async with self._slow_reads:
-            return await asyncio.to_thread(self._read_slowly, path, span, deadline)
+            if status.st_size >= max_size:
+                return {}
+            index = self._index(path, descriptor, status, encoding, deadline)
+            index.advance(descriptor, deadline)
+            if not index.reaches(span):
+                message = (
+                    f"{show_name(path)} is so large that line {span.start_line} was not reached in time."
+                )
+                hint = "Ask again; the count goes on from here."
+                raise ToolError("timeout", message, hint=hint, retryable=True)
+            return {"path": show_name(path), **index.page(descriptor, span)}
 
-    def _is_utf8(self, descriptor: int, status: os.stat_result) -> bool:
-        if known := self._surveys.get(version_of(status)):
-            return known.encoding.codec == "utf-8"
-        try:
-            os.pread(descriptor, CHUNK_BYTES, 0).decode()
-        except UnicodeDecodeError:
-            return False
-        return True
-
-    def _read_slowly(self, path: str, span: Span, deadline: float) -> Json:
-        with reading(path) as (descriptor, status):
-            return self._page(path, descriptor, status, span, deadline)
-
-    def _page(self, path: str, descriptor: int, status: os.stat_result, span: Span, deadline: float) -> Json:
-        survey = self._survey(path, descriptor, status, deadline)
-        survey.advance(descriptor, deadline)
-        if not survey.reaches(span):
-            message = f"{show_name(path)} is so large that line {span.start_line} was not reached in time."
-            raise ToolError(
-                "timeout", message, hint="Ask again; the count goes on from here.", retryable=True
-            )
-        return {"path": show_name(path), **survey.page(descriptor, span)}
-
-    def _survey(self, path: str, descriptor: int, status: os.stat_result, deadline: float) -> Survey:
-        version = version_of(status)
-        if survey := self._surveys.get(version):
-            return survey
-        encoding = detect(partial(os.pread, descriptor), give_up=lambda: time.monotonic() > deadline + 1)
+    def _index(
+        self, path: str, descriptor: int, status: os.stat_result, name: str | None, deadline: float
+    ) -> LineIndex:
+        key = version_of(status), name
+        if index := self._indexes.get(key):
+            return index
+        read_at = partial(os.pread, descriptor)
+        head = read_at(HEAD_BYTES, 0)
+        encoding = (
+            named(name, head) if name else detect(read_at, give_up=lambda: time.monotonic() > deadline + 1)
+        )
         if encoding is None:
-            raise binary_file(path, os.pread(descriptor, HEAD_BYTES, 0), status.st_size)
-        survey = Survey(descriptor, encoding)
-        if status.st_size > 4 * CHUNK_BYTES or (
-            status.st_size > _WORTH_KEEPING_BYTES and settled_version(status)
-        ):
+            raise binary_file(path, head, status.st_size)
+        index = LineIndex(descriptor, encoding)
+        if status.st_size > 4 * CHUNK_BYTES:
             with self._lock:
-                self._surveys[version] = survey
-                if len(self._surveys) > _SURVEYS_KEPT:
-                    del self._surveys[next(iter(self._surveys))]
-        return survey
+                self._indexes[key] = index
+                if len(self._indexes) > _INDEXES_KEPT:
+                    del self._indexes[next(iter(self._indexes))]
+        return index
 
 
 def read_image(path: str, max_bytes: int) -> tuple[Json, Json]:
-    """The result, and the MCP image block that follows it."""
+    """Return the result, and the MCP image block that follows it."""
     with reading(path) as (descriptor, status):
         if not (mime_type := _image_type(os.pread(descriptor, 12, 0))):
             message = f"{show_name(path)} is not a PNG, JPEG, GIF or WebP image."
             raise ToolError("unsupported_image", message, hint="An SVG is text; herdr_fs_read reads it.")
         data = read_whole(descriptor, status, path, max_bytes)
+    width, height = _image_size(path, data)
+    if max(width, height) > _MAX_IMAGE_SIDE:
+        message = f"{show_name(path)} is {width} by {height} pixels, and a side may have {_MAX_IMAGE_SIDE}."
+        hint = "Scale or crop a copy with a command (sips, magick), and look at that."
+        raise ToolError(
+            "file_too_large", message, hint=hint, width=width, height=height, limit=_MAX_IMAGE_SIDE
+        )
     block = {"type": "image", "data": base64.b64encode(data).decode(), "mimeType": mime_type}
     return {"path": show_name(path), "mime_type": mime_type, "size": len(data)}, block
+
+
+def _image_size(path: str, data: bytes) -> tuple[int, int]:
+    import imagesize
+
+    width, height = imagesize.get(io.BytesIO(data))
+    if width < 0:
+        raise ToolError("unsupported_image", f"{show_name(path)} is a damaged image; it states no size.")
+    return width, height
 
 
 def binary_file(path: str, head: bytes, size: int) -> ToolError:

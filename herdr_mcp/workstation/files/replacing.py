@@ -2,15 +2,16 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from unicodedata import normalize
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.files.closest import closest_place
-from herdr_mcp.workstation.files.diffs import aligned
+from herdr_mcp.workstation.files.diffs import LineMatcher
 from herdr_mcp.workstation.files.document import Document, ending_of
 from herdr_mcp.workstation.files.encoding import shown
+from herdr_mcp.workstation.files.typography import as_typed, keeping_typography
 from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES
 
 _LINES_LISTED = 50
@@ -18,12 +19,14 @@ _MAX_REPLACEMENTS = 100_000
 
 
 def replace(document: Document, old: str, new: str, *, everywhere: bool) -> tuple[str, int]:
-    """The new text, and how many places changed."""
+    """Return the new text, and how many places changed."""
     if document.encoding.bom and old.startswith("\ufeff"):
         old, new = old[1:], new.removeprefix("\ufeff")
-    old, new = _with_accents_of(document, old, new)
     if old == new:
         raise ToolError("invalid_params", "old_string and new_string are the same.")
+    old, new = _as_the_file_spells(document, old, new)
+    if old == new:
+        raise ToolError("invalid_params", "The file has new_string there already, as it spells that text.")
     text = document.text
     if not old:
         if text:
@@ -48,18 +51,34 @@ def replace(document: Document, old: str, new: str, *, everywhere: bool) -> tupl
     return "".join([*pieces, text[done:]]), len(spans)
 
 
-def _with_accents_of(document: Document, old: str, new: str) -> tuple[str, str]:
-    """An accent may be part of its letter or follow it, and a caller can't see which the file does."""
+def _as_the_file_spells(document: Document, old: str, new: str) -> tuple[str, str]:
+    """Respell text that the file has only with other accents, dashes or quotes, which a caller can't see."""
+    text, wanted, position = _with_plain_breaks(document.text, old, document.line_break)
+    if wanted in text or old in document.text:
+        return old, new
+    for form in ("NFC", "NFD"):
+        if normalize(form, wanted) in text:
+            return normalize(form, old), normalize(form, new)
+    typed, wanted = as_typed(text), as_typed(wanted)
+    starts = list(islice(_starts(typed, wanted, 1), _LINES_LISTED))
+    if len(starts) > 1:
+        raise ToolError(
+            "ambiguous_match",
+            f"old_string is in {document.name} only with other dashes, quotes or spaces, and more than once.",
+            hint="Copy the file's own characters, or add the text around the one you mean.",
+            lines=_line_numbers(document.text, document.line_break, list(map(position, starts))),
+        )
+    if not starts:
+        return old, new
+    found = text[starts[0] : starts[0] + len(wanted)]
+    return found, keeping_typography(found, old.replace("\r\n", "\n"), new)
 
-    def occurs(spelling: str) -> bool:
-        text, wanted, _ = _with_plain_breaks(document.text, spelling, document.line_break)
-        return wanted in text
 
-    if not old.isascii() and not occurs(old):
-        for form in ("NFC", "NFD"):
-            if occurs(spelling := normalize(form, old)):
-                return spelling, normalize(form, new)
-    return old, new
+def _starts(text: str, wanted: str, step: int) -> Iterator[int]:
+    start = text.find(wanted)
+    while start >= 0:
+        yield start
+        start = text.find(wanted, start + step)
 
 
 def _find(document: Document, old: str, everywhere: bool) -> list[tuple[int, int]]:
@@ -67,13 +86,10 @@ def _find(document: Document, old: str, everywhere: bool) -> list[tuple[int, int
     text, wanted, position = _with_plain_breaks(exact, old, document.line_break)
     if wanted not in text:
         text, wanted, position = exact, old, int
-    starts: list[int] = []
-    start = text.find(wanted)
-    while start >= 0 and len(starts) <= _MAX_REPLACEMENTS:
-        starts.append(start)
-        start = text.find(wanted, start + (len(wanted) if everywhere else 1))
-        if not everywhere and len(starts) == _LINES_LISTED:
-            break
+    if everywhere:
+        starts = list(islice(_starts(text, wanted, len(wanted)), _MAX_REPLACEMENTS + 1))
+    else:
+        starts = list(islice(_starts(text, wanted, 1), _LINES_LISTED))
     if not starts:
         closest = closest_place(document.lines(document.text), old.splitlines())
         hint = "Copy the text exactly as the file has it." if closest else "Read the file again."
@@ -93,7 +109,7 @@ def _find(document: Document, old: str, everywhere: bool) -> list[tuple[int, int
 
 
 def _with_plain_breaks(text: str, old: str, line_break: str) -> tuple[str, str, Callable[[int], int]]:
-    """Both with LF for every line ending, and the way back from a position in that text."""
+    """Return both with LF for every line ending, and the way back from a position in that text."""
     old = old.replace("\r\n", "\n")
     if line_break == "\r":
         return text.replace("\r", "\n"), old.replace("\r", "\n"), int
@@ -105,7 +121,7 @@ def _with_plain_breaks(text: str, old: str, line_break: str) -> tuple[str, str, 
 
 def _line_numbers(text: str, line_break: str, positions: list[int]) -> list[int]:
     numbers, line, counted = [], 1, 0
-    for position in islice(positions, _LINES_LISTED):
+    for position in positions:
         line += text.count(line_break, counted, position)
         numbers.append(line)
         counted = position
@@ -113,13 +129,13 @@ def _line_numbers(text: str, line_break: str, positions: list[int]) -> list[int]
 
 
 def _in_style_of(document: Document, found: str, new: str, ending: str) -> str:
-    """Lines that stay keep their bytes. A changed line keeps its ending; a new one takes its neighbour's."""
+    """Give new text the file's endings. A line keeps its own, and a new one takes its neighbour's."""
     before = document.lines(found)
     after = document.lines(new.replace("\r\n", "\n").replace("\n", document.line_break))
     keys = [shown(line).replace("\r\n", "\n") for line in before]
     result: list[str] = []
-    for same, old_start, old_end, new_start, new_end in aligned(keys, after):
-        if same:
+    for tag, old_start, old_end, new_start, new_end in LineMatcher(keys, after).get_opcodes():
+        if tag == "equal":
             result += before[old_start:old_end]
             ending = ending_of(before[old_end - 1]) or ending
             continue
@@ -134,7 +150,7 @@ def _in_style_of(document: Document, found: str, new: str, ending: str) -> str:
 
 
 def _keeping_undecoded(old: str, new: str) -> str:
-    """The caller saw U+FFFD for each damaged byte. Those it sent back become the bytes again."""
+    """Turn each U+FFFD that the caller sent back into the damaged byte that it stood for."""
     damaged = [char for char, seen in zip(old, shown(old), strict=True) if seen == "\ufffd"]
     if not damaged or len(damaged) != new.count("\ufffd"):
         return new
