@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 _TOKEN_HELP = """\
 This needs a Cloudflare API token, which is used once and not stored.
-Make one at https://dash.cloudflare.com/profile/api-tokens, with the permissions
+This link opens the form for one, filled in:
+  {url}
+It needs the permissions
   Account > Workers Scripts > Edit
   Account > Account Settings > Read
   Account > Workers R2 Storage > Edit   only for --artifacts
@@ -30,9 +32,10 @@ Your MCP URL is {mcp_url}
 
 1. Keep this computer connected: herdr-mcp install --root YOUR_PROJECT
    (or `herdr-mcp up` in the foreground; restart either if it is running already).
-2. In ChatGPT, turn on Developer mode, open https://chatgpt.com/plugins, and add a custom
-   MCP server with that URL and OAuth.
-3. Its sign-in page shows six digits. Run `herdr-mcp connector approve` and type them."""
+2. At https://chatgpt.com/plugins, choose +, then Add custom MCP server. Give that URL and
+   OAuth, create it as a plugin, and install it.
+3. Its sign-in page shows six digits. Run `herdr-mcp connector approve` and type them.
+4. In a new chat, type @ and pick the plugin."""
 
 account_option = click.option(
     "--account",
@@ -49,7 +52,7 @@ wait_option = click.option(
     "--wait",
     "wait_s",
     type=click.FloatRange(0),
-    default=180,
+    default=300,
     help="Seconds to wait for the Worker to answer.",
 )
 replace_option = click.option(
@@ -61,7 +64,7 @@ replace_option = click.option(
 def command() -> None:
     """Deploy the edge to Cloudflare, or join an edge.
 
-    The API token comes from CLOUDFLARE_API_TOKEN, or is asked for. It is never stored.
+    The API token comes from CLOUDFLARE_API_TOKEN or wrangler's login, or is asked for. It is never stored.
     """
 
 
@@ -69,13 +72,24 @@ command.add_command(pair)
 command.add_command(connect)
 
 
-def _token() -> str:
+def _token(*, artifacts: bool, domain: bool) -> tuple[str, bool]:
+    """Get a token, and say whether it is wrangler's. One that the owner gives comes first."""
+    from herdr_mcp.ops.cloudflare.credentials import token_form_url, wrangler_token
+
     if token := os.environ.get("CLOUDFLARE_API_TOKEN", "").strip():
-        return token
-    click.echo(_TOKEN_HELP, err=True)
+        return token, False
+    instructions = _TOKEN_HELP.format(url=token_form_url(artifacts=artifacts, domain=domain))
     if not sys.stdin.isatty():
-        return sys.stdin.readline()
-    return str(click.prompt("API token (hidden)", hide_input=True, err=True))
+        click.echo(instructions, err=True)
+        if token := sys.stdin.readline().strip():
+            return token, False
+    if login := wrangler_token():
+        click.echo("Using wrangler's login. To use an API token instead, set CLOUDFLARE_API_TOKEN.", err=True)
+        return login, True
+    if not sys.stdin.isatty():
+        return "", False
+    click.echo(instructions, err=True)
+    return str(click.prompt("API token (hidden)", hide_input=True, err=True)), False
 
 
 def _ask_account(choices: Sequence["Choice"]) -> "Choice":
@@ -103,16 +117,25 @@ def _run(work: Callable[[], Awaitable[Json]], as_json: bool, text: Callable[[Jso
 
 
 def _on_target(
-    act: Callable[["Target"], Awaitable[Json]], account: str | None, name: str | None
+    act: Callable[["Target"], Awaitable[Json]],
+    account: str | None,
+    name: str | None,
+    *,
+    artifacts: bool,
+    domain: bool,
 ) -> Callable[[], Awaitable[Json]]:
     from herdr_mcp.core.settings import load_settings
     from herdr_mcp.ops.cloudflare.api import CloudflareApi
     from herdr_mcp.ops.cloudflare.target import find_target
 
-    settings, token = load_settings(), _token()
+    settings = load_settings()
+    token, is_login = _token(artifacts=artifacts, domain=domain)
+
+    def progress(step: str) -> None:
+        click.echo(f"{printable(step)}...", err=True)
 
     async def work() -> Json:
-        api = CloudflareApi(settings, token, lambda step: click.echo(f"{printable(step)}...", err=True))
+        api = CloudflareApi(settings, token, progress, is_login=is_login)
         return await act(await find_target(api, account, name, _ask_account if sys.stdin.isatty() else None))
 
     return work
@@ -135,7 +158,13 @@ def bootstrap(
     from herdr_mcp.ops.cloudflare import deploy
 
     wishes = deploy.Wishes(domain=domain and deploy.domain_name(domain), **options)
-    work = _on_target(lambda target: deploy.bootstrap(target, wishes), account, name)
+    work = _on_target(
+        lambda target: deploy.bootstrap(target, wishes),
+        account,
+        name,
+        artifacts=bool(wishes.artifacts),
+        domain=bool(domain),
+    )
     _run(work, as_json, _NEXT_STEPS.format_map)
 
 
@@ -152,7 +181,13 @@ def update(account: str | None, name: str | None, domain: str | None, as_json: b
     from herdr_mcp.ops.cloudflare import deploy
 
     wishes = deploy.Wishes(domain=domain and deploy.domain_name(domain), **options)
-    work = _on_target(lambda target: deploy.update(target, wishes), account, name)
+    work = _on_target(
+        lambda target: deploy.update(target, wishes),
+        account,
+        name,
+        artifacts=bool(wishes.artifacts),
+        domain=bool(domain),
+    )
     _run(work, as_json, "{mcp_url} now runs herdr-mcp {version} (build {build}).".format_map)
 
 
@@ -169,7 +204,7 @@ def destroy(account: str | None, name: str | None, yes: bool, as_json: bool) -> 
         if not yes:
             click.confirm(printable(question), abort=True, err=True)
 
-    work = _on_target(lambda target: destroy(target, confirm), account, name)
+    work = _on_target(lambda target: destroy(target, confirm), account, name, artifacts=True, domain=True)
     _run(work, as_json, lambda done: "\n".join([f"Deleted the Worker {done['worker']}.", *done["remaining"]]))
 
 

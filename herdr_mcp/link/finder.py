@@ -14,6 +14,7 @@ from herdr_mcp.core.wire import MAX_FRAME_BYTES
 from herdr_mcp.link.greeting import rejection
 from herdr_mcp.link.reputation import Reputation
 from herdr_mcp.net import routes
+from herdr_mcp.net.cloudflare_pages import PAGES
 from herdr_mcp.net.dial import Dialler, time_limit
 from herdr_mcp.net.edge_client import signature_headers
 from herdr_mcp.net.failures import Kind, NetError
@@ -91,7 +92,7 @@ class RouteFinder:
                 route.address, frames.LINK_PATH, route.way, max_bytes=MAX_FRAME_BYTES, headers=signed
             )
         except NetError as error:
-            if error.kind == Kind.HTTP_STATUS and error.code:
+            if error.kind == Kind.HTTP_STATUS and error.code and error.code not in PAGES:
                 raise rejection({"code": error.code, "message": "It did not accept the signature."}) from None
             raise
 

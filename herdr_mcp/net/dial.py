@@ -16,7 +16,9 @@ from herdr_mcp.contract.frames import REJECTED_HEADER
 from herdr_mcp.net import trust
 from herdr_mcp.net.addresses import Address, parse_url
 from herdr_mcp.net.bridge import CHUNK_BYTES, as_socket, stream_end, websocket_end
+from herdr_mcp.net.cloudflare_pages import page_error
 from herdr_mcp.net.failures import Kind, NetError, retry_after_seconds
+from herdr_mcp.net.local_network import local_network_hint
 from herdr_mcp.net.proxies import Proxy, ProxySetting, UnusableProxy
 from herdr_mcp.net.proxy_handshakes import http_connect, proxy_failure, socks_connect
 from herdr_mcp.net.race import race
@@ -182,7 +184,8 @@ async def _connect_tcp(ip: str, address: Address) -> socket.socket:
             raise
     except OSError as error:
         kind = Kind.TIMEOUT if isinstance(error, TimeoutError) else Kind.REFUSED
-        raise NetError(kind, f"Can't connect to {address}: {os.strerror(error.errno or 0)}.") from None
+        cause = f"{os.strerror(error.errno or 0)}.{local_network_hint(ip, error)}"
+        raise NetError(kind, f"Can't connect to {address}: {cause}") from None
     return connection
 
 
@@ -231,6 +234,8 @@ async def _start_websocket(
         )
     except InvalidStatus as error:
         status = error.response.status_code
+        if page := page_error(status, bytes(error.response.body)):
+            raise page from None
         wait = retry_after_seconds(next(iter(error.response.headers.get_all("retry-after")), None))
         message = f"{address.authority} answered HTTP {status} instead of opening a WebSocket."
         code = next(iter(error.response.headers.get_all(REJECTED_HEADER)), None)

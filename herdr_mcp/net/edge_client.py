@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from herdr_mcp.contract import frames, signing
 from herdr_mcp.contract.results import Json, compact_json
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.net.cloudflare_pages import page_error
 from herdr_mcp.net.dial import Dialler, time_limit
 from herdr_mcp.net.failures import Kind, NetError, retry_after_seconds
 from herdr_mcp.net.http import MAX_BYTES, HttpResponse, exchange
@@ -66,7 +67,7 @@ class EdgeClient:
         return cls(settings, enrolment.origins, enrolment.key)
 
     async def health(self) -> Json:
-        """The edge's `/health`, by the first route that gives it."""
+        """Fetch the edge's `/health`, by the first route that gives it."""
         return (await self._find_route(await self._routes()))[1]
 
     async def call(
@@ -123,6 +124,8 @@ class EdgeClient:
         health = response.json()
         if isinstance(health, dict) and health.get("service") == EDGE_SERVICE:
             return health
+        if error := page_error(response.status, response.body):
+            raise error
         if response.status != 200:
             message = f"{route.origin}/health answered HTTP {response.status}."
             raise NetError(Kind.HTTP_STATUS, message, status=response.status)
@@ -130,13 +133,16 @@ class EdgeClient:
 
 
 def payload_of(response: HttpResponse) -> Json:
-    """The JSON object of a successful answer; anything else raises NetError."""
+    """Return the JSON object of a successful answer. Anything else raises NetError."""
     payload = response.json()
     if 200 <= response.status < 300:
         if isinstance(payload, dict):
             return payload
-        raise NetError(Kind.PROTOCOL, "The answer was not JSON, so it didn't come from a herdr-mcp edge.")
+        message = "The answer was not JSON, so it didn't come from a herdr-mcp edge."
+        raise page_error(response.status, response.body) or NetError(Kind.PROTOCOL, message)
     fields = payload if isinstance(payload, dict) else {}
+    if "ok" not in fields and (error := page_error(response.status, response.body)):
+        raise error
     code = str(fields.get("code") or fields.get("error") or "") or None
     said = " ".join(
         str(fields[name]) for name in ("message", "error_description", "hint") if fields.get(name)

@@ -6,6 +6,7 @@ import socket
 
 from herdr_mcp.net.addresses import Address
 from herdr_mcp.net.failures import Kind, NetError
+from herdr_mcp.net.local_network import local_network_hint
 from herdr_mcp.net.proxies import LOGIN_ADVICE, Proxy
 
 _MAX_REPLY_BYTES = 32 * 1024
@@ -49,8 +50,8 @@ async def socks_connect(proxy_ip: str, proxy: Proxy, address: Address) -> socket
     client = SocksClient(ProxyType.SOCKS5, proxy_ip, proxy.address.port, rdns=True)
     try:
         return await client.connect(address.host, address.port)
-    except ProxyConnectionError:
-        raise proxy_failure(proxy, "can't be reached") from None
+    except ProxyConnectionError as error:
+        raise proxy_failure(proxy, f"can't be reached.{local_network_hint(proxy_ip, error)}") from None
     except (ProxyError, OSError, ValueError) as error:
         if (
             getattr(error, "error_code", None) == _NO_ACCEPTABLE_METHOD

@@ -29,7 +29,7 @@ PERMISSIONS = frozenset({"settings", "scripts", "r2", "routes"})
 
 # Under /accounts/{id}: the method, the path, the permission it needs, and its handler.
 ROUTES = [
-    ("GET", "/workers/subdomain", "settings", "get_subdomain"),
+    ("GET", "/workers/subdomain", "scripts:read", "get_subdomain"),
     ("PUT", "/workers/subdomain", "scripts", "put_subdomain"),
     ("GET", "/workers/scripts/([^/]+)/settings", "scripts:read", "get_settings"),
     ("PUT", "/workers/scripts/([^/]+)", "scripts", "upload"),

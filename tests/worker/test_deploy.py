@@ -128,7 +128,7 @@ def test_a_lost_key_is_replaced_only_on_request_and_any_device_can_update(owner,
     earlier = Enrolment(origin="https://old.invalid", key=DeviceKey.generate(), name="a")
     save_enrolment(newcomer.settings, earlier)
     saved = (home.config / "enrolment.json").read_bytes()
-    replaced = home.json("worker", "bootstrap", "--take-over", "--replace")["replaced"]
+    replaced = home.json("worker", "bootstrap", "--take-over", "--replace", "--wait", 30)["replaced"]
     assert Path(replaced["kept_in"]).read_bytes() == saved
     assert [device["admin"] for device in home.json("device", "list")["devices"]] == [True, True]
     assert load_enrolment(newcomer.settings).key != load_enrolment(owner.settings).key

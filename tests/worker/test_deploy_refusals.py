@@ -1,17 +1,22 @@
 """What `worker bootstrap` says and leaves behind when it can't go on. No Worker is booted here."""
 
 import json
+import re
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
 from herdr_mcp.cli.main import cli
 from herdr_mcp.core.settings import load_settings
+from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.net.identity import DeviceKey, Enrolment, save_enrolment
-from herdr_mcp.ops.cloudflare import api
+from herdr_mcp.ops.cloudflare import api, deploy
 from tests.support.cloudflare import ACCOUNT, ZONE, Cloudflare, Script
 from tests.support.cloudflare_upload import Refused
 from tests.support.home import free_port
+from tests.support.oauth_client import query_of
+from tests.support.service_manager import put_on_path
 
 CHANGES = {"put_subdomain", "upload", "enable", "attach", "detach", "create_bucket", "delete_script"}
 RATE_LIMITED = Refused(429, 971, "Please wait and consider throttling", {"Retry-After": "0"})
@@ -43,7 +48,6 @@ def failure(*args, **options):
 @pytest.mark.parametrize(
     ("lacking", "doing", "permission"),
     [
-        ("settings", "look up your workers.dev subdomain", "Account Settings Read"),
         ("scripts", "upload the Worker", "Workers Scripts Edit"),
         ("r2", "set up the R2 bucket", "Workers R2 Storage Edit"),
         ("routes", "attach the domain", "Workers Routes Edit"),
@@ -56,6 +60,58 @@ def test_a_refused_call_names_the_permission_to_add(cloud, token_owner, lacking,
     assert kind == "permission"
     assert doing in message
     assert permission in message
+
+
+def test_a_refusal_to_read_the_subdomain_names_both_permissions(cloud):
+    cloud.permissions = {"settings"}
+    kind, message = failure("bootstrap")
+    assert kind == "permission" and "workers.dev subdomain" in message
+    assert "Workers Scripts Edit" in message and "Account Settings Read" in message
+
+
+@pytest.mark.parametrize(("flags", "more"), [([], []), (["--artifacts"], ["workers_r2"])])
+def test_with_no_token_a_filled_in_form_is_offered(cloud, home, flags, more):
+    put_on_path(home, "wrangler", "echo 'Not logged in.' >&2; exit 1")
+    env = {"CLOUDFLARE_API_TOKEN": None, "PATH": home.env["PATH"]}
+    done = worker("bootstrap", *flags, input="", env=env)
+    form = query_of(re.search(r"https://dash\S+\?\S+", done.stderr)[0])
+    keys = [group["key"] for group in json.loads(form.pop("permissionGroupKeys"))]
+    assert keys == ["workers_scripts", "account_settings", *more]
+    assert form == {"accountId": "*", "zoneId": "all", "name": "herdr-mcp"}
+    assert done.exit_code == 1 and not cloud.calls
+
+
+def test_wranglers_login_is_taken_unless_a_token_is_given(cloud, home):
+    printed = json.dumps({"type": "oauth", "token": cloud.token})
+    put_on_path(home, "wrangler", f"[ \"$*\" = 'auth token --json' ] && echo '{printed}'")
+    env = {"CLOUDFLARE_API_TOKEN": None, "PATH": home.env["PATH"]}
+    assert failure("bootstrap", input="another-token\n", env=env)[0] == "credential"
+    assert failure("bootstrap", input="", env=env)[0] == "health"
+    cloud.permissions.remove("r2")
+    kind, message = failure("bootstrap", "--artifacts", input="", env=env)
+    assert kind == "permission" and "wrangler login" in message and cloud.token not in message
+
+
+def test_a_new_name_is_not_looked_up_at_once_and_gets_five_minutes(cloud, monkeypatch):
+    steps = []
+
+    async def pause(seconds):
+        steps.append(("pause", seconds))
+
+    async def look_up(_settings, _origin, _build, seconds):
+        steps.append(("look up", seconds))
+        return NetError(Kind.DNS, "No such name.")
+
+    monkeypatch.setattr(deploy, "asyncio", SimpleNamespace(sleep=pause))
+    monkeypatch.setattr(deploy, "wait_for_build", look_up)
+    assert worker("bootstrap").exit_code == 1
+    assert steps == [("pause", 10), ("look up", 300)]
+
+
+def test_client_documents_is_copied_to_the_worker(cloud):
+    failure("bootstrap", env={"HERDR_MCP_CLIENT_DOCUMENTS": "false"})
+    variables = {each["name"]: each.get("text") for each in cloud.scripts["herdr-mcp"].bindings}
+    assert variables["HERDR_MCP_CLIENT_DOCUMENTS"] == "false"
 
 
 def test_the_optional_permissions_are_optional(cloud):

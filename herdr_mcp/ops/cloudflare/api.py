@@ -57,7 +57,9 @@ def _errors(envelope: Json) -> list[Json]:
 
 
 class CloudflareApi:
-    def __init__(self, settings: Settings, token: str, progress: Progress) -> None:
+    def __init__(self, settings: Settings, token: str, progress: Progress, *, is_login: bool = False) -> None:
+        """`is_login`: the token is that of wrangler's login, which has no page to add a permission on."""
+        self._is_login = is_login
         self._token = token.strip().removeprefix("Bearer ").strip()
         remember_secret(self._token)
         if not re.fullmatch(r"[!-~]+", self._token):
@@ -151,6 +153,12 @@ class CloudflareApi:
         if advice or not (response.status in (401, 403) or set(codes) & set(NOT_ALLOWED)):
             message = f"Cloudflare refused to {purpose.doing}: {said}. {advice}".strip()
             return DeployError(purpose.failure, message)
+        if self._is_login:
+            message = (
+                f"wrangler's login may not {purpose.doing}: {said}. Run `wrangler login` again, or set "
+                f"CLOUDFLARE_API_TOKEN to a token from {TOKENS_PAGE} with {purpose.permission}."
+            )
+            return DeployError(Failure.PERMISSION, message)
         if await self._token_is_unknown(path):
             message = (
                 f"Cloudflare doesn't accept this API token: {said}. It may be mistyped, expired or a Global "
@@ -158,7 +166,7 @@ class CloudflareApi:
             )
             return DeployError(Failure.CREDENTIAL, message)
         message = (
-            f"The API token may not {purpose.doing}: {said}. At {TOKENS_PAGE}, add the permission "
+            f"The API token may not {purpose.doing}: {said}. At {TOKENS_PAGE}, give it "
             f"{purpose.permission}, then run this again."
         )
         return DeployError(Failure.PERMISSION, message)

@@ -1,5 +1,6 @@
 """`worker bootstrap` and `worker update`. Every step can be repeated, so a failed run is simply run again."""
 
+import asyncio
 from dataclasses import dataclass
 
 from herdr_mcp import __version__
@@ -16,6 +17,9 @@ from herdr_mcp.ops.cloudflare.failures import DeployError, Failure
 from herdr_mcp.ops.cloudflare.serving import wait_for_build
 from herdr_mcp.ops.cloudflare.target import DEFAULT_NAME, Target, dns_label
 
+# A look-up of a name that isn't there yet makes resolvers remember "no such name" for minutes.
+NEW_NAME_PAUSE_S = 10.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Wishes:
@@ -28,7 +32,7 @@ class Wishes:
 
 
 def domain_name(text: str) -> str:
-    """The host name in what the owner typed, which may be a whole MCP URL."""
+    """Find the host name in what the owner typed, which may be a whole MCP URL."""
     try:
         origin = setting_values.origin(text if "://" in text else f"https://{text.strip()}")
         host = clean_host(origin.partition("://")[2])
@@ -50,12 +54,12 @@ async def bootstrap(target: Target, wishes: Wishes) -> Json:
 
 
 async def update(target: Target, wishes: Wishes) -> Json:
-    """The Durable Object keeps its storage across uploads, and with it every grant and device."""
+    """Upload this release. The Durable Object keeps its storage, and with it every grant and device."""
     return await _deploy(target, wishes, await target.own_key(), new_owner=False)
 
 
 def planned_metadata(settings: Settings, bundle: Bundle, *, artifacts: bool) -> Json:
-    """What the next `bootstrap` or `update` from this computer would send beside the files."""
+    """Give what the next `bootstrap` or `update` from this computer would send beside the files."""
     last = saved.read_deployment(settings.home)
     deployed = last and read_enrolment(settings, embedded=False)
     variables = owner.variables(settings, None if deployed else saved.owner_key(settings.home))
@@ -99,6 +103,8 @@ async def _deploy(target: Target, wishes: Wishes, key: DeviceKey, *, new_owner: 
 
     origins = list(dict.fromkeys([_main_origin(target, wishes), *target.origins]))
     progress(f"Waiting for {origins[0]} to answer")
+    if unattached or not target.enrolled_here:
+        await asyncio.sleep(min(NEW_NAME_PAUSE_S, wishes.wait_s / 10))
     await _require_health(target, origins[0], bundle, wishes.wait_s)
     progress("Checking this computer's key")
     advice = "`herdr-mcp worker bootstrap --take-over` enrols a new one."
@@ -109,7 +115,7 @@ async def _deploy(target: Target, wishes: Wishes, key: DeviceKey, *, new_owner: 
 
 
 async def _is_free(target: Target, hostname: str) -> bool:
-    """False if the Worker has that domain already."""
+    """Say whether the domain has yet to be attached. Raise if another Worker has it."""
     holders = {domain["service"] for domain in await target.account.domains("hostname", hostname)}
     if others := holders - {target.name}:
         message = (

@@ -48,7 +48,10 @@ _STORAGE = "Account > Workers R2 Storage Edit (only --artifacts needs it)"
 _ROUTES = "Zone > Workers Routes Edit, on the domain's zone"
 
 LIST_ACCOUNTS = Purpose("list your accounts", _SETTINGS, Failure.ACCOUNT)
-READ_SUBDOMAIN = Purpose("look up your workers.dev subdomain", _SETTINGS, Failure.SUBDOMAIN)
+# Cloudflare's API reference names the first; which of the two a real account wants is untried.
+READ_SUBDOMAIN = Purpose(
+    "look up your workers.dev subdomain", f"{_SCRIPTS} and {_SETTINGS}", Failure.SUBDOMAIN
+)
 SET_SUBDOMAIN = Purpose("set up the workers.dev address", _SCRIPTS, Failure.SUBDOMAIN)
 READ_WORKER = Purpose("look up the Worker", _SCRIPTS, Failure.UPLOAD)
 UPLOAD = Purpose("upload the Worker", _SCRIPTS, Failure.UPLOAD)

@@ -6,6 +6,7 @@ A check that names `causes` is a symptom: it is hidden while one of those has fa
 from typing import Literal, NamedTuple
 
 from herdr_mcp.core.redaction import printable, redact
+from herdr_mcp.net.cloudflare_pages import PAGES, explain
 
 Severity = Literal["failure", "warning", "pass", "note"]
 
@@ -130,6 +131,7 @@ CHECKS = {
             *_REFUSED,
             "edge_unreachable",
             "edge_not_ours",
+            *PAGES,
             "workstation_offline",
             "link_frozen",
             "not_enrolled",
@@ -206,6 +208,7 @@ CHECKS = {
         "Something answers at {origin}, but not as a herdr-mcp edge. {why}",
         "Check the address, and any sign-in page or firewall. For a Worker, run `herdr-mcp worker update`.",
     ),
+    **{code: Check("edge", "failure", explain(page), page.next_step) for code, page in PAGES.items()},
     "hostname_unreachable": Check(
         "edge",
         "warning",
@@ -236,6 +239,13 @@ CHECKS = {
         "failure",
         "A client could not sign in: {why}",
         "Have whatever stands before the edge pass every path and header on unchanged.",
+    ),
+    "ai_agents_blocked": Check(
+        "oauth",
+        "warning",
+        "{issuer} answers 403 to the user agent {agents}, so those chats can sign in and then not call.",
+        "In that zone's security settings at Cloudflare, turn off Block AI bots or exempt this name; "
+        "or give the client the workers.dev address.",
     ),
     "mcp_url_wrong": Check(
         "oauth", "failure", "The MCP URL {url} {why}.", "Give the client {expected}", ("issuer_mismatch",)

@@ -8,6 +8,7 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.contract.signing import MAX_CLOCK_SKEW_MS
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.net.cloudflare_pages import PAGES
 from herdr_mcp.ops.health.checks import Finding, found, passed
 from herdr_mcp.ops.health.runtime import is_listening
 from herdr_mcp.ops.services.record import is_installed
@@ -32,6 +33,8 @@ def named_cause(failure: Json) -> Finding | None:
     """For a NetError as JSON, if it is of a kind with a remedy of its own."""
     if failure.get("issuer"):
         return found("tls_untrusted_issuer", issuer=failure["issuer"])
+    if failure.get("code") in PAGES:
+        return found(failure["code"])
     if failure.get("kind") == "not_enrolled":
         return found("not_enrolled", edge="an edge")
     code = _REJECTIONS.get(failure.get("code", "")) or _KINDS.get(failure.get("kind", ""))

@@ -19,6 +19,10 @@ from herdr_mcp.ops.health.status import Survey
 _RESOURCE = "/.well-known/oauth-protected-resource/mcp"
 _SERVER = "/.well-known/oauth-authorization-server"
 _LIST_TOOLS = b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}'
+_AI_AGENTS = {
+    "ChatGPT-User": "Mozilla/5.0 (compatible; ChatGPT-User/1.0; herdr-mcp doctor)",
+    "Claude-User": "Claude-User (herdr-mcp doctor)",
+}
 _MCP_HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 
 
@@ -42,10 +46,23 @@ async def oauth_findings(settings: Settings, visit: EdgeVisit, timeout: float) -
         yield found("discovery_broken", why=flaw)
         return
     yield passed("oauth", f"Sign-in starts as it should. The MCP URL is {issuer}/mcp")
+    if blocked := [agent for agent in _AI_AGENTS if await _is_blocked(client, agent, timeout)]:
+        yield found("ai_agents_blocked", issuer=issuer, agents=" and ".join(blocked))
     if _is_local(issuer):
         yield found("not_public")
     if visit.device and visit.device.get("connectors") == 0:
         yield found("no_connectors", url=f"{issuer}/mcp")
+
+
+async def _is_blocked(client: EdgeClient, agent: str, timeout: float) -> bool:
+    """Say whether something before the edge refuses this user agent. The edge itself would answer 401."""
+    headers = _MCP_HEADERS | {"user-agent": _AI_AGENTS[agent]}
+    try:
+        return (
+            await client.send("POST", "/mcp", _LIST_TOOLS, headers=headers, timeout=timeout)
+        ).status == 403
+    except NetError:
+        return False
 
 
 def _is_local(origin: str) -> bool:
