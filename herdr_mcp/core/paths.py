@@ -1,7 +1,9 @@
 """Where things are kept, and how private files are written."""
 
+import fcntl
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from herdr_mcp.core.errors import UserError
@@ -25,6 +27,14 @@ def private_dir(path: Path) -> Path:
     return path
 
 
+def flush_to_disk(descriptor: int) -> None:
+    """Make a file survive a power cut. On macOS, `fsync` alone leaves it in the drive's cache."""
+    os.fsync(descriptor)
+    if command := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):  # a network disk has no such command
+            fcntl.fcntl(descriptor, command)
+
+
 def write_private(path: Path, data: str | bytes) -> None:
     """Replace `path` atomically with a file that only the owner can read."""
     import tempfile  # slow to import, and `status` never writes
@@ -34,7 +44,7 @@ def write_private(path: Path, data: str | bytes) -> None:
         with open(descriptor, "wb") as file:
             file.write(data.encode() if isinstance(data, str) else data)
             file.flush()
-            os.fsync(descriptor)
+            flush_to_disk(descriptor)
         os.replace(temporary, path)
     except BaseException:
         os.unlink(temporary)

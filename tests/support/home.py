@@ -27,7 +27,7 @@ from_nothing = functools.partial(subprocess.Popen, stdin=subprocess.PIPE, start_
 
 def is_personal(name):
     return name.startswith(
-        ("HERDR_", "XDG_", "CLOUDFLARE_", "CLAUDE_", "CODEX_", "PI_")
+        ("HERDR_", "XDG_", "CLOUDFLARE_", "CLAUDE_", "CODEX_", "PI_", "SSH_")
     ) or name.upper().endswith("_PROXY")
 
 

@@ -33,20 +33,27 @@ class Launchctl:
         self.jobs = {}
         self.disabled = set()
         self.has_session = True
+        self.over_ssh = False  # with no session, it then fails in another way
+        self.environment = {}  # the session's, which jobs don't get if it is set after they start
         self._home = home
         self._domain = f"gui/{os.getuid()}"
 
     def run(self, verb, *arguments):
-        if verb not in ("print", "bootstrap", "bootout", "kickstart", "enable", "disable"):
+        if verb not in ("print", "bootstrap", "bootout", "kickstart", "enable", "disable", "getenv"):
             raise Refusal(1, f"Unrecognized subcommand: {verb}")
         return getattr(self, f"_{verb}")(*arguments)
 
     def log_in(self):
         for path in sorted(self.folder.glob("*.plist")):
             if path.stem not in self.jobs.keys() | self.disabled:
-                self._bootstrap(self._domain, path)
+                self._bootstrap(self._domain, path, at_login=True)
+
+    def _getenv(self, name):
+        return self.environment.get(name, "") + "\n"
 
     def _label(self, target):
+        if self.over_ssh and not self.has_session:
+            raise Refusal(125, "Could not print domain: 125: Domain does not support specified action")
         if not self.has_session or not f"{target}/".startswith(f"{self._domain}/"):
             raise Refusal(112, "Bad request.\nCould not find domain for user gui")
         return target.removeprefix(self._domain).removeprefix("/")
@@ -70,7 +77,8 @@ class Launchctl:
             lines.append(f"last exit code = {'(never exited)' if ended is None else ended}")
         return f"{target} = {{\n" + "".join(f"\t{line}\n" for line in lines) + "}\n"
 
-    def _bootstrap(self, domain, path):
+    def _bootstrap(self, domain, path, *, at_login=False):
+        """As owners report, a job that is loaded by hand stays pending until it is kickstarted."""
         self._label(domain)
         try:
             plist = plistlib.loads(Path(path).read_bytes())
@@ -102,7 +110,7 @@ class Launchctl:
                 spares_descendants=plist.get("AbandonProcessGroup", False),
             )
         )
-        if plist.get("RunAtLoad") or keep_alive:
+        if at_login and (plist.get("RunAtLoad") or keep_alive):
             job.start()
 
     def _bootout(self, target):

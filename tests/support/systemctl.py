@@ -17,6 +17,7 @@ class Systemctl:
         self.jobs = {}
         self.enabled = set()
         self.has_session = True
+        self.environment = {}  # the manager's, which jobs don't get if it is set after they start
         self._home = home
         self._specs = {}
 
@@ -28,6 +29,10 @@ class Systemctl:
         if verb == "daemon-reload":
             self._specs = {path.stem: self._read(path) for path in self.folder.glob("*.service")}
             return None
+        if verb == "show-environment":
+            return "".join(f"{name}={value}\n" for name, value in self.environment.items())
+        if arguments == ("--property=UnitPath",):
+            return f"UnitPath={self.folder}.control /run/user/1000/systemd/user.control {self.folder}\n"
         label = next((word.removesuffix(".service") for word in arguments if word[0] != "-"), None)
         job = self.jobs.get(label)
         if verb == "show":

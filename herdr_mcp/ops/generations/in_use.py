@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from herdr_mcp.ops.generations.ledger import Generation, Ledger, generations_folder
+from herdr_mcp.ops.processes import PROCESS_ERRORS, each_process
 
 
 def _interpreter(process: psutil.Process) -> str:
@@ -26,7 +27,7 @@ def runs_generation(pid: int | None, generation: Generation) -> bool | None:
     """For a service's process, which may be the broker. None if that can't be seen."""
     if pid is None:
         return None
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         service = psutil.Process(pid)
         for process in (service, *service.children()):
             if process.cmdline()[1:4] == ["-P", "-m", "herdr_mcp"] and (python := _interpreter(process)):
@@ -40,8 +41,8 @@ def prune(home: Path, ledger: Ledger) -> None:
     They go by place, not by id: after the ledger is lost, `original` can be one of these folders.
     """
     kept = [sys.executable, *(each.python for each in (ledger.active, ledger.previous) if each)]
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
+    for process in each_process():
+        with suppress(*PROCESS_ERRORS):
             kept += [word for word in process.cmdline() if "/bin/" in word]
             kept.append(_interpreter(process))
     in_use = {_environment_of(python) for python in kept if os.path.isabs(python)}

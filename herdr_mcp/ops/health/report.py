@@ -20,6 +20,7 @@ from herdr_mcp.contract.effects import TOOL_EFFECTS
 from herdr_mcp.contract.results import Json
 from herdr_mcp.link.status import evidence_path, read_link_status
 from herdr_mcp.ops.health.runtime import RuntimeHealth, last_started, runtime_health
+from herdr_mcp.ops.processes import PROCESS_ERRORS
 from herdr_mcp.ops.recent_calls import recent_calls
 
 MAX_FAILURES = 30
@@ -80,7 +81,7 @@ def gather_evidence(home: Path, runtime: RuntimeHealth | None = None, link: Json
 
 
 def _process(pid: int | None) -> Json | None:
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         if pid:
             process = psutil.Process(pid)
             return {

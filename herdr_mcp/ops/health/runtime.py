@@ -94,9 +94,9 @@ def runtime_findings(settings: Settings, runtime: RuntimeHealth) -> Iterator[Fin
 
 
 def _port_holder(settings: Settings) -> Finding:
-    import psutil
+    from herdr_mcp.ops.processes import PROCESS_ERRORS, each_process
 
-    for process in psutil.process_iter():
+    for process in each_process():
         try:
             listening = (each for each in process.net_connections("tcp") if each.status == "LISTEN")
             if any(each.laddr.port == settings.port for each in listening):
@@ -104,6 +104,6 @@ def _port_holder(settings: Settings) -> Finding:
                     return found("runtime_frozen", why="It has its port, but its private socket is gone.")
                 holder = f"another program, {process.name()} (process {process.pid}),"
                 return found("port_taken", holder=holder, port=settings.port)
-        except psutil.Error:
+        except PROCESS_ERRORS:
             continue  # another user's, or it has just ended
     return found("port_taken", holder="another program", port=settings.port)

@@ -12,6 +12,7 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.ops.permissions.access import check_roots
 from herdr_mcp.ops.permissions.broker import broker_path, ensure_broker
+from herdr_mcp.ops.processes import PROCESS_ERRORS
 from herdr_mcp.ops.services.control import Services, local_manager
 from herdr_mcp.ops.services.definitions import SERVER, Job
 from herdr_mcp.ops.services.draining import runtime_info
@@ -35,7 +36,7 @@ def permission_status(home: Path) -> Json:
 def _runs_under_broker(home: Path) -> bool | None:
     if (runtime := runtime_info(home)) is None:
         return None
-    with suppress(psutil.Error, OSError):
+    with suppress(*PROCESS_ERRORS, OSError):
         parent = psutil.Process(runtime["pid"]).parent()
         return parent is not None and os.path.samefile(parent.exe(), broker_path(home))
     return False

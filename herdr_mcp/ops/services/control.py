@@ -12,6 +12,7 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.link.status import read_link_status
+from herdr_mcp.ops.processes import PROCESS_ERRORS
 from herdr_mcp.ops.services import logs
 from herdr_mcp.ops.services.definitions import EDGE, LINK, SERVER, SERVICES, Service
 from herdr_mcp.ops.services.draining import drained, runtime_info
@@ -149,7 +150,7 @@ class Services:
         if service is LINK:
             return _is_or_child_of(self._link_pid(), pid)
         if service is EDGE:
-            with suppress(psutil.Error):
+            with suppress(*PROCESS_ERRORS):
                 sockets = psutil.Process(pid).net_connections("tcp")
                 return any(each.status == psutil.CONN_LISTEN for each in sockets)
             return False
@@ -164,7 +165,7 @@ class Services:
 
 
 def _is_or_child_of(pid: int | None, other: int | None) -> bool:
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         return bool(pid and other and other in (pid, psutil.Process(pid).ppid()))
     return False
 

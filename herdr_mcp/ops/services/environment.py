@@ -30,6 +30,10 @@ def carried_variables(settings: Settings) -> Variables:
             has_login = "@" in value and name.upper().endswith("_PROXY")
             is_private = has_login or redact(value) != value or not value.isprintable()
             (variables.private if is_private else variables.public)[name] = value
+    agent = os.environ.get("SSH_AUTH_SOCK", "")
+    # launchd's own agent has a new socket at each login, and launchd hands that to its services.
+    if agent and "/com.apple.launchd." not in agent:
+        (variables.public if agent.isprintable() else variables.private)["SSH_AUTH_SOCK"] = agent
     return variables
 
 

@@ -16,7 +16,7 @@ from herdr_mcp.net.identity import enrolment_path, load_enrolment
 from herdr_mcp.ops.enrolment import remote_enrolment
 from herdr_mcp.ops.generations.ledger import Generation, Ledger, read_ledger, running_copy, save_ledger
 from herdr_mcp.ops.permissions.broker import broker_path, ensure_broker
-from herdr_mcp.ops.services import command_link
+from herdr_mcp.ops.services import command_link, macos_privacy
 from herdr_mcp.ops.services.control import Services, local_manager, wait_for_link
 from herdr_mcp.ops.services.definitions import EDGE, SERVER, SERVICES, Job, Service
 from herdr_mcp.ops.services.draining import runtime_info
@@ -31,6 +31,7 @@ from herdr_mcp.ops.services.launcher import (
 )
 from herdr_mcp.ops.services.manager import Manager
 from herdr_mcp.ops.services.record import Record, is_installed, maintenance, read_record, save_record
+from herdr_mcp.ops.services.systemd import Systemd
 
 _ONLINE_PATIENCE_S = 20
 _LOCAL_ONLY = (
@@ -40,7 +41,7 @@ _LOCAL_ONLY = (
 
 
 def install(settings: Settings, roots: list[str]) -> Json:
-    """`roots` are added to those of `settings`."""
+    """Install and start the services. `roots` are added to those of `settings`."""
     home = settings.home
     with maintenance(home):
         wanted = _wanted_services(settings)
@@ -48,8 +49,9 @@ def install(settings: Settings, roots: list[str]) -> Json:
         services = Services(home, manager, wanted)
         services.refuse_rivals(wanted)
 
-        notes = _save_settings(settings, roots)
-        generation = _choose_generation(home, notes)
+        notes: list[str] = []
+        generation = _choose_generation(home, manager, notes)
+        notes += _save_settings(settings, roots)
         if isinstance(manager, Launchd):
             try:
                 ensure_broker(home)
@@ -67,6 +69,8 @@ def install(settings: Settings, roots: list[str]) -> Json:
         services.stop([job.service for job in stale], settings)
         if EDGE not in wanted and manager.definition(EDGE):
             manager.remove(EDGE)
+        if record and record.folder != manager.folder:
+            _remove_unread_units(home, Systemd(record.folder))
         save_record(home, Record(manager.name, manager.folder, wanted, fingerprint))
         for job in stale:
             manager.write(job)
@@ -82,7 +86,7 @@ def _wanted_services(settings: Settings) -> list[Service]:
 
 
 def _checked_manager(settings: Settings, roots: list[str]) -> Manager:
-    """Everything that can be refused before a file is written."""
+    """Find the service manager, after refusing whatever can be refused before a file is written."""
     for root in roots:
         if not os.path.isdir(root):
             raise UserError(f"{root} is not a folder, so it can't be a root.")
@@ -97,6 +101,10 @@ def _checked_manager(settings: Settings, roots: list[str]) -> Manager:
     if (manager := before.manager if before else local_manager()) is None:
         raise UserError("There is no launchd or systemd here. Run `herdr-mcp up` under your own supervisor.")
     manager.check()
+    if isinstance(manager, Launchd):
+        macos_privacy.refuse_protected_settings(settings.home)
+    elif (folder := Systemd.folder_in_use()) and folder.resolve() != manager.folder.resolve():
+        manager = Systemd(folder)
     for service in SERVICES.values():
         if (found := manager.definition(service)) and not manager.serves(found, settings.home):
             raise UserError(
@@ -104,6 +112,13 @@ def _checked_manager(settings: Settings, roots: list[str]) -> Manager:
                 "Run `herdr-mcp uninstall` with the HERDR_MCP_CONFIG_DIR that it names, or delete it."
             )
     return manager
+
+
+def _remove_unread_units(home: Path, earlier: Manager) -> None:
+    """Delete the units that an earlier `install` put in a folder that systemd doesn't read."""
+    for service in SERVICES.values():
+        if (found := earlier.definition(service)) and earlier.serves(found, home):
+            earlier.path(service).unlink()
 
 
 def _save_settings(settings: Settings, roots: list[str]) -> list[str]:
@@ -119,8 +134,8 @@ def _save_settings(settings: Settings, roots: list[str]) -> list[str]:
     return notes
 
 
-def _choose_generation(home: Path, notes: list[str]) -> Generation:
-    """The copy that is running this, unless installed services have been updated to another."""
+def _choose_generation(home: Path, manager: Manager, notes: list[str]) -> Generation:
+    """Activate the copy that is running this, unless installed services have been updated to another."""
     ledger, here = read_ledger(home), running_copy()
     active = ledger.active
     if active.python == here.python:
@@ -129,13 +144,15 @@ def _choose_generation(home: Path, notes: list[str]) -> Generation:
         notes.append(f"The services keep generation {active.id}; `herdr-mcp update --from` changes that.")
     else:
         ledger = Ledger(here, previous=active)
+    if isinstance(manager, Launchd) and not ledger.active.is_managed:
+        ledger = replace(ledger, active=macos_privacy.readable_copy(home, ledger.active, notes))
     save_ledger(home, ledger)
     write_launcher(home, ledger.active.python)
     return ledger.active
 
 
 def _fingerprint(home: Path, generation: Generation) -> str:
-    """Of what the services read as they start. The record keeps it, to tell whether they must restart."""
+    """Hash what the services read as they start, to tell later whether they must restart."""
     digest = hashlib.sha256(ascii((generation.python, generation.version)).encode())
     for path in (config_path(home), private_variables_path(home), enrolment_path(home, embedded=False)):
         with suppress(FileNotFoundError):
@@ -154,6 +171,8 @@ def _report(settings: Settings, services: Services, notes: list[str]) -> Json:
     link, enrolment = wait_for_link(settings.home, _ONLINE_PATIENCE_S), load_enrolment(settings)
     if link["state"] != "online":
         notes.append(f"The Link is {link['state']}. {link['last_error'] or ''} See `herdr-mcp doctor`.")
+    if enrolment and isinstance(services.manager, Launchd):
+        notes += macos_privacy.local_network_notes(settings, enrolment.origins)
     if not load_settings().roots:
         notes.append("No root is saved, so only Herdr's panes are served. Add one with `install --root DIR`.")
     if problem := command_link.path_problem(settings.home):

@@ -11,7 +11,8 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.ops.services.definitions import RESTART_DELAY_S, STOP_TIMEOUT_S, Job, Service
 from herdr_mcp.ops.services.manager import Manager, State, complaint, run
 
-_NO_SUCH_DOMAIN, _NO_SUCH_SERVICE = 112, 113
+# How `launchctl print` exits for no such domain, no such service, and over SSH with nobody at the screen.
+_NOT_LOADED = (112, 113, 125)
 
 
 def _domain() -> str:
@@ -34,7 +35,7 @@ class Launchd(Manager):
         if (done := run("launchctl", "print", _domain(), check=False)).returncode:
             raise UserError(
                 f"launchd has no login session for you ({complaint(done)}). Log in at this Mac's screen "
-                "once, or run `herdr-mcp up` in a terminal."
+                "and stay logged in, since SSH is not enough; or run `herdr-mcp up` in a terminal."
             )
 
     def render(self, job: Job) -> bytes:
@@ -70,17 +71,20 @@ class Launchd(Manager):
         if pid:
             return State("running", pid, last_exit)
         finished = last_exit == 0 and not service.restarts_after_success
-        return State("stopped" if finished else "waiting", None, last_exit)
+        pending = _number(printed, "runs") == 0  # it may stay so until it is kickstarted
+        return State("stopped" if finished or pending else "waiting", None, last_exit)
 
     def start(self, service: Service) -> None:
         if self._print(service) is None:
+            self.check()
             run("launchctl", "enable", _target(service))  # a disabled label can't be loaded
             run("launchctl", "bootstrap", _domain(), str(self.path(service)))
-        elif self.state(service).state == "stopped":
+        state = self.state(service)
+        if state.state == "stopped" or (state.state == "waiting" and state.last_exit is None):
             run("launchctl", "kickstart", _target(service))
 
     def stop(self, service: Service) -> None:
-        """Unloads it, since KeepAlive would undo a signal. `bootout` may return before the job has gone."""
+        """Unload it, since KeepAlive would undo a signal. `bootout` may return before the job has gone."""
         if self._print(service) is None:
             return
         done = run("launchctl", "bootout", _target(service), check=False)
@@ -98,9 +102,9 @@ class Launchd(Manager):
         self.path(service).unlink(missing_ok=True)
 
     def _print(self, service: Service) -> str | None:
-        """None if it isn't loaded."""
+        """Give launchd's description of the job, or None if it isn't loaded."""
         done = run("launchctl", "print", _target(service), check=False)
-        if done.returncode in (_NO_SUCH_DOMAIN, _NO_SUCH_SERVICE):
+        if done.returncode in _NOT_LOADED:
             return None
         if done.returncode:
             raise UserError(f"launchd can't be asked about {service.label}: {complaint(done)}")
@@ -108,6 +112,6 @@ class Launchd(Manager):
 
 
 def _number(printed: str, key: str) -> int | None:
-    """One tab deep; nested blocks have keys of the same names."""
+    """Read a number of the job's own, one tab deep. Nested blocks have keys of the same names."""
     found = re.search(rf"^\t{key} = (\d+)", printed, re.MULTILINE)
     return int(found[1]) if found else None

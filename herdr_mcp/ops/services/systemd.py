@@ -1,6 +1,7 @@
 """systemd user units."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +33,7 @@ WantedBy=default.target
 
 
 def _quoted(text: str) -> str:
-    """systemd.syntax(7), "Quoting"; and % begins a specifier."""
+    """Quote text as systemd.syntax(7) has it. A % would begin a specifier."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 
@@ -50,7 +51,15 @@ class Systemd(Manager):
 
     @staticmethod
     def default_folder() -> Path:
-        return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
+        return Systemd.folder_in_use() or Path.home() / ".config/systemd/user"
+
+    @staticmethod
+    def folder_in_use() -> Path | None:
+        """Ask the manager where it reads the user's units. Its XDG_CONFIG_HOME may not be this shell's."""
+        shown = run("systemctl", "--user", "show", "--property=UnitPath", check=False).stdout
+        # The first of its folders is always the one beside the user's. One with a space in it is quoted.
+        found = re.match(r'UnitPath="?(/.*?/systemd/user)\.control\b', shown)
+        return Path(re.sub(r"\\(.)", r"\1", found[1])) if found else None
 
     def check(self) -> None:
         if (done := run("systemctl", "--user", "show", "--property=Version", check=False)).returncode:

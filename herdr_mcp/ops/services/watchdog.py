@@ -19,6 +19,7 @@ from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.stored import write_file
 from herdr_mcp.ops.health.runtime import STARTING_S, RuntimeHealth, runtime_health
+from herdr_mcp.ops.processes import PROCESS_ERRORS
 from herdr_mcp.ops.services import logs
 from herdr_mcp.ops.services.control import Services
 from herdr_mcp.ops.services.definitions import SERVER, SERVICES, log_folder
@@ -116,7 +117,7 @@ class Watchdog:
 def _is_young(pid: int) -> bool:
     try:
         return time.time() - psutil.Process(pid).create_time() < STARTING_S
-    except psutil.Error:
+    except PROCESS_ERRORS:
         return True
 
 
