@@ -9,6 +9,7 @@ from herdr_mcp.contract.callers import SCOPES
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 from herdr_mcp.core.settings import load_settings
 from herdr_mcp.core.tokens import Tokens, owner_token
+from herdr_mcp.policy.pins import Pins
 
 
 @click.group("token", invoke_without_command=True, epilog="Example: herdr-mcp token")
@@ -39,7 +40,9 @@ def create(scopes: tuple[str, ...], roots: tuple[str, ...], name: str | None, as
     for folder in folders:
         if not os.path.isdir(folder):
             raise click.BadParameter(f"{folder} is not a folder.", param_hint="--root")
-    with closing(Tokens(load_settings().home)) as tokens:
+    home = load_settings().home
+    Pins(home).pin(folders)
+    with closing(Tokens(home)) as tokens:
         created = tokens.create(name, scopes, folders)
     if as_json:
         print_json(created)

@@ -38,6 +38,7 @@ MIGRATIONS = [
     ),
 ]
 MAX_ROWS = 1_000_000
+_PRUNE_BATCH = 5000
 _MAX_TEXT = 300
 _MAX_COMMAND = 4000
 _FOLLOW_EVERY_S = 0.25
@@ -106,7 +107,7 @@ class AuditLog:
     """
 
     def __init__(self, database: sqlite3.Connection, *, commands: bool = True) -> None:
-        self._database = database
+        self.database = database
         self._keeps_commands = commands
 
     @classmethod
@@ -114,7 +115,7 @@ class AuditLog:
         return cls(open_database(home / "audit.sqlite3", MIGRATIONS), commands=commands)
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
     def record(
         self, call: Call, outcome: str, duration_ms: float | None, payload: Json, *, row: int | None = None
@@ -124,7 +125,7 @@ class AuditLog:
         ending = (_target(call), outcome, duration_ms, payload.get("delivery_state"), command)
         effects = _effects(call, payload)
         if row is not None:
-            self._database.execute(
+            self.database.execute(
                 "UPDATE calls SET target = ?, outcome = ?, duration_ms = ?, delivery_state = ?, command = ?,"
                 " change_id = coalesce(?, change_id), exit_code = coalesce(?, exit_code) WHERE id = ?",
                 (*ending, *effects, row),
@@ -132,7 +133,7 @@ class AuditLog:
             return row
         started = int(time.time() * 1000 - (duration_ms or 0))
         caller = (call.caller.id, _storable(call.caller.name[:_MAX_TEXT]), call.caller.via)
-        return self._database.execute(
+        return self.database.execute(
             "INSERT INTO calls (at_ms, connector_id, connector, via, chat_id, tool, request_id, target,"
             " outcome, duration_ms, delivery_state, command, change_id, exit_code)"
             " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
@@ -141,23 +142,26 @@ class AuditLog:
 
     def command_ended(self, request_id: str, exit_code: int | None, change_id: str | None) -> None:
         """Add a command's ending to the entry of the call that started it."""
-        self._database.execute(
+        self.database.execute(
             "UPDATE calls SET exit_code = coalesce(?, exit_code), change_id = coalesce(?, change_id)"
             f" WHERE id = (SELECT min(id) FROM calls WHERE request_id = ? AND {_STARTS_A_COMMAND})",
             (exit_code, change_id, request_id),
         )
 
     def mark_interrupted(self) -> None:
-        self._database.execute("UPDATE calls SET outcome = 'unknown' WHERE outcome = 'running'")
+        """Mark the changes that a crash cut off."""
+        self.database.execute("UPDATE calls SET outcome = 'unknown' WHERE outcome = 'running'")
 
-    def prune(self, before_ms: int) -> None:
-        self._database.execute(
-            """DELETE FROM calls WHERE id < max(
-                (SELECT max(id) FROM calls) - ? + 1,
-                coalesce((SELECT id FROM calls WHERE at_ms >= ? ORDER BY id LIMIT 1), 1 << 62)
+    def prune(self, before_ms: int) -> bool:
+        """Forget a batch of old or surplus entries; True if there may be more."""
+        # Each entry goes by its own date, so that one from a wrong clock shields no others.
+        deleted = self.database.execute(
+            """DELETE FROM calls WHERE id IN (
+                SELECT id FROM calls WHERE at_ms < ? OR id <= (SELECT max(id) FROM calls) - ? LIMIT ?
             )""",
-            (MAX_ROWS, before_ms),
+            (before_ms, MAX_ROWS, _PRUNE_BATCH),
         )
+        return deleted.rowcount == _PRUNE_BATCH
 
     def entries(
         self,
@@ -183,7 +187,7 @@ class AuditLog:
         # Only the filters in use are named, so that a log can be read before it is migrated.
         wanted = {column: text for column, text in texts.items() if text}
         matching = "".join(f" AND instr(lower({column}), lower(?))" for column in wanted)
-        rows = self._database.execute(
+        rows = self.database.execute(
             f"""SELECT * FROM calls WHERE id > ? AND at_ms >= ?{matching}
                 AND (NOT ? OR outcome NOT IN ('ok', 'replayed', 'running')) ORDER BY id DESC LIMIT ?""",
             (after_id, since_ms, *wanted.values(), failed, limit),
@@ -194,14 +198,14 @@ class AuditLog:
         """Yield the newest entries, then each new one. A change seen running comes again when it ends."""
         after_id, running = 0, set[int]()
         while True:
-            self._database.execute("BEGIN")  # one view, so nothing ends between the questions
-            last_id = self._database.execute("SELECT coalesce(max(id), 0) FROM calls").fetchone()[0]
+            self.database.execute("BEGIN")  # one view, so nothing ends between the questions
+            last_id = self.database.execute("SELECT coalesce(max(id), 0) FROM calls").fetchone()[0]
             still = {
-                row[0] for row in self._database.execute("SELECT id FROM calls WHERE outcome = 'running'")
+                row[0] for row in self.database.execute("SELECT id FROM calls WHERE outcome = 'running'")
             }
             ended = running - still
             found = self.entries(limit=limit, after_id=min(ended, default=after_id + 1) - 1, **filters)
-            self._database.execute("COMMIT")
+            self.database.execute("COMMIT")
             yield from (entry for entry in found if entry["id"] > after_id or entry["id"] in ended)
             after_id, running, limit = last_id, still, MAX_ROWS
             time.sleep(_FOLLOW_EVERY_S)

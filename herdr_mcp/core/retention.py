@@ -57,13 +57,12 @@ class TrustedClock:
         self._measured_at_ms = uptime_ms()
         self._trust = _load(home, wall_ms())
 
-    def advance(self) -> int:
-        """Move the trusted time on, save it, and return how many milliseconds the clock is ahead of it."""
+    def advance(self) -> None:
+        """Move the trusted time on, and save it."""
         now_ms, previous_ms, self._measured_at_ms = self._wall_ms(), self._measured_at_ms, self._uptime_ms()
         self._trust = _advanced(self._trust, now_ms, self._measured_at_ms - previous_ms)
         with suppress(UserError):  # on a full disk the older time stands, which only keeps records longer
             write_stored(self._home / _FILE, self._trust._asdict())
-        return now_ms - self._trust.trusted_ms
 
 
 def _advanced(trust: _Trust, now_ms: int, measured_ms: int) -> _Trust:

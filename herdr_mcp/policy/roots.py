@@ -3,10 +3,13 @@
 import os
 import time
 from dataclasses import dataclass
+from os.path import realpath as real_path
 
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.herdr.view import LiveView
+from herdr_mcp.policy.pins import Pins
+from herdr_mcp.policy.pins import within as within
 
 _RECHECK_S = 2.0  # a folder can become a checkout, or vanish, with no event from Herdr
 
@@ -18,13 +21,8 @@ class Root:
     writable: bool  # by the owner's limits; a caller also needs the scope
 
 
-def within(path: str, folder: str) -> bool:
-    """For absolute, normalised paths. A folder is within itself."""
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
 def checkout_of(folder: str) -> str | None:
-    """The nearest folder at or above this one that has a `.git`."""
+    """Return the nearest folder at or above this one that has a `.git`."""
     while not os.path.lexists(os.path.join(folder, ".git")):
         if folder == "/":
             return None
@@ -33,48 +31,91 @@ def checkout_of(folder: str) -> str | None:
 
 
 class Roots:
+    """The served roots, and each caller's share of them. None widens unless the owner says so."""
+
     def __init__(self, settings: Settings, view: LiveView) -> None:
+        self.named = settings.roots  # as the owner spelt them
         self._settings = settings
         self._view = view
-        self._home = os.path.realpath(os.path.expanduser("~"))
-        self._write_roots = [os.path.realpath(path) for path in settings.write_roots]
-        self._checked = (-1, 0.0)
+        self._home = real_path(os.path.expanduser("~"))
+        self._pins = Pins(settings.home)
+        self._pins.pin((*settings.roots, *settings.write_roots))
+        self._write_roots = self._followed(settings.write_roots)
+        self._checked_at = 0.0
+        self._checked_revision = -1
         self._by_cwd: dict[str, tuple[str, Root | None]] = {}
         self._by_limits: dict[object, list[Root]] = {}
+        self._real_limits: dict[tuple[str, ...], list[str]] = {}
 
     def of(self, caller: Caller) -> list[Root]:
-        """What this caller may see. Don't change the list."""
+        """Return the roots that this caller may see. Don't change the list."""
         self._forget_if_stale()
-        limits = (caller.roots, caller.own_roots)
-        if limits not in self._by_limits:
-            self._by_limits[limits] = self._limited(self._served(caller.own_roots), caller.roots)
-        return self._by_limits[limits]
+        key = (caller.roots, caller.own_roots)
+        if key not in self._by_limits:
+            served = self._served(caller.own_roots)
+            limits = self.limits_of(caller)
+            self._by_limits[key] = served if limits is None else self._limited(served, limits)
+        return self._by_limits[key]
+
+    def limits_of(self, caller: Caller) -> list[str] | None:
+        """Return the real folders that a caller is limited to, or None if it has no limit."""
+        if caller.roots is None:
+            return None
+        self._forget_if_stale()
+        if caller.roots not in self._real_limits:
+            # The owner may have approved it long ago, or from another computer.
+            self._pins.pin(caller.roots, self._resolve_outside_projects)
+            self._real_limits[caller.roots] = self._followed(caller.roots)
+        return self._real_limits[caller.roots]
 
     def of_pane(self, cwd: str | None) -> tuple[str, Root | None]:
-        """A pane's real directory (empty if unknown), and the root it brings, if any."""
+        """Return a pane's real directory (empty if unknown), and the root that holds its work, if any."""
         if not cwd or not cwd.startswith("/"):
             return "", None
         self._forget_if_stale()
         if cwd not in self._by_cwd:
-            real = os.path.realpath(cwd)
+            real = real_path(cwd)
             self._by_cwd[cwd] = real, self._pane_root(real)
         return self._by_cwd[cwd]
 
     def owner_allows_changes(self, path: str) -> bool:
-        listed = not self._write_roots or any(within(path, root) for root in self._write_roots)
+        listed = not self._settings.write_roots or any(within(path, root) for root in self._write_roots)
         return listed and not self._settings.readonly
 
-    def _forget_if_stale(self) -> None:
-        revision, when = self._checked
-        now = time.monotonic()
-        if now - when > _RECHECK_S:
-            self._by_cwd.clear()
-        elif revision == self._view.revision:
-            return
-        else:
-            now = when
+    def rename(self, named: tuple[str, ...]) -> None:
+        """Serve these in place of the roots named so far, from the next call."""
+        self._pins.pin(named)
+        self.named = named
         self._by_limits.clear()
-        self._checked = (self._view.revision, now)
+
+    def _forget_if_stale(self) -> None:
+        now = time.monotonic()
+        if now - self._checked_at > _RECHECK_S:
+            self._checked_at = now
+            self._by_cwd.clear()
+            self._real_limits.clear()
+        elif self._checked_revision == self._view.revision:
+            return
+        self._by_limits.clear()
+        self._checked_revision = self._view.revision
+
+    def _followed(self, names: tuple[str, ...]) -> list[str]:
+        return [real for name in names if (real := self._pins.follow(name))]
+
+    def _resolve_outside_projects(self, path: str) -> str:
+        """Resolve a path, but not past a symlink in a checkout or a root: that may not be the owner's."""
+        folder, name = os.path.split(path)
+        if not name:
+            return real_path(path)
+        folder = self._resolve_outside_projects(folder)
+        path = os.path.join(folder, name)
+        if real_path(folder) != folder or (os.path.islink(path) and self._is_in_a_project(folder)):
+            return path
+        return real_path(path)
+
+    def _is_in_a_project(self, folder: str) -> bool:
+        projects = [checkout_of(folder), *self._followed(self.named)]
+        return any(each and within(folder, each) and not within(self._home, each) for each in projects)
 
     def _root(self, path: str, kind: str) -> Root:
         return Root(path, kind, self.owner_allows_changes(path))
@@ -88,19 +129,31 @@ class Roots:
         return self._root(folder, "folder")
 
     def _served(self, own_roots: tuple[str, ...]) -> list[Root]:
-        named = map(os.path.realpath, (*own_roots, *self._settings.roots))
+        self._pins.pin(own_roots)
+        named = self._followed((*own_roots, *self.named))
         roots = {path: self._root(path, "named") for path in named if os.path.isdir(path)}
-        for pane in self._view.panes.values():
-            if root := self.of_pane(pane.cwd)[1]:
+        if self._settings.pane_roots:
+            for root in self._brought_by_panes():
                 roots.setdefault(root.path, root)
         return list(roots.values())
 
-    def _limited(self, served: list[Root], limits: tuple[str, ...] | None) -> list[Root]:
-        """A limit keeps the roots inside it and narrows a root that holds it. It never adds one."""
-        if limits is None:
-            return served
+    def _brought_by_panes(self) -> list[Root]:
+        found = []
+        for cwd in dict.fromkeys(pane.cwd for pane in self._view.panes.values()):
+            real, root = self.of_pane(cwd)
+            # Herdr may still report a folder that has since been replaced by a symlink.
+            if (
+                cwd
+                and root
+                and (real == cwd or real == self._resolve_outside_projects(os.path.normpath(cwd)))
+            ):
+                found.append(root)
+        return found
+
+    def _limited(self, served: list[Root], limits: list[str]) -> list[Root]:
+        """Apply limits. One keeps the roots inside it and narrows a root that holds it, and adds none."""
         roots: dict[str, Root] = {}
-        for limit in (os.path.realpath(os.path.expanduser(path)) for path in limits):
+        for limit in limits:
             for root in served:
                 if within(root.path, limit):
                     roots[root.path] = root

@@ -4,11 +4,14 @@ In order, a call is:
 
 1. known by its request id: it gets that call's answer, now or when there is one;
 2. beyond this journal (sent to another, or older than what is kept): unknown;
-3. a repeat, by key or as the twin of a call whose caller left: it gets the first one's answer;
-4. late, barred or one too many: tombstoned, and not delivered;
+3. a repeat, by key or as the twin of a call whose caller left: it gets the first one's answer,
+   unless the owner has paused;
+4. late, barred, paused or one too many: tombstoned, and not delivered;
 5. new: reserved, and only then run.
 
 Each of 3 to 5 writes the request id first, so a copy that arrives later meets rule 1.
+
+All of this runs on the journal's thread, listeners included.
 """
 
 import hashlib
@@ -29,11 +32,15 @@ Listener = Callable[[str], None]
 _INTERRUPTED = "The runtime stopped while this call was running; it may or may not have acted."
 _NOT_COVERED = "This workstation's journal has no record that reaches that request."
 _RESTORED = "This workstation's journal was lately copied or restored, so it may have missed that key."
+_NOT_RUN_AGAIN = (
+    "NOT RUN AGAIN. This is the result of an EARLIER identical call, whose answer was lost on its way. "
+    "It does not reflect anything that has changed since then. For a fresh run, send this call once more."
+)
 _MAX_FUTURE_MS = 86_400_000
 
 
 class Admission(NamedTuple):
-    """`outcome` is "run" when the caller must now run it and `finish`; otherwise it is for the audit log."""
+    """What became of a call. With `outcome` "run", run it and `finish`; any other is for the audit log."""
 
     outcome: str
     payload: Json
@@ -42,6 +49,16 @@ class Admission(NamedTuple):
 class _Waiter(NamedTuple):
     request_id: str
     listener: Listener
+    has_key: bool
+
+    def answer_with(self, entry_id: str, result: str) -> None:
+        """Pass on a recorded call's result, marked as a replay if that call was another."""
+        if entry_id != self.request_id:
+            payload = decode_result(result)
+            # Whoever reuses a key expects this. Whoever runs the tests again doesn't, so it comes first.
+            notice = {} if self.has_key else {"ok": payload["ok"], "replay_notice": _NOT_RUN_AGAIN}
+            result = encode_result(notice | payload | {"idempotent_replay": True})
+        self.listener(result)
 
 
 def _fingerprint(call: Call) -> str:
@@ -54,11 +71,9 @@ def _storable(key: str) -> str:
     return key.encode("unicode_escape").decode()
 
 
-def _as_replay(result: str) -> str:
-    return encode_result(decode_result(result) | {"idempotent_replay": True})
-
-
 class Changes:
+    """The changing calls that are running or recorded, and those who wait for their answers."""
+
     def __init__(self, journal: Journal, now_ms: Callable[[], int], repeat_window_s: float) -> None:
         self._journal = journal
         self._now_ms = now_ms
@@ -68,9 +83,9 @@ class Changes:
         journal.mark_interrupted(now_ms())
 
     def admit(self, request_id: RequestId, call: Call, listener: Listener, refusal: Json | None) -> Admission:
-        """`listener` gets the answer exactly once. `refusal` is why a new call may not start now."""
+        """Decide a call's fate. `listener` gets its answer once. `refusal` is why a new one may not start."""
         self._save_results()
-        waiter = _Waiter(str(request_id), listener)
+        waiter = _Waiter(str(request_id), listener, bool(call.idempotency_key))
         if known := self._journal.by_id(waiter.request_id):
             return self._answer_from(known, waiter)
         if not self._journal.covers(request_id):
@@ -78,10 +93,12 @@ class Changes:
 
         connector, now, fingerprint = call.caller.id, self._now_ms(), _fingerprint(call)
         key = call.idempotency_key and _storable(call.idempotency_key)
-        if key:
+        if refusal and refusal["code"] == "paused":
+            first = None
+        elif key:
             first = self._journal.by_key(connector, key)
         else:
-            first = self._journal.abandoned(connector, fingerprint, now - self._repeat_window_ms)
+            first = self._journal.abandoned(connector, fingerprint, now, self._repeat_window_ms)
         if first and first.fingerprint != fingerprint:
             message = "That idempotency_key was already used with other arguments."
             conflict = ToolError("idempotency_key_conflict", message, hint="Use a new key for a new change.")
@@ -95,7 +112,7 @@ class Changes:
             return self._answer_from(first, waiter)
 
         if key and request_id.issued_ms <= self._journal.key_barred_until(connector, key):
-            refusal = _barred()
+            refusal = refusal or _barred()
         if refusal:
             self._journal.add(request_id, connector, "never_ran", now)
             return _answer(listener, refusal)
@@ -104,13 +121,13 @@ class Changes:
         return Admission("run", {})
 
     def finish(self, request_id: str, result: str, *, acted: bool) -> None:
-        """Those who wait get the real result even if it can't be recorded yet."""
+        """Record a result and pass it on. Those who wait get it even if it can't be recorded yet."""
         self._unsaved[request_id] = result, acted
         try:
             self._save_results()
         finally:
             for waiter in self._running.pop(request_id):
-                waiter.listener(result if waiter.request_id == request_id else _as_replay(result))
+                waiter.answer_with(request_id, result)
 
     def _save_results(self) -> None:
         for request_id, (result, acted) in list(self._unsaved.items()):
@@ -118,7 +135,7 @@ class Changes:
             del self._unsaved[request_id]
 
     def abandon(self, request_id: str, listener: Listener | None) -> None:
-        """Its caller left unanswered. The change goes on, and its twin will get its result."""
+        """Note that a caller left unanswered. The change goes on, and its twin will get its result."""
         if (entry := self._original(self._journal.by_id(request_id))) is None:
             return
         waiters = self._running.get(entry.request_id, [])
@@ -127,6 +144,7 @@ class Changes:
             self._journal.set_abandoned(entry.request_id, self._now_ms())
 
     def status_by_id(self, request_id: RequestId, connector: str) -> Json:
+        """Say what became of a request. After never_ran, it can't run."""
         self._save_results()
         if entry := self._journal.by_id(str(request_id)):
             mine = connector in (entry.connector, "owner") or entry.state == "never_ran"
@@ -139,7 +157,7 @@ class Changes:
         return {"state": "never_ran"}
 
     def status_by_key(self, key: str, connector: str, asked_ms: int) -> Json:
-        """After never_ran, a call sent before the question can't run. The key is free for a new one."""
+        """Say what became of a key. After never_ran, no call sent before the question can run with it."""
         self._save_results()
         if entry := self._journal.by_key(connector, _storable(key)):
             return self._status(entry)
@@ -173,9 +191,7 @@ class Changes:
         elif entry.result is None:
             return _answer(waiter.listener, delivery.outcome_unknown(_INTERRUPTED, waiter.request_id))
         else:
-            waiter.listener(
-                entry.result if waiter.request_id == entry.request_id else _as_replay(entry.result)
-            )
+            waiter.answer_with(entry.request_id, entry.result)
         return Admission("replayed", {})
 
 

@@ -1,28 +1,33 @@
 """Starting and stopping the runtime: one per settings folder."""
 
 import asyncio
-import os
 import secrets
+import socket
 import sqlite3
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from herdr_mcp import __version__
-from herdr_mcp.contract.catalog import CATALOG_SHA256, CONTRACT_EPOCH
+from herdr_mcp.contract.catalog import CONTRACT_EPOCH
 from herdr_mcp.contract.frames import RuntimeInfo
-from herdr_mcp.contract.results import Json
 from herdr_mcp.core.audit import AuditLog
+from herdr_mcp.core.database import find_damage, is_damage
 from herdr_mcp.core.lifecycle import listen
 from herdr_mcp.core.locks import AlreadyRunning, hold_lock
 from herdr_mcp.core.logs import get_logger
+from herdr_mcp.core.retention import DAY_S, TrustedClock, prune_before_ms
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.tokens import Tokens
 from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.policy.gates import Policy
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.controls import Controls
+from herdr_mcp.runtime.database_thread import DatabaseThread
+from herdr_mcp.runtime.descriptors import Descriptors
 from herdr_mcp.runtime.doors.http import HttpDoor
 from herdr_mcp.runtime.doors.private import PrivateDoor
 from herdr_mcp.runtime.features import (
@@ -46,7 +51,6 @@ log = get_logger("runtime")
 _FEATURES = (herdr_reference, history, files, search, git, commands, agents_tasks, browser)
 _STOP_GRACE_S = 3.0
 _PRUNE_EVERY_S = 3600
-_DAY_MS = 86_400_000
 
 
 @dataclass(frozen=True)
@@ -59,51 +63,95 @@ class RunningRuntime:
 async def run_runtime(
     settings: Settings, *, catalog: str = "workstation", http: bool = True
 ) -> AsyncIterator[RunningRuntime]:
-    """Raises AlreadyRunning if this settings folder has one."""
+    """Run the runtime for the length of a block. Raises AlreadyRunning if this settings folder has one."""
     check_prerequisites(settings)
     async with AsyncExitStack() as stack:
         await _take_lock(stack, settings, insist=http)
         listener = stack.enter_context(listen(settings.host, settings.port, flag="--port")) if http else None
-        journal = stack.enter_context(closing(Journal.open(settings.home)))
-        tokens = stack.enter_context(closing(Tokens(settings.home)))
-        audit = stack.enter_context(closing(AuditLog.open(settings.home, commands=settings.audit_commands)))
-        audit.mark_interrupted()
-        view = LiveView(settings)
-        await stack.enter_async_context(view)
-        registry = Registry(lambda: _view_moved(view))
-        info = RuntimeInfo(
-            version=__version__,
-            epoch=CONTRACT_EPOCH,
-            boot_id=secrets.token_hex(8),
-            journal_id=journal.id,
-            draining=False,
-            confines=True,
-        )
-        pipeline = Pipeline(settings, registry, journal, audit)
-        runtime = Runtime(settings, info, view, Policy(settings, view), registry, pipeline, audit)
-        for tool in declared_tools():
-            registry.add(tool, lambda call, arguments: arguments.run(call, runtime))
-        for feature in _FEATURES:
-            await stack.enter_async_context(feature.start(runtime))
-        stack.push_async_callback(_cancel_calls, pipeline)
-        runtime.started.set()
-
-        url = None
-        if listener:
-            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-            url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp"
-            await stack.enter_async_context(HttpDoor(runtime, tokens, catalog).open(listener))
-        door = PrivateDoor(runtime)
-        await _add_controls(runtime, door, tokens, url)
-        await stack.enter_async_context(door.open())
-        stack.callback(asyncio.create_task(_prune_hourly(settings, journal, audit)).cancel)
-        stack.push_async_callback(_drain, runtime, door, _STOP_GRACE_S)
-        log.info("serving", version=__version__, boot_id=info["boot_id"], url=url)
+        try:
+            runtime = await _assemble(stack, settings)
+            url = await _open_doors(stack, runtime, listener, catalog)
+        except sqlite3.Error as error:
+            if is_damage(error) and (damaged := find_damage(settings.home)):
+                raise damaged[0].as_error() from error
+            raise
+        log.info("serving", version=__version__, boot_id=runtime.info["boot_id"], url=url)
         yield RunningRuntime(runtime, url)
 
 
+async def _assemble(stack: AsyncExitStack, settings: Settings) -> Runtime:
+    """Open the stores and start the features. No call can arrive yet, so this may wait for the disk."""
+    descriptors = Descriptors()
+    stack.enter_context(descriptors.watching())
+    clock = TrustedClock(settings.home)
+    clock.advance()  # before anything prunes
+    journal = stack.enter_context(closing(Journal.open(settings.home)))
+    audit = stack.enter_context(closing(AuditLog.open(settings.home, commands=settings.audit_commands)))
+    audit.mark_interrupted()
+    journal_worker = stack.enter_context(closing(DatabaseThread(journal.database)))
+    audit_worker = stack.enter_context(closing(DatabaseThread(audit.database)))
+    view = LiveView(settings)
+    await stack.enter_async_context(view)
+    registry = Registry(lambda: _view_moved(view))
+    info = RuntimeInfo(
+        version=__version__,
+        epoch=CONTRACT_EPOCH,
+        boot_id=secrets.token_hex(8),
+        journal_id=journal.id,
+        draining=False,
+        confines=True,
+    )
+    pipeline = Pipeline(
+        settings,
+        registry,
+        journal,
+        audit,
+        journal_worker=journal_worker,
+        audit_worker=audit_worker,
+        has_descriptors=descriptors.enough_for_a_call,
+    )
+    # With a connection of its own, a feature that reads the log never waits for one who writes it.
+    audit_reader = stack.enter_context(
+        closing(AuditLog.open(settings.home, commands=settings.audit_commands))
+    )
+    runtime = Runtime(settings, info, view, Policy(settings, view), registry, pipeline, audit_reader)
+    for tool in declared_tools():
+        registry.add(tool, lambda call, arguments: arguments.run(call, runtime))
+    for feature in _FEATURES:
+        await stack.enter_async_context(feature.start(runtime))
+    stack.push_async_callback(_cancel_calls, pipeline)
+    stack.callback(pipeline.pause.close)
+    await pipeline.pause.restore()
+    runtime.started.set()
+    stores = [
+        _Store(audit_worker, audit.prune, settings.audit_days),
+        _Store(journal_worker, journal.prune, settings.idempotency_days),
+    ]
+    stack.callback(asyncio.create_task(_prune_hourly(settings, clock, stores)).cancel)
+    return runtime
+
+
+async def _open_doors(
+    stack: AsyncExitStack, runtime: Runtime, listener: socket.socket | None, catalog: str
+) -> str | None:
+    """Start taking calls, and return the local MCP URL if there is an HTTP door."""
+    tokens = stack.enter_context(closing(Tokens(runtime.settings.home)))
+    url = None
+    if listener:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(runtime.settings.host, runtime.settings.host)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp"
+        await stack.enter_async_context(HttpDoor(runtime, tokens, catalog).open(listener))
+    door = PrivateDoor(runtime)
+    controls = Controls(runtime, door.announce, tokens, url)
+    await controls.tokens_revoked({})
+    await stack.enter_async_context(door.open())
+    await runtime.pipeline.pause.restore()  # a `pause` that came while we started found no door
+    stack.push_async_callback(controls.drain, {"timeout": _STOP_GRACE_S})
+    return url
+
+
 async def _take_lock(stack: AsyncExitStack, settings: Settings, *, insist: bool) -> None:
-    """A `serve --stdio` that became the runtime only because there was none makes way for a full one."""
+    """Take the runtime's lock. With `insist`, a `serve --stdio` that holds it is asked to make way."""
     try:
         stack.enter_context(hold_lock(settings.home, "runtime"))
     except AlreadyRunning:
@@ -130,70 +178,31 @@ async def _view_moved(view: LiveView) -> bool:
     return view.revision != before
 
 
-async def _add_controls(runtime: Runtime, door: PrivateDoor, tokens: Tokens, url: str | None) -> None:
-    started_ms = int(time.time() * 1000)
-    limits = {"readonly": runtime.settings.readonly, "write_roots": runtime.settings.write_roots}
-
-    async def info(_: Json) -> Json:
-        process = {
-            "pid": os.getpid(),
-            "started_ms": started_ms,
-            "running_calls": len(runtime.pipeline.running),
-        }
-        return {**runtime.info, **process, **limits, "local_mcp_url": url, "catalog_sha256": CATALOG_SHA256}
-
-    async def drain(params: Json) -> Json:
-        return {
-            "drained": await _drain(
-                runtime, door, float(params.get("timeout", runtime.settings.call_timeout))
-            )
-        }
-
-    async def resume(_: Json) -> Json:
-        runtime.info["draining"] = False
-        door.announce()
-        return {}
-
-    async def tokens_revoked(_: Json) -> Json:
-        for tell in runtime.registry.on_revoked:
-            tell(tokens.revoked_ids())
-        return {}
-
-    runtime.registry.controls |= {
-        "info": info,
-        "drain": drain,
-        "resume": resume,
-        "tokens_revoked": tokens_revoked,
-    }
-    await tokens_revoked({})
-
-
-async def _drain(runtime: Runtime, door: PrivateDoor, timeout: float) -> bool:
-    """Have the edge hold new calls, and wait for those in progress. True if none is left."""
-    runtime.info["draining"] = True
-    door.announce()
-    deadline = time.monotonic() + timeout
-    while True:
-        await asyncio.sleep(0.05)  # also lets the last answers leave
-        if not runtime.pipeline.running or time.monotonic() > deadline:
-            return not runtime.pipeline.running
-
-
 async def _cancel_calls(pipeline: Pipeline) -> None:
-    """A change cut short here stays reserved, so the next runtime calls it unknown."""
+    """Stop the calls in progress. A change cut short stays reserved, so the next runtime calls it unknown."""
     tasks = [task for task in pipeline.running if isinstance(task, asyncio.Task)]
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _prune_hourly(settings: Settings, journal: Journal, audit: AuditLog) -> None:
+class _Store(NamedTuple):
+    """A database that is pruned by age."""
+
+    worker: DatabaseThread
+    prune: Callable[[int], bool]
+    kept_days: float
+
+
+async def _prune_hourly(settings: Settings, clock: TrustedClock, stores: list[_Store]) -> None:
+    """Delete old records in batches, between which calls get their turn."""
     while True:
-        now_ms = time.time() * 1000
-        try:
-            audit.prune(int(now_ms - settings.audit_days * _DAY_MS))
-            while journal.prune(int(now_ms - settings.idempotency_days * _DAY_MS)):
-                await asyncio.sleep(0.1)
-        except sqlite3.Error as error:
-            log.warning("old records could not be pruned", cause=error)
+        for store in stores:
+            before_ms = await asyncio.to_thread(prune_before_ms, settings.home, store.kept_days * DAY_S)
+            try:
+                while await store.worker.submit(partial(store.prune, before_ms)):
+                    await asyncio.sleep(0.1)
+            except sqlite3.Error as error:
+                log.warning("old records could not be pruned", cause=error)
         await asyncio.sleep(_PRUNE_EVERY_S)
+        await asyncio.to_thread(clock.advance)

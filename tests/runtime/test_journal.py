@@ -151,6 +151,18 @@ def test_a_keyless_twin_is_a_repeat_for_two_minutes_only(tmp_path):
         assert line.runs(line.new_id()) is runs_again
 
 
+def test_a_keyless_twin_is_told_first_of_all_that_it_did_not_run_and_can_then_run(tmp_path):
+    line = Timeline(tmp_path)
+    first = line.new_id()
+    assert line.runs(first)
+    line.changes.abandon(str(first), None)
+    assert not line.runs(line.new_id())
+    replay = decode_result(line.answers[0])
+    assert list(replay)[:2] == ["ok", "replay_notice"] and replay["idempotent_replay"]
+    assert replay["replay_notice"].startswith("NOT RUN AGAIN")
+    assert line.runs(line.new_id()) and decode_result(line.answers[0]) == {"ok": True}
+
+
 def test_once_pruned_a_key_is_free_but_its_request_is_unknown_and_cannot_run(tmp_path):
     line = Timeline(tmp_path)
     old = line.new_id()

@@ -25,7 +25,7 @@ from herdr_mcp.runtime.features.herdr_inspect import Inspect
 from herdr_mcp.runtime.features.request_status import RequestStatus
 from herdr_mcp.runtime.pipeline import Pipeline
 from herdr_mcp.runtime.registry import Registry
-from tests.simulation.world import EPOCH_MS, Sleep, Task, connect
+from tests.simulation.world import EPOCH_MS, Sleep, Task, Worker, connect
 
 DEVICE = "dev_simulated"
 SETTINGS = Settings(home=Path("/nonexistent"))
@@ -228,6 +228,7 @@ class Runtime:
 
     def start(self):
         self.boots += 1
+        self.workers = Worker(self.world), Worker(self.world)
         self.registry, self.journal = (
             Registry(view_moved=None),
             self.journal_type(self.database, "here", EPOCH_MS),
@@ -238,7 +239,8 @@ class Runtime:
             self.journal,
             self.audit,
             spawn=lambda coroutine: Task(self.world, coroutine),
-            soon=lambda action: action(),
+            journal_worker=self.workers[0],
+            audit_worker=self.workers[1],
             now_ms=lambda: EPOCH_MS + self.world.ms,
             monotonic=lambda: self.world.ms / 1000,
         )
@@ -250,6 +252,8 @@ class Runtime:
         self.info = {**names, "epoch": 5, "draining": False}
 
     def crash(self):
+        for worker in self.workers:
+            worker.alive = False
         for task in list(self.pipeline.running):
             task.cancel()
         for end in self.ends:

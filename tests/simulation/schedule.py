@@ -42,7 +42,7 @@ class Schedule:
                 faults -= 1
                 self.fault()
         self.replay_old_calls()
-        settled = self.world.ms + 41_000  # long enough for anything that was started to act
+        settled = self.world.ms + 50_000  # long enough for anything that was started to act
         while self.world.ms < settled and (self.runtime.pipeline is None or self.runtime.pipeline.running):
             self.world.step()
         self.check()

@@ -26,7 +26,7 @@ def test_a_seed_replays_exactly():
 
 class ForgetsIds(Journal):
     def by_id(self, request_id):
-        self._database.execute("DELETE FROM calls WHERE request_id = ? AND state = 'finished'", (request_id,))
+        self.database.execute("DELETE FROM calls WHERE request_id = ? AND state = 'finished'", (request_id,))
         return super().by_id(request_id)
 
 

@@ -78,7 +78,8 @@ def test_a_call_that_arrives_past_its_deadline_is_not_started(chain, late_ms, st
     chain.link.crash()
     chain.pass_ms(late_ms)
     chain.replay_old_calls()
-    assert bool(chain.runtime.pipeline.running) is starts
+    chain.pass_ms(30_000)
+    assert chain.runtime.database.execute("SELECT state != 'never_ran' FROM calls").fetchone()[0] == starts
 
 
 def test_a_call_held_for_a_connector_that_is_then_revoked_is_never_sent(chain):

@@ -4,6 +4,8 @@ import heapq
 import itertools
 from random import Random
 
+from herdr_mcp.contract.results import ToolError
+
 EPOCH_MS = 1_800_000_000_000
 
 
@@ -122,3 +124,43 @@ class Task:
         self._coroutine.close()
         self._finish()
         return True
+
+
+class Worker:
+    """A database's thread. Jobs run late, now and then behind a lock, and their results come later still.
+
+    So a crash can fall before a job, or between a job and the event loop hearing of it.
+    """
+
+    def __init__(self, world):
+        self._world = world
+        self.alive = True
+        self._free_at = 0
+
+    def submit(self, job):
+        delay_ms = self._world.random.choice([0, 0, 0, 1, 1, 1, 20, 20, 300, 2000])
+        self._free_at = max(self._free_at, self._world.ms + delay_ms)
+        outcome = _Outcome(self._world, self._free_at + 1)
+        self._world.call_later(self._free_at - self._world.ms, lambda: self.alive and outcome.run(job))
+        return outcome
+
+    def call_on_loop(self, action):
+        self._world.call_later(1, lambda: self.alive and action())
+
+
+class _Outcome:
+    def __init__(self, world, ready_ms):
+        self._world, self._ready_ms = world, ready_ms
+        self._value = self._error = None
+
+    def run(self, job):
+        try:
+            self._value = job()
+        except ToolError as error:
+            self._error = error
+
+    def __await__(self):
+        yield Sleep(self._ready_ms - self._world.ms)
+        if self._error:
+            raise self._error
+        return self._value

@@ -25,6 +25,7 @@ _FILES = (
     *(f"{part}.sock" for part in ("runtime", "link", "extension")),
     *("token", "enrolment*.json", "link-*.json", "cloudflare.json", "owner-key.json"),
     *("services.json", "service-secrets.sh", ".DS_Store"),
+    *("journal.witness", "clock.json", "pinned-folders.json", "paused"),
 )
 # Other programs use these names too, so what is inside counts.
 _FOLDERS = {
@@ -33,6 +34,7 @@ _FOLDERS = {
     "extensions": ("standalone",),
     "generations": ("ledger.json", "try*", "[0-9]*-[0-9]*"),
     "native-host": ("herdr-extension-host", "registration.json"),
+    "damaged": ("??????",),
     "commands": ("exec_*",),
     "artifacts": ("[0-9a-f]" * 64,),
 }

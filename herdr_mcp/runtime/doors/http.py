@@ -1,5 +1,6 @@
 """The local HTTP door: a bearer, a known Host and a known Origin, then MCP."""
 
+import asyncio
 import hmac
 import logging
 import socket
@@ -86,7 +87,7 @@ class HttpDoor:
             return refusal(421, "Unknown Host; add it to HERDR_MCP_ALLOWED_HOSTS")
         if "origin" in headers and _host_name(headers["origin"]) not in self._names:
             return refusal(403, "Requests from that Origin are not accepted")
-        if (caller := self._authenticate(headers)) is None:
+        if (caller := await self._authenticate(headers)) is None:
             message = "Send the bearer that `herdr-mcp token` prints"
             return refusal(401, message, {"www-authenticate": 'Bearer realm="herdr-mcp"'})
         if (catalog := self._catalogs.get(request.path.rstrip("/"))) is None:
@@ -115,13 +116,13 @@ class HttpDoor:
         name = _host_name(host)
         return name in self._names or name == request.get_extra_info("sockname", ("",))[0]
 
-    def _authenticate(self, headers: Mapping[str, str]) -> Caller | None:
+    async def _authenticate(self, headers: Mapping[str, str]) -> Caller | None:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
         if hmac.compare_digest(digest(token.strip()), self._owner_digest):
             return self._owner
-        return self._tokens.caller(token.strip())
+        return await asyncio.to_thread(self._tokens.caller, token.strip())
 
 
 async def _read_body(request: web.BaseRequest) -> bytes | None:

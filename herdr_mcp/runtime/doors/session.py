@@ -12,7 +12,7 @@ from herdr_mcp.contract.delivery import RequestId
 from herdr_mcp.contract.frames import Frame, FrameError, RuntimeInfo
 from herdr_mcp.contract.rpc_calls import as_chat_id
 from herdr_mcp.core.call import Call, Webhook
-from herdr_mcp.runtime.pipeline import Leave, Pipeline
+from herdr_mcp.runtime.pipeline import CancelCall, Pipeline
 from herdr_mcp.runtime.registry import Registry
 
 
@@ -33,7 +33,7 @@ class Session:
         self._send = send
         self._owner = owner("cli", own_roots)
         self._edge_offset_ms = 0
-        self._waiting: dict[str, Leave] = {}
+        self._waiting: dict[str, CancelCall] = {}
 
     def received(self, frame: Frame) -> None:
         """Raises FrameError for a frame that makes no sense; close the connection then."""
@@ -71,8 +71,8 @@ class Session:
             tell(contact)
 
     def _cancel(self, frame_id: str) -> None:
-        if leave := self._waiting.pop(frame_id, None):
-            leave()
+        if cancel := self._waiting.pop(frame_id, None):
+            cancel()
         elif (request_id := RequestId.parse(frame_id)) and request_id.changes:
             self._pipeline.abandon(frame_id)  # its result and the client's leaving crossed
 
@@ -91,9 +91,9 @@ class Session:
             self._waiting.pop(frame_id, None)
             self._send(frames.encode("result", result, id=frame_id))
 
-        leave = self._pipeline.submit(call, answer)
+        cancel = self._pipeline.submit(call, answer)
         if not answered:
-            self._waiting[frame_id] = leave
+            self._waiting[frame_id] = cancel
 
     def _parse(self, frame: Frame) -> Call:
         header, tool, arguments = frame.header, frame.header["tool"], json.loads(frame.body)

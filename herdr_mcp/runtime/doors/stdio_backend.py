@@ -23,6 +23,7 @@ from herdr_mcp.core.runtime_client import runtime_socket
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.wire import Wire
 from herdr_mcp.runtime.prerequisites import check_prerequisites
+from herdr_mcp.runtime.succession import covers, no_looser, reloaded
 
 if TYPE_CHECKING:  # the runtime is most of what starting costs, so it is imported only to be run
     from herdr_mcp.runtime.context import Runtime
@@ -42,11 +43,12 @@ class _Pending(NamedTuple):
 
 
 class _Attached:
-    def __init__(self, settings: Settings, wire: Wire, journal_id: str, via: str) -> None:
+    def __init__(self, settings: Settings, wire: Wire, info: Json, via: str) -> None:
         self._via = via
+        self.unsaved_limits: Json = info.get("unsaved_limits") or {}
         self._settings = settings
         self._wire = wire
-        self._journal_id = journal_id
+        self._journal_id = info["journal_id"]
         self._session: Session | None = None
         self._own_info: RuntimeInfo | None = None
         self._waiting: dict[str, _Pending] = {}
@@ -63,7 +65,8 @@ class _Attached:
             wire.close()
             raise ConnectionResetError
         info = decode_result(frames.decode(reply).body)
-        loosens_roots = settings.write_roots and set(info["write_roots"]) != set(settings.write_roots)
+        writable = info["write_roots"] or ["/"]
+        loosens_roots = settings.write_roots and not all(covers(settings.write_roots, at) for at in writable)
         if not info["readonly"] and (settings.readonly or loosens_roots):
             wire.close()
             raise UserError(
@@ -71,7 +74,7 @@ class _Attached:
                 "that setting, or give this one its own HERDR_MCP_CONFIG_DIR."
             )
         wire.send(frames.encode("attach", role=via, roots=settings.roots))
-        return cls(settings, wire, info["journal_id"], via)
+        return cls(settings, wire, info, via)
 
     def bypass_socket(self, runtime: "Runtime") -> None:
         """Hand frames straight to a runtime in this process. The socket still says when it stops."""
@@ -79,8 +82,21 @@ class _Attached:
 
         self._own_info = runtime.info
         self._session = Session(runtime.pipeline, runtime.registry, runtime.info, self._take)
-        self._session.received(Frame({"t": "attach", "role": self._via, "roots": self._settings.roots}))
-        self._wire.send(frames.encode("attach", role=self._via, roots=self._settings.roots, hosting=True))
+        self._attach()
+
+    def use(self, settings: Settings) -> None:
+        """Take up settings that were read again, so that a root which the owner removed is gone here too."""
+        before, self._settings = self._settings, settings
+        if settings.roots != before.roots:
+            self._attach()
+
+    def _attach(self) -> None:
+        header = {"role": self._via, "roots": self._settings.roots}
+        if self._session:
+            self._session.received(Frame({"t": "attach", **header}))
+        # Roots from the settings file are the runtime's own, and `root remove` must reach them.
+        hosting = self._session is not None and not _has_saved_roots(self._settings)
+        self._wire.send(frames.encode("attach", **header, hosting=hosting))
 
     def _way_in(self) -> Callable[[Frame], None]:
         """Choose how to send a frame. A runtime that is stopping gets none once its socket has closed."""
@@ -147,10 +163,13 @@ def _unknown(code: str, message: str, request_id: str, asked: ToolRequest) -> st
     return encode_result(delivery.delivery_unknown(code, message, request_id, changes=changes))
 
 
+def _has_saved_roots(settings: Settings) -> bool:
+    return settings.sources.get("roots") == str(config_path(settings.home))
+
+
 def _for_everyone(settings: Settings) -> Settings:
-    """Other clients and the Link will attach too, and the roots named for this client are not theirs."""
-    shared = settings.sources.get("roots") == str(config_path(settings.home))
-    return settings if shared else replace(settings, roots=())
+    """Drop the roots named for this client alone, since other clients and the Link will attach too."""
+    return settings if _has_saved_roots(settings) else replace(settings, roots=())
 
 
 class Backend:
@@ -181,7 +200,12 @@ class Backend:
         """Return the connection to the runtime, starting one in this process if there is none."""
         async with self._connecting:
             if self._attached is None or self._attached.task.done():
+                self._settings = reloaded(self._settings)
                 self._attached = await self._find_or_start(_SUCCESSOR_WAIT_S if self._attached else 0)
+            else:
+                with suppress(UserError):  # the owner is in the middle of editing them
+                    self._settings = reloaded(self._settings)
+                self._attached.use(self._settings)
             return self._attached
 
     async def _find_or_start(self, patience: float) -> _Attached:
@@ -209,7 +233,10 @@ class Backend:
             return {}
 
         server = await asyncio.to_thread(importlib.import_module, "herdr_mcp.runtime.server")
-        async with server.run_runtime(_for_everyone(self._settings), http=False) as running:
+        settings = reloaded(self._settings)  # the wait for a successor was long
+        if self._attached:
+            settings = no_looser(settings, self._attached.unsaved_limits)
+        async with server.run_runtime(_for_everyone(settings), http=False) as running:
             controls = running.runtime.registry.controls
             controls["step_aside"] = step_aside
             self._own_runtime = running.runtime

@@ -1,7 +1,5 @@
 """The method that settles a `delivery_unknown`."""
 
-import sqlite3
-
 from pydantic import Field
 
 from herdr_mcp.contract.delivery import STATUS_METHOD, RequestId
@@ -23,13 +21,7 @@ class RequestStatus(Method):
     idempotency_key: str | None = Field(None, max_length=256)
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        try:
-            return self._look_up(call, runtime.pipeline.changes)
-        except sqlite3.Error as error:
-            message = f"The journal can't be written, so nothing can be settled yet: {error}."
-            raise ToolError(
-                "journal_unavailable", message, hint="Is the disk full?", retryable=True
-            ) from None
+        return await runtime.pipeline.ask_journal(lambda changes: self._look_up(call, changes))
 
     def _look_up(self, call: Call, changes: Changes) -> Json:
         if self.request_id:
