@@ -1,7 +1,6 @@
 """Adding, removing and listing roots, in the settings file and in the running runtime at once."""
 
 import os
-from os.path import realpath as real_path
 from pathlib import Path
 
 from herdr_mcp.contract.results import Json
@@ -12,6 +11,7 @@ from herdr_mcp.core.redaction import printable
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 from herdr_mcp.core.settings import parse_setting
 from herdr_mcp.policy.pins import Pins, within
+from herdr_mcp.policy.spelling import real_path
 
 
 def list_roots(home: Path) -> Json:

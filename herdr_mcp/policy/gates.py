@@ -82,11 +82,10 @@ class Policy:
 
     def sees(self, caller: Caller, folder: str | None) -> bool:
         """Return whether a pane, command, task or change in that folder exists for this caller."""
-        if caller.roots is None:
+        if (limits := self.roots.limits_of(caller)) is None:
             return True
         real = self.roots.of_pane(folder)[0]
-        limits = (self.roots.of_pane(os.path.expanduser(limit))[0] for limit in caller.roots)
-        return bool(real) and any(limit and within(real, limit) for limit in limits)
+        return bool(real) and any(within(real, limit) for limit in limits)
 
     def require_writable(self, path: str | None) -> None:
         """Apply the owner's limits to a change, command or prompt there. None means anywhere."""

@@ -7,11 +7,11 @@ widens nothing either, and they never change: the owner names a folder's new pla
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from os.path import realpath as real_path
 from pathlib import Path
 
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.stored import read_stored, write_stored
+from herdr_mcp.policy.spelling import real_path
 
 _IF_DAMAGED = (
     "It says where each root led when it was named. Check the roots for symlinks, then move it away."

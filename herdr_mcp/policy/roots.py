@@ -3,13 +3,13 @@
 import os
 import time
 from dataclasses import dataclass
-from os.path import realpath as real_path
 
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.policy.pins import Pins
 from herdr_mcp.policy.pins import within as within
+from herdr_mcp.policy.spelling import real_path
 
 _RECHECK_S = 2.0  # a folder can become a checkout, or vanish, with no event from Herdr
 

@@ -61,7 +61,7 @@ CHECKS = {
         "failure",
         "The runtime is not running.",
         _START + " A client that starts `serve --stdio` has one only while it is connected.",
-        ("port_taken", "runtime_frozen"),
+        ("port_taken", "runtime_frozen", "database_damaged"),
     ),
     "port_taken": Check(
         "runtime",
@@ -90,14 +90,27 @@ CHECKS = {
         "runtime",
         "warning",
         "No folder is served, so file, Git and command tools have nowhere to work.",
-        "Start with `--root DIR`, or open a Herdr pane in a Git checkout.",
+        "Run `herdr-mcp root add DIR`, or open a Herdr pane in a Git checkout.",
     ),
     "root_missing": Check(
         "runtime",
         "warning",
         "The root {root} is not a folder.",
-        "Create or mount it, or correct `roots` with `herdr-mcp config set`.",
+        "Create or mount it, or drop it with `herdr-mcp root remove`.",
     ),
+    "root_moved": Check(
+        "runtime",
+        "warning",
+        "{root} is not served or written to, because a symlink now leads it to {real}.",
+        "If you meant that, name the new place: `herdr-mcp root add {quoted}`, or correct `write_roots`.",
+    ),
+    "paused": Check(
+        "runtime",
+        "warning",
+        "Paused: connectors' and tokens' calls are refused.",
+        "Run `herdr-mcp resume` to carry on.",
+    ),
+    "database_damaged": Check("runtime", "failure", "{why}", "{step}"),
     "local_only": Check(
         "link",
         "note",

@@ -1,6 +1,7 @@
 """Whether the runtime itself works: a real tool call on its socket. Blocking, and quick to import."""
 
 import os
+import shlex
 import socket
 import time
 from collections.abc import Iterator
@@ -8,9 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from herdr_mcp.contract.results import Json
+from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.pause_marker import is_paused
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, call_tool, control
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.ops.health.checks import Finding, found, passed
+from herdr_mcp.policy.pins import Pins
 
 TIMEOUT_S = 10.0
 STARTING_S = 60
@@ -28,6 +32,11 @@ class RuntimeHealth(NamedTuple):
     @property
     def code(self) -> str | None:
         return self.problem.code if self.problem else None
+
+    @property
+    def pane_roots(self) -> list[str]:
+        """The roots that are served only because a Herdr pane is in them."""
+        return [root["root"] for root in (self.inspected or {}).get("roots", ()) if root["kind"] != "named"]
 
 
 def runtime_health(home: Path, *, timeout: float = TIMEOUT_S) -> RuntimeHealth:
@@ -89,8 +98,30 @@ def runtime_findings(settings: Settings, runtime: RuntimeHealth) -> Iterator[Fin
         count = len(runtime.inspected["roots"])
         roots = f"{count} {'read-only ' if runtime.info.get('readonly') else ''}root{'s' * (count != 1)}"
         yield passed("runtime", f"A tool call works. Version {runtime.info['version']}, {roots}, {door}")
+        if runtime.pane_roots:
+            yield passed("runtime", f"(Herdr's panes add {', '.join(runtime.pane_roots)}; see pane_roots.)")
         if not count:
             yield found("no_roots")
+    if paused(settings, runtime):
+        yield found("paused")
+    yield from _moved_roots(settings)
+
+
+def paused(settings: Settings, runtime: RuntimeHealth) -> bool:
+    """Tell whether calls are refused now or, with no runtime, will be."""
+    return bool(runtime.info.get("paused")) if runtime.info else is_paused(settings.home)
+
+
+def _moved_roots(settings: Settings) -> Iterator[Finding]:
+    try:
+        pins = Pins(settings.home)
+    except UserError as error:
+        yield found("bad_config", why=error)
+        return
+    for root in dict.fromkeys((*settings.roots, *settings.write_roots)):
+        if pins.follow(root) is None:
+            real = os.path.realpath(root)
+            yield found("root_moved", root=root, real=real, quoted=shlex.quote(real))
 
 
 def _port_holder(settings: Settings) -> Finding:

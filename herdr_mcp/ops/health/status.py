@@ -15,7 +15,7 @@ from herdr_mcp.link.status import read_link_status
 from herdr_mcp.ops.health.checks import Finding, found, passed, told
 from herdr_mcp.ops.health.herdr import herdr_finding
 from herdr_mcp.ops.health.link import link_findings
-from herdr_mcp.ops.health.runtime import RuntimeHealth, runtime_findings, runtime_health
+from herdr_mcp.ops.health.runtime import RuntimeHealth, paused, runtime_findings, runtime_health
 from herdr_mcp.ops.health.verdict import judge
 
 TIMEOUT_S = 5.0
@@ -33,7 +33,8 @@ def status(timeout: float = TIMEOUT_S) -> Json:
         seen = survey(load_settings(), timeout)
     except UserError as error:
         return judge([found("bad_config", why=error)])
-    return judge([*seen.findings, *_quick_browser_findings(seen)])
+    verdict = judge([*seen.findings, *_quick_browser_findings(seen)])
+    return verdict | {"paused": paused(seen.settings, seen.runtime), "pane_roots": seen.runtime.pane_roots}
 
 
 def survey(settings: Settings, timeout: float) -> Survey:

@@ -1,10 +1,11 @@
-"""The runtime's surroundings: its HTTP door, its roots, its services and the command on PATH."""
+"""The runtime's surroundings: its HTTP door, roots, databases and services, and the command on PATH."""
 
 import os
 from collections.abc import Iterator
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
+from herdr_mcp.core.database import find_damage
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.ops.health.checks import Finding, found, told
@@ -21,6 +22,8 @@ def workstation_findings(seen: Survey, timeout: float) -> Iterator[Finding]:
     for root in settings.roots:
         if _is_missing(root):
             yield found("root_missing", root=root)
+    for damage in find_damage(settings.home):
+        yield found("database_damaged", why=damage.message, step=damage.next_step)
     if runtime.healthy:
         yield from _access_findings(settings)
     # Only warnings: whether a layer works has been seen directly, whoever runs it.
