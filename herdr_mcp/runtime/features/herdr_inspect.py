@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from herdr_mcp.contract.budget import PAGE_BYTES, fitting_items, json_size
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.effects import PRIVATE_PREFIX, READ, method_effect
 from herdr_mcp.contract.results import Json, ToolError
@@ -14,6 +15,7 @@ from herdr_mcp.policy.names import show_name
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.herdr_call import Params, call_native
 from herdr_mcp.runtime.features.herdr_limits import visible_panes, workspace_ids
+from herdr_mcp.runtime.features.project import describe_project
 from herdr_mcp.runtime.tool import Tool
 
 MAX_EVENTS = 200
@@ -21,7 +23,8 @@ MAX_TEXT_CHARS = 200  # a program sets its own title
 
 
 class Inspect(Tool):
-    """Start here: the served roots, and Herdr's workspaces, panes, agents and running commands.
+    """Start here: the served roots, Herdr's panes and agents, and running commands. With `project`, also its
+    Git state, instructions, tree, commands and the last chat's note.
     Or call a `method` that changes nothing, such as herdr_mcp.agent.task.inbox."""
 
     tool_name = "herdr_inspect"
@@ -29,8 +32,10 @@ class Inspect(Tool):
     status_lines = ("Looking around", "Looked around")
     effect = READ
 
+    project: str | None = Field(None, description="A root, its name or a folder in it; . for the only root")
     workspace: str | None = Field(None, description="Only this Herdr workspace, by id or label")
     view: Literal["compact", "full"] = Field("compact", description="full adds tabs and more of each pane")
+    max_bytes: int = Field(PAGE_BYTES, ge=1, le=1048576, description="Most bytes; long lists are cut to fit")
     method: str | None = Field(None, max_length=200, description="A read-only method from herdr_methods")
     params: Params = Field(default_factory=dict, description="Its parameters: a JSON object, as text")
 
@@ -39,14 +44,14 @@ class Inspect(Tool):
             return await self._call_method(call, runtime, self.method)
         if self.params:
             raise ToolError("invalid_params", "params needs a method.")
-        return await _overview(runtime, call, self)
+        return _fitted(await _overview(runtime, call, self), self.max_bytes)
 
     async def _call_method(self, call: Call, runtime: Runtime, method: str) -> Json:
         """Do what `herdr_call` would. Clients ask the person before each call of that, and not of this."""
         if method_effect(method).changes:
             message = f"herdr_inspect takes only methods known to change nothing, and {method} is not one."
             raise ToolError("invalid_params", message, hint="Use herdr_call, or see herdr_methods.")
-        if unused := sorted(self.model_fields_set - {"method", "params", "view"}):
+        if unused := sorted(self.model_fields_set - {"method", "params", "view", "max_bytes"}):
             message = f"{' and '.join(unused)} can't go with method; a method's own parameters go in params."
             raise ToolError("invalid_params", message)
         if method.startswith(PRIVATE_PREFIX):
@@ -73,12 +78,14 @@ async def _overview(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
     view, caller, full = runtime.view, call.caller, arguments.view == "full"
     if full or not view.available or _unheard_of(runtime, arguments.workspace):
         await view.catch_up()
+    warnings: list[str] = []
+    project = arguments.project and await describe_project(call, runtime, arguments.project, warnings)
     panes = visible_panes(runtime, caller)
     if arguments.workspace:
         chosen = workspace_ids(runtime, caller, arguments.workspace)
         panes = [pane for pane in panes if pane.workspace_id in chosen]
     roots = runtime.policy.roots.of(caller)
-    warnings = list(view.warnings)
+    warnings += view.warnings
     if not roots:
         warnings.append("No root is served. The owner can name one with --root, or open a Herdr pane in one.")
     return {
@@ -95,9 +102,25 @@ async def _overview(runtime: Runtime, call: Call, arguments: Inspect) -> Json:
         "agents": [_agent_row(pane, full=full) for pane in panes if pane.is_agent],
         "exec_sessions": [],
         **{name: section(caller) for name, section in runtime.registry.inspect_sections.items()},
+        **_given(project=project),
         "cursor": view.events.cursor,
         "warnings": warnings,
     }
+
+
+def _fitted(overview: Json, room: int) -> Json:
+    """Cut the longest lists until the overview fits, and say how many rows each lost."""
+    if json_size(overview) <= room:
+        return overview
+    lists = {name: rows for name, rows in overview.items() if isinstance(rows, list) and name != "scopes"}
+    room -= json_size(overview | {name: [] for name in lists})
+    omitted = {}
+    for done, name in enumerate(sorted(lists, key=lambda name: json_size(lists[name]))):
+        overview[name] = fitting_items(lists[name], room // (len(lists) - done))
+        room -= json_size(overview[name])
+        omitted[name] = len(lists[name]) - len(overview[name])
+    hint = "Name a workspace, or raise max_bytes, for the rows left out."
+    return overview | {"truncated": True, "omitted": _given(**omitted), "hint": hint}
 
 
 async def _events_since(runtime: Runtime, call: Call, arguments: Since) -> Json:
@@ -139,7 +162,7 @@ def _short(text: str | None) -> str | None:
 
 
 def _summary(panes: list[Pane]) -> Json:
-    """Counted from the panes given, so that nothing shows of those the caller can't see."""
+    """Count only the panes given, so that nothing shows of those the caller can't see."""
     status = most_urgent(pane.agent_status for pane in panes)
     return {"pane_count": len(panes), "agent_status": status} | _given(focused=any(p.focused for p in panes))
 

@@ -1,0 +1,1 @@
+"""What a model needs to start work in a project, in one answer."""
