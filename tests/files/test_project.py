@@ -52,11 +52,11 @@ def test_one_call_gives_what_is_needed_to_start(served, mcp):
     inner = opened(mcp, root / "src")
     assert [row["file"] for row in inner["instructions"]] == ["../AGENTS.md"]
     assert [row["path"] for row in inner["changed_files"]] == ["a.py", "old.py"]
-    with served.limited_client(["read"], [root / "src"]) as limited:
-        assert opened(limited, root / "src")["instructions"] == []
-        assert limited.call("herdr_inspect", project=str(root))["code"] == "outside_managed_roots"
-    with served.limited_client(["read"]) as reader:
-        assert opened(reader, root)["recent"]["activity"][0].endswith("ran a command (exit 3)")
+    limited = served.limited_client(["read"], [root / "src"])
+    assert opened(limited, root / "src")["instructions"] == []
+    assert limited.call("herdr_inspect", project=str(root))["code"] == "outside_managed_roots"
+    reader = served.limited_client(["read"])
+    assert opened(reader, root)["recent"]["activity"][0].endswith("ran a command (exit 3)")
 
 
 @pytest.mark.parametrize(
@@ -135,13 +135,13 @@ def test_a_note_outlives_the_runtime_and_obeys_the_owners_limits(home):
         assert write_note(runtime.mcp, text="Next: 世界\n")["ok"]
         assert write_note(runtime.mcp, text="x" * 9000)["code"] == "invalid_params"
         assert write_note(runtime.mcp, root="/", text="x")["code"] == "outside_managed_roots"
-        with runtime.limited_client(["read"]) as reader:
-            assert write_note(reader, text="x")["code"] == "insufficient_scope"
-        with runtime.limited_client(["read", "write"], [root / "sub"]) as limited:
-            assert opened(limited, root / "sub")["note"] is None
-            assert write_note(limited, text="Inner")["ok"]
-            assert opened(limited, root / "sub")["note"]["text"] == "Inner"
-            assert write_note(limited, text="")["ok"]
+        reader = runtime.limited_client(["read"])
+        assert write_note(reader, text="x")["code"] == "insufficient_scope"
+        limited = runtime.limited_client(["read", "write"], [root / "sub"])
+        assert opened(limited, root / "sub")["note"] is None
+        assert write_note(limited, text="Inner")["ok"]
+        assert opened(limited, root / "sub")["note"]["text"] == "Inner"
+        assert write_note(limited, text="")["ok"]
     assert [path.name for path in root.rglob("*")] == ["sub", "a"]
     with ServedRuntime(home, root, env={"HERDR_MCP_READONLY": "1"}) as runtime:
         assert write_note(runtime.mcp, text="x")["code"] == "readonly_mode"

@@ -92,6 +92,12 @@ CHECKS = {
         "No folder is served, so file, Git and command tools have nowhere to work.",
         "Run `herdr-mcp root add DIR`, or open a Herdr pane in a Git checkout.",
     ),
+    "ripgrep_missing": Check(
+        "runtime",
+        "note",
+        "ripgrep (rg) isn't on the PATH, so searches are several times slower.",
+        "Install it with `brew install ripgrep` or `sudo apt install ripgrep`.",
+    ),
     "root_missing": Check(
         "runtime",
         "warning",

@@ -1,6 +1,7 @@
 """The runtime's surroundings: its HTTP door, roots, databases and services, and the command on PATH."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
@@ -22,6 +23,8 @@ def workstation_findings(seen: Survey, timeout: float) -> Iterator[Finding]:
     for root in settings.roots:
         if _is_missing(root):
             yield found("root_missing", root=root)
+    if not shutil.which("rg"):
+        yield found("ripgrep_missing")
     for damage in find_damage(settings.home):
         yield found("database_damaged", why=damage.message, step=damage.next_step)
     if runtime.healthy:
