@@ -30,6 +30,11 @@ class Caller:
     roots: tuple[str, ...] | None = None  # None: every served root
     own_roots: tuple[str, ...] = ()  # named by the owner for this caller alone (`serve --stdio --root`)
 
+    @property
+    def is_confined(self) -> bool:
+        """Say whether its commands run in the sandbox, and so whether its file tools keep the same rules."""
+        return "sandbox" in self.scopes and "exec" not in self.scopes
+
     def to_json(self) -> Json:
         roots = None if self.roots is None else list(self.roots)
         return {"id": self.id, "name": self.name, "scopes": sorted(self.scopes), "roots": roots}

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -10,6 +11,7 @@ from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.policy.names import show_name
+from herdr_mcp.policy.protected import Protection
 from herdr_mcp.policy.roots import Root, Roots, within
 from herdr_mcp.policy.secrets import Secrets
 from herdr_mcp.policy.spelling import as_stored
@@ -41,12 +43,23 @@ class Policy:
         self.secrets = Secrets(str(settings.home))
         self._settings = settings
         self._view = view
+        # Gives a root's test for files that run by themselves. The sandbox puts one here that reads the disk.
+        self.protected_in: Callable[[str], Awaitable[Callable[[str], bool]]] = _protected_by_name
 
-    def resolve(self, caller: Caller, path: str, *, base: str | None = None, follow: bool = True) -> Place:
+    def resolve(
+        self,
+        caller: Caller,
+        path: str,
+        *,
+        base: str | None = None,
+        follow: bool = True,
+        changing: bool = False,
+    ) -> Place:
         """Find what a path means, and put it through the root, symlink and secret gates.
 
         `path` is absolute, `~/…`, a `file:` URL, or relative to `base` (by default the only root).
         With `follow` false, a symlink in the last component is the thing meant, not what it points to.
+        With `changing`, a confined caller is refused a path whose name shows that it runs by itself.
         """
         roots = self.roots.of(caller)
         spelt = _absolute(path, base, roots)
@@ -61,6 +74,8 @@ class Policy:
             raise _outside(show_name(path), literal, roots)
         top = root.path if root.kind == "named" else _top(real, roots)
         is_dir = os.path.isdir(real)
+        if changing and caller.is_confined and any(map(Protection([top]).covers, (real, literal))):
+            raise _protected(path)
         if self.secrets.hides(real, top, is_dir=is_dir) or (
             literal != real and self.secrets.hides(literal, literal, is_dir=is_dir)
         ):
@@ -68,6 +83,16 @@ class Policy:
             message = f"{show_name(path)} may hold secrets, so tools keep out."
             raise ToolError("secret_path_denied", message, hint=hint)
         return Place(real, root, top, line)
+
+    async def guard_for(self, caller: Caller, top: str) -> Callable[[str], None]:
+        """Return a check, for each real path to be changed in this root, that raises `protected_path`."""
+        is_protected = await self.protected_in(top) if caller.is_confined else None
+
+        def check(path: str) -> None:
+            if is_protected and is_protected(path):
+                raise _protected(path)
+
+        return check
 
     def folder(self, caller: Caller, path: str | None, *, workspace: str | None = None) -> Place:
         """Return an existing folder to work in: `path`, else that workspace id's root, else the only root."""
@@ -124,6 +149,15 @@ class Policy:
             message = f"No pane of workspace {workspace} is in a served root."
             raise ToolError("workspace_not_found", message, roots=_names(visible))
         return sorted(found, key=lambda root: root.path)
+
+
+async def _protected_by_name(root: str) -> Callable[[str], bool]:
+    return Protection([root]).covers
+
+
+def _protected(path: str) -> ToolError:
+    message = f"{show_name(path)} runs by itself, so a sandboxed connector can't change it."
+    return ToolError("protected_path", message, hint="Ask the owner to make that change.")
 
 
 def _absolute(path: str, base: str | None, roots: list[Root]) -> str:

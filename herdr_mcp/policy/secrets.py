@@ -2,9 +2,10 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Callable
 from itertools import pairwise
+
+from herdr_mcp.policy.protected import folded
 
 _FOLDERS = frozenset(
     # A version control system's own folder holds a copy of every file, secret or not.
@@ -52,17 +53,9 @@ _NAME = re.compile(
 )
 
 
-def _folded(path: str) -> str:
-    """The spelling under which a case- and accent-form-blind file system would find it."""
-    if path.isascii():
-        return path.lower()
-    visible = "".join(char for char in path if unicodedata.category(char) != "Cf")
-    return unicodedata.normalize("NFKC", visible).casefold()
-
-
 class Secrets:
     def __init__(self, settings_folder: str) -> None:
-        self._ours = _folded(os.path.realpath(settings_folder)) + "/"
+        self._ours = folded(os.path.realpath(settings_folder)) + "/"
 
     def hides(self, path: str, root: str, *, is_dir: bool = False) -> bool:
         """`path` is absolute and normalised, in `root`. It need not exist; the disk isn't touched."""
@@ -74,25 +67,25 @@ class Secrets:
 
         A walk asks this once for each folder, so that what the folder's path decides is worked out once.
         """
-        folded = _folded(folder).rstrip("/") + "/"
-        parts = folded.split("/")[:-1]
+        spelling = folded(folder).rstrip("/") + "/"
+        parts = spelling.split("/")[:-1]
         if (
-            folded.startswith(self._ours)
+            spelling.startswith(self._ours)
             or not _FOLDERS.isdisjoint(parts)
             or not _PAIRS.isdisjoint(pairwise(parts))
         ):
             return lambda name, is_dir: True
         secret_names = _FOLDERS | {second for first, second in _PAIRS if first == parts[-1]}
-        if self._ours.startswith(folded):
-            secret_names |= {self._ours[len(folded) : -1]}
-        in_bare_repository, holds_pi_login = ".git/" in folded, parts[-2:] == _PI_FOLDER
+        if self._ours.startswith(spelling):
+            secret_names |= {self._ours[len(spelling) : -1]}
+        in_bare_repository, holds_pi_login = ".git/" in spelling, parts[-2:] == _PI_FOLDER
         # Only below the root: a project may itself be kept in a folder of that name.
         depth = root.rstrip("/").count("/")
         is_ambiguous = not _AMBIGUOUS_FOLDERS.isdisjoint(parts[depth + 1 :])
 
         def hides(name: str, is_dir: bool) -> bool:
-            name = _folded(name)
-            if name in secret_names or (in_bare_repository and _IN_BARE_REPOSITORY.search(folded + name)):
+            name = folded(name)
+            if name in secret_names or (in_bare_repository and _IN_BARE_REPOSITORY.search(spelling + name)):
                 return True
             if is_dir:
                 return False

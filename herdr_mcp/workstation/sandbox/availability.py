@@ -12,7 +12,7 @@ from typing import NamedTuple
 from herdr_mcp.contract.results import ToolError
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
-_OLDEST_LINUX = (5, 14)  # the first in which a supervisor can answer a system call with an open file
+_OLDEST_LINUX = (5, 10)  # a supervisor must be able to answer a system call with an open file
 _TRIAL_S = 20
 _INSTALL = (
     "Install the bubblewrap package: `sudo apt install bubblewrap`, `sudo dnf install bubblewrap` "
@@ -70,7 +70,7 @@ def _kernel_problem() -> Problem | None:
     version = tuple(map(int, re.findall(r"\d+", system.release)[:2]))
     if system.sysname != "Linux" or system.machine not in ("x86_64", "aarch64") or version < _OLDEST_LINUX:
         message = f"There is no sandbox for {system.sysname} {system.release} on {system.machine}."
-        return Problem(message, "Use macOS, or Linux 5.14 or later on x86-64 or ARM64.")
+        return Problem(message, "Use macOS, or Linux 5.10 or later on x86-64 or ARM64.")
     with suppress(OSError):
         if int(Path("/proc/sys/kernel/yama/ptrace_scope").read_text()) > 1:
             message = "The sandbox must read its commands' system calls, which this kernel forbids."
