@@ -12,7 +12,7 @@ is a 401 whose `REJECTED_HEADER` has a `rejected` code.
 Edge and Link, on `LINK_PATH`:
 
     edge  challenge  {nonce, protocol}
-    link  hello      {device_id, signature, nonce, instance, protocol, runtime, takeover}
+    link  hello      {device_id, signature, nonce, instance, protocol, runtime, takeover, receipts}
     edge  welcome    {now_ms, name, proof}      or  rejected {code, message}, then close
     link  runtime    {runtime}                  whenever that changes; null while there is none
     link  probe      {id}                       edge: probed {id, now_ms}; shows that frames are handled
@@ -21,7 +21,8 @@ Edge and Link, on `LINK_PATH`:
     edge  revoked    {connectors}               after each welcome and each revocation
     link  progress   {id, message}
     link  result     {id}                       body: a CallToolResult
-    both  part       {key, last}                body: a piece of a long frame
+    both  part       {key, last, receipt?}      body: a piece of a long frame
+    link  received   {}                         for each part that asks for a receipt
 
 The bare text `PING` is answered with `PONG` without waking a hibernating edge.
 
@@ -104,14 +105,15 @@ def decode(text: str) -> Frame:
     return Frame(header, text[end + 1 :])
 
 
-def split(text: str, key: str) -> Iterator[str]:
-    """The messages that carry one frame. Others may go between them; `key` must be unique meanwhile."""
+def split(text: str, key: str, *, receipts: bool = False) -> Iterator[str]:
+    """Yield the messages that carry one frame. Others may go between them; `key` must be unique meanwhile."""
     if len(text) <= PART_CHARS:
         yield text
         return
+    asking = {"receipt": True} if receipts else {}
     for start in range(0, len(text), PART_CHARS):
         end = start + PART_CHARS
-        yield encode("part", text[start:end], key=key, last=end >= len(text))
+        yield encode("part", text[start:end], key=key, last=end >= len(text), **asking)
 
 
 class Reassembler:
@@ -122,7 +124,7 @@ class Reassembler:
         self._held = 0
 
     def add(self, part: Frame) -> str | None:
-        """The whole frame's text, once `part` completes it."""
+        """Take a part, and return the whole frame's text once it is complete."""
         key = part.header.get("key")
         if not isinstance(key, str) or len(key) > 200 or not part.body:
             raise FrameError("a part needs a key and a body")

@@ -16,6 +16,7 @@ from herdr_mcp.contract.frames import Frame, FrameError, RuntimeInfo
 from herdr_mcp.contract.results import Json, decode_result
 from herdr_mcp.edge.answers import is_result
 from herdr_mcp.edge.handshake import Rejected, admitted_runtime, authenticate
+from herdr_mcp.edge.pacing import Pacer
 from herdr_mcp.edge.ports import EdgeConfig, Host, Socket
 from herdr_mcp.edge.records import Device, Directory
 from herdr_mcp.edge.relay import Order, Reach, Relay
@@ -35,6 +36,7 @@ class _Link:
     instance: str
     runtime: RuntimeInfo | None
     heard_ms: int
+    pacer: Pacer
     parts: frames.Reassembler = field(default_factory=frames.Reassembler)
 
 
@@ -95,8 +97,7 @@ class Links:
 
     def send(self, device_id: str, text: str) -> None:
         if link := self._by_device.get(device_id):
-            for message in frames.split(text, str(next(self._part_keys))):
-                link.socket.send(message)
+            link.pacer.add(text, str(next(self._part_keys)))
 
     def offline_ms(self, device_id: str) -> float:
         device = self.directory.device(device_id)
@@ -160,8 +161,9 @@ class Links:
             self._unproven.setdefault(socket, state["opened_ms"])
         if "device_id" not in state or state["device_id"] in self._by_device:
             return None
+        pacer = Pacer(socket.send, receipts=state.get("receipts", False))
         return self._hold(
-            _Link(socket, state["device_id"], state["instance"], state["runtime"], state["heard_ms"])
+            _Link(socket, state["device_id"], state["instance"], state["runtime"], state["heard_ms"], pacer)
         )
 
     def _hold(self, link: _Link) -> _Link:
@@ -170,7 +172,7 @@ class Links:
 
     def _store(self, link: _Link) -> None:
         state = {"device_id": link.device_id, "instance": link.instance, "runtime": link.runtime}
-        link.socket.store({**state, "heard_ms": link.heard_ms})
+        link.socket.store({**state, "heard_ms": link.heard_ms, "receipts": link.pacer.receipts})
 
     async def _greet(self, socket: Socket, text: str) -> None:
         challenge = socket.load().get("challenge")
@@ -189,7 +191,8 @@ class Links:
             del self._by_socket[older.socket]
             self._reject(older.socket, frames.REPLACED, "A newer Link connected with this device's key.")
         now = self._host.clock.now_ms()
-        self._store(self._hold(_Link(socket, device_id, hello.header["instance"], runtime, now)))
+        pacer = Pacer(socket.send, receipts=hello.header.get("receipts") is True)
+        self._store(self._hold(_Link(socket, device_id, hello.header["instance"], runtime, now, pacer)))
         self.directory.record_presence(
             device_id, connected=True, runtime_version=runtime and runtime["version"]
         )
@@ -212,6 +215,8 @@ class Links:
             self.relay.result(link.device_id, str(header.get("id")), frame.body)
         elif frame.kind == "progress":
             self.relay.progress(link.device_id, str(header.get("id")), str(header.get("message")))
+        elif frame.kind == "received":
+            link.pacer.part_received()
         elif frame.kind == "probe":
             link.socket.send(frames.encode("probed", id=str(header.get("id"))[:100], now_ms=link.heard_ms))
         elif frame.kind == "runtime":

@@ -37,6 +37,7 @@ class Greeting:
             protocol=frames.PROTOCOL,
             runtime=runtime,
             takeover=takeover,
+            receipts=True,
         )
 
     def check_welcome(self, welcome: Json) -> None:

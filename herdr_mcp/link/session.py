@@ -229,6 +229,8 @@ class Session:
         frame = frames.decode(message)
         if frame.kind == "part":
             liveness.heard_part(now)
+            if frame.header.get("receipt"):
+                connection.outbox.add(frames.encode("received"))
             if (whole := connection.parts.add(frame)) is None:
                 return
             message, frame = whole, frames.decode(whole)

@@ -13,7 +13,8 @@ from herdr_mcp.core.pause_marker import is_paused, save_paused
 log = get_logger("runtime")
 
 # The owner's own calls go on, so that they can look at what happened and undo it.
-_OWNERS_IDS = ("owner", "extension")
+# `health-check` is `doctor`'s probe through the edge, which sees no root.
+_OWNERS_IDS = ("owner", "extension", "health-check")
 _STOP_AGAIN_S = 0.1
 
 

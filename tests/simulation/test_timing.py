@@ -2,9 +2,11 @@
 
 import pytest
 
+from herdr_mcp.contract import frames
 from herdr_mcp.contract.callers import SCOPES, Caller
 from herdr_mcp.contract.limits import MAX_CALLS_PER_DEVICE
 from herdr_mcp.contract.results import decode_result
+from herdr_mcp.edge.pacing import PARTS_ON_THEIR_WAY, Pacer
 from herdr_mcp.edge.relay import Order
 from tests.simulation.parts import DEVICE
 from tests.simulation.schedule import Schedule
@@ -17,10 +19,12 @@ class Chain(Schedule):
         while not over:
             self.world.step()
 
-    def submit(self, job="job"):
+    def submit(self, job="job", **more):
         """A list that gets (milliseconds taken, payload)."""
         answers, sent_ms = [], self.world.ms
-        order = Order(DEVICE, Caller("con", job, frozenset(SCOPES), "edge"), "herdr_exec", {"command": job})
+        order = Order(
+            DEVICE, Caller("con", job, frozenset(SCOPES), "edge"), "herdr_exec", {"command": job} | more
+        )
         self.edge.links.relay.submit(
             order, lambda text: answers.append((self.world.ms - sent_ms, decode_result(text)))
         )
@@ -91,3 +95,24 @@ def test_a_call_held_for_a_connector_that_is_then_revoked_is_never_sent(chain):
     chain.link.start()
     chain.pass_ms(10_000)
     assert (answers[0][1]["code"], chain.edge.calls_sent) == ("connector_revoked", [])
+
+
+@pytest.mark.parametrize("link_sends_receipts", [True, False])
+def test_a_small_call_overtakes_a_very_large_one_and_both_arrive_whole(chain, link_sends_receipts):
+    chain.edge.links._by_device[DEVICE].pacer.receipts = link_sends_receipts
+    chain.submit("large", reason="x" * 4_000_000)
+    chain.submit("small")
+    chain.pass_ms(60_000)
+    order = [entry["command"] for entry in chain.runtime.audit.entries()]
+    assert order == (["small", "large"] if link_sends_receipts else ["large", "small"])
+
+
+def test_a_cancellation_never_overtakes_its_call():
+    sent = []
+    pacer = Pacer(sent.append, receipts=True)
+    pacer.add(frames.encode("call", "x" * 9 * frames.PART_CHARS, id="1"), "1")
+    pacer.add(frames.encode("cancel", id="1"), "2")
+    assert len(sent) == PARTS_ON_THEIR_WAY
+    for _ in range(10):
+        pacer.part_received()
+    assert [frames.decode(message).kind for message in sent] == ["part"] * 10 + ["cancel"]
