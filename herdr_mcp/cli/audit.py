@@ -14,7 +14,7 @@ _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _CHAT_ID_SHOWN = 8  # its last characters, since a client's ids may all start alike
 
 
-def _since_ms(_context: click.Context, _option: click.Parameter, age: str | None) -> int:
+def parse_age(_context: click.Context, _option: click.Parameter, age: str | None) -> int:
     if age is None:
         return 0
     if not (match := re.fullmatch(r"\s*(\d{1,6}(?:\.\d+)?) *([smhd])[a-z]*\s*", age.lower())):
@@ -44,7 +44,7 @@ def _cells(entry: Json) -> tuple[str, ...]:
 @click.option("--chat", metavar="TEXT", help="Only chats whose id holds this.")
 @click.option("--command", "command_text", metavar="TEXT", help="Only commands that hold this.")
 @click.option("--failed", is_flag=True, help="Only calls that were refused or failed.")
-@click.option("--since", "since_ms", metavar="AGE", callback=_since_ms, help="Only this recent: 15m, 2h, 7d.")
+@click.option("--since", "since_ms", metavar="AGE", callback=parse_age, help="Only this recent: 15m, 2h, 7d.")
 @click.option(
     "--limit", "-n", type=click.IntRange(1, 1_000_000), default=50, help="The newest N (default 50)."
 )

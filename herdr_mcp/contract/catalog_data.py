@@ -60,6 +60,7 @@ EFFECTS: dict[str, tuple[str, bool, str | None]] = {
     'herdr_mcp.agent.task.inbox': ('agents', False, None),
     'herdr_mcp.agent.task.status': ('agents', False, None),
     'herdr_mcp.artifact.import': ('write', True, None),
+    'herdr_mcp.change.diff': ('read', False, None),
     'herdr_mcp.change.list': ('read', False, None),
     'herdr_mcp.change.undo': ('write', True, None),
     'herdr_mcp.note.write': ('write', True, None),

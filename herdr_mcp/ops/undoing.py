@@ -1,9 +1,10 @@
-"""The owner's undo. It needs no runtime, and no gate applies: it works in read-only mode too."""
+"""The owner's view of what changed, and undo. It needs no runtime, and works in read-only mode too."""
 
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
 
 from herdr_mcp.contract.callers import owner
 from herdr_mcp.contract.results import Json, ToolError
@@ -13,44 +14,86 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.logs import configure_logging
 from herdr_mcp.core.redaction import printable
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.workstation.undo.history import History, describe
-from herdr_mcp.workstation.undo.store import Change
+from herdr_mcp.workstation.checkpoints.runs import Checkpoints
+from herdr_mcp.workstation.undo.history import History
+from herdr_mcp.workstation.undo.records import Change, Origin
+from herdr_mcp.workstation.undo.timeline import Event, Timeline, beyond_undo, is_by, still_standing
 
 
-def list_changes(settings: Settings, limit: int) -> list[Json]:
-    with _history(settings) as history:
-        return list(map(describe, history.find(lambda _: True, limit)))
+class Selection(NamedTuple):
+    changes: list[Change]  # oldest first
+    other_runs: list[Event]  # commands and tasks of that time that left nothing to undo
+    sweeping: bool = False  # chosen by time, not one by one
+    complete: bool = True  # False if some changes of that time are no longer kept
 
 
-def undo_change(settings: Settings, change_id: str | None) -> Json:
-    """With no id, the newest change that still stands, so that repeating this walks back through them."""
-    with _history(settings) as history:
+class Review:
+    def __init__(self, settings: Settings, history: History) -> None:
+        self._settings = settings
+        self._history = history
+        self.timeline = Timeline(history)
+
+    def newest(self, limit: int) -> list[Event]:
+        return self.timeline.events(self._history.find(lambda _: True, limit))
+
+    def named(self, change_id: str | None, connector: str | None = None) -> Selection:
+        """Select one change. With no id, the newest that stands, so that repeated undos walk back."""
         if change_id is None:
-            if not (newest := history.find(_stands, 1)):
-                raise UserError("There is no change to undo.")
+            newest = self._history.find(
+                lambda change: _stands(change) and (not connector or is_by(change.origin, connector)), 1
+            )
+            if not newest:
+                return Selection([], [])
             change_id = newest[0].id
-        call = Call(owner("cli"), "herdr_call", {"method": "herdr_mcp.change.undo"}, 0, target=change_id)
+        return Selection(self._history.whole(change_id), [])
+
+    def since(self, since_ms: int, connector: str | None, *, standing_only: bool) -> Selection:
+        """Select all that happened from that time on, or one connector's part in it."""
+        changes, others = self._history.since(since_ms), self.timeline.runs_without_changes(since_ms)
+        if connector:
+            origins = [change.origin for change in changes] + [run.origin for _, _, run in others if run]
+            if origins and not any(is_by(origin, connector) for origin in origins):
+                names = ", ".join(sorted({origin.caller for origin in origins}))
+                raise UserError(printable(f"{connector} changed nothing in that time. These did: {names}."))
+            others = [event for event in others if event.run and is_by(event.run.origin, connector)]
+            own = [change for change in changes if is_by(change.origin, connector)]
+            changes = still_standing(own) if standing_only else own
+        return Selection(changes, others, True, self.timeline.is_complete_since(since_ms))
+
+    def preview(self, selection: Selection) -> Json:
+        plan = self.timeline.preview(selection.changes, selection.other_runs, sweeping=selection.sweeping)
+        return plan | {"complete": selection.complete}
+
+    def undo(self, selection: Selection, *, force: bool) -> Json:
+        """Undo the selection as one change, note that in the audit log, and return a payload with `ok`."""
+        changes, sweeping = selection.changes, selection.sweeping
+        call = Call(owner("cli"), "herdr_call", {"method": "herdr_mcp.change.undo"}, 0, target=changes[0].id)
         started = time.perf_counter()
         try:
-            payload = {"ok": True, **history.undo(change_id, call.caller.name)}
+            changes = changes if sweeping else self._history.standing(changes)
+            result = self._history.undo(changes, Origin.of(call, ""), sweeping=sweeping, force=force)
+            payload = (
+                {"ok": True} | result | beyond_undo(self.timeline.events(changes) + selection.other_runs)
+            )
         except ToolError as error:
             payload = error.payload()
-    with suppress(sqlite3.Error, UserError), closing(AuditLog.open(settings.home)) as audit:
-        audit.record(
-            call, payload.get("code", "ok"), round((time.perf_counter() - started) * 1000, 2), payload
-        )
-    return payload
+        took_ms = round((time.perf_counter() - started) * 1000, 2)
+        with suppress(sqlite3.Error, UserError), closing(AuditLog.open(self._settings.home)) as audit:
+            audit.record(call, str(payload.get("code", "ok")), took_ms, payload)
+        return payload
+
+
+@contextmanager
+def open_review(settings: Settings) -> Iterator[Review]:
+    """Open the history, brought up to date with what running commands and tasks have changed so far."""
+    configure_logging(settings.log_level)
+    try:
+        with closing(History(settings)) as history:
+            Checkpoints(settings, history).catch_up()
+            yield Review(settings, history)
+    except ToolError as error:
+        raise UserError(printable(f"{error.message} {error.hint or ''}".strip())) from None
 
 
 def _stands(change: Change) -> bool:
     return change.state == "applied" and not change.origin.undoes
-
-
-@contextmanager
-def _history(settings: Settings) -> Iterator[History]:
-    configure_logging(settings.log_level)
-    try:
-        with closing(History(settings)) as history:
-            yield history
-    except ToolError as error:
-        raise UserError(printable(error.message)) from None

@@ -29,7 +29,7 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.workstation.files import patching
 from herdr_mcp.workstation.files.patch_text import parse_patch
 from herdr_mcp.workstation.undo.history import History
-from herdr_mcp.workstation.undo.store import Origin
+from herdr_mcp.workstation.undo.records import Origin
 
 def run(home, root, left):
     def dying(function):
@@ -88,7 +88,7 @@ def test_a_patch_killed_at_any_step_is_all_or_nothing(home):
             recorded = history.find(lambda change, root=root: change.origin.root == str(root), 9)
             outcomes.append((picture(root), len(recorded)))
             for change in recorded:
-                history.undo(change.id, "test")
+                history.undo([change], change.origin)
             history.close()
             assert picture(root) == before
             if status != -signal.SIGKILL:

@@ -2,10 +2,12 @@ import json
 import os
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
 from herdr_mcp.core.settings import Settings
+from herdr_mcp.core.stored import write_stored
 from herdr_mcp.workstation.undo.history import History
 from tests.support.runtime import ServedRuntime
 from tests.support.trees import envelope, fill, picture
@@ -100,14 +102,18 @@ def test_the_command_walks_back_through_changes_with_or_without_a_runtime(home):
     assert "herdr_mcp.change.undo" in home.run("audit", "--tool", "undo", "--limit", "1").stdout
 
 
-def test_history_is_kept_within_its_size_and_age(home):
+def test_history_is_kept_within_its_size_and_age(home, monkeypatch):
     root = fill(home.path / "code", {"a": "0" * 300_000})
     with ServedRuntime(home, root, env={"HERDR_MCP_UNDO_MAX_MB": "1"}) as runtime:
         made = [write(runtime.mcp, root / "a", str(n % 10) * 300_000) for n in range(1, 21)]
         assert listed(runtime.mcp) == made[:-4:-1]
         assert undo(runtime.mcp, made[0])["code"] == "change_not_found"
     assert sum(path.stat().st_size for path in home.config.glob("undo*")) < 2 * 1024 * 1024
-    for days, kept in ((6.9, 3), (7.1, 0)):
-        history = History(Settings(home=home.config), clock=lambda days=days: time.time() + days * 86400)
-        assert len(history.find(lambda _: True, 99)) == kept
-        history.close()
+    now = time.time()
+    # A clock that leaps ahead is not believed; one that the runtime has followed there is.
+    for days, trusted_days, kept in ((400, 0, 3), (6.9, 6.9, 3), (7.1, 7.1, 0)):
+        trust = {"trusted_ms": (now + trusted_days * 86400) * 1000, "leap_ms": 0, "leap_age_ms": 0}
+        write_stored(home.config / "clock.json", trust)
+        monkeypatch.setattr(time, "time", lambda days=days: now + days * 86400)
+        with closing(History(Settings(home=home.config))) as history:
+            assert len(history.find(lambda _: True, 99)) == kept

@@ -20,9 +20,9 @@ from herdr_mcp.workstation.files.patch_text import IndentedMarkers, parse_patch
 from herdr_mcp.workstation.files.replacing import replace
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo.history import History
+from herdr_mcp.workstation.undo.records import Origin
 from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take_or_refuse
 from herdr_mcp.workstation.undo.steps import Step, require_permission
-from herdr_mcp.workstation.undo.store import Origin
 
 Plan = Callable[[], tuple[list[Step], Json]]  # blocks; the steps, and the result if they are taken
 
@@ -179,7 +179,7 @@ class FileChanges:
     async def _carry_out(
         self, call: Call, place: Place, plan: Plan, consent: Consent, *, dry_run: bool = False
     ) -> Json:
-        origin = Origin(place.root.path, _tool_name(call), call.caller.name)
+        origin = Origin.of(call, place.root.path)
 
         def finish(steps: list[Step]) -> Json:
             return {"change_id": None if dry_run else self._history.apply(origin, steps, call.acting)}
@@ -191,7 +191,7 @@ class FileChanges:
             foreign = [
                 s.path
                 for s in steps
-                if not vouched and s.before and not self._history.wrote(s.path, s.before)
+                if not vouched and s.before and not self._history.wrote(s.path, s.before, call.caller.id)
             ]
             return steps, result if foreign else result | finish(steps), foreign
 
@@ -202,10 +202,6 @@ class FileChanges:
                 await require_committed(foreign, call.seconds_left())
                 result |= await asyncio.to_thread(finish, steps)
         return result
-
-
-def _tool_name(call: Call) -> str:
-    return str(call.arguments["method"]) if call.tool == "herdr_call" else call.tool
 
 
 def _expected(path: str, consent: Consent) -> Snapshot | None:

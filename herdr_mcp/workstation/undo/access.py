@@ -1,52 +1,118 @@
-"""Listing and undoing changes for a caller, who sees only those that lie wholly in its roots."""
+"""Listing, showing and undoing changes for a caller, who sees only those that lie wholly in its roots."""
 
 import asyncio
 import os
 from collections.abc import Callable
 
+from herdr_mcp.contract.budget import PAGE_BYTES, fitting_items, fitting_text
+from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Policy
 from herdr_mcp.policy.names import parse_name, show_name
-from herdr_mcp.policy.roots import within
-from herdr_mcp.workstation.undo.history import History, change_not_found, describe
-from herdr_mcp.workstation.undo.store import Change
+from herdr_mcp.policy.roots import Root, within
+from herdr_mcp.workstation.undo.history import History, change_not_found
+from herdr_mcp.workstation.undo.records import Change, Origin
+from herdr_mcp.workstation.undo.reports import with_short_lists
+from herdr_mcp.workstation.undo.timeline import Event, Timeline, beyond_undo
+
+_LIST_BYTES = 3000  # for each list of paths in one change
 
 
 class CallerHistory:
     def __init__(self, policy: Policy, history: History) -> None:
         self._policy = policy
         self._history = history
+        self._timeline = Timeline(history)
 
-    async def list(self, call: Call, root: str | None, limit: int, before: str | None) -> Json:
+    async def recent(self, call: Call, root: str | None, limit: int, before: str | None) -> Json:
         call.target = root
         folder = self._policy.resolve(call.caller, parse_name(root)).path if root else "/"
-        visible = self._visibility(call)
+        visible = self._visibility(call.caller)
 
         def wanted(change: Change) -> bool:
             return visible(change) and any(within(file.path, folder) for file in change.files)
 
-        last = await self._get(call, before) if before else None
-        changes = await asyncio.to_thread(self._history.find, wanted, limit + 1, last)
-        more = {"next_before": changes[limit - 1].id} if len(changes) > limit else {}
-        return {"changes": list(map(describe, changes[:limit])), "truncated": bool(more)} | more
+        def page() -> Json:
+            last = self._whole(before, visible)[0] if before else None
+            events = self._timeline.events(self._history.find(wanted, limit + 1, last))
+            shown = fitting_items(self._describe(call.caller, event) for event in events[:limit])
+            more = {"next_before": shown[-1]["change_id"]} if len(events) > len(shown) else {}
+            return {"changes": shown, "truncated": bool(more)} | more
+
+        return await asyncio.to_thread(page)
+
+    async def diff(self, call: Call, change_id: str, offset: int) -> Json:
+        """Return a page of a change's diff. Files that may hold secrets are named, and not shown."""
+        call.target = change_id
+        visible, is_secret = self._visibility(call.caller), self._secrecy(call.caller)
+
+        def page() -> Json:
+            changes, pieces, size = self._whole(change_id, visible), [], 0
+            for file in (file for change in changes for file in self._timeline.diff(change, is_secret)):
+                pieces.append(file.text())
+                if (size := size + len(pieces[-1])) > offset + PAGE_BYTES:
+                    break
+            about = self._describe(call.caller, self._timeline.events(changes[:1])[0])
+            del about["files"]
+            text = fitting_text("".join(pieces)[offset:], PAGE_BYTES - 2 * _LIST_BYTES)
+            more = {"next_offset": offset + len(text)} if offset + len(text) < size else {}
+            return about | {"diff": text, "truncated": bool(more)} | more
+
+        return await asyncio.to_thread(page)
 
     async def undo(self, call: Call, change_id: str, *, confirm_busy: bool) -> Json:
         call.target = change_id
-        for file in (await self._get(call, change_id)).files:
-            place = self._policy.resolve(call.caller, file.path, follow=False)
-            if place.path != file.path:
-                raise ToolError("file_changed", f"{show_name(file.path)} now leads somewhere else.")
-            self._policy.require_writable(os.path.dirname(place.path))
-            self._policy.require_no_agent_working(place.root, confirm_busy=confirm_busy)
-        return await asyncio.to_thread(self._history.undo, change_id, call.caller.name, call.acting)
+        changes = await asyncio.to_thread(self._whole, change_id, self._visibility(call.caller))
+        for change in changes:
+            await self._admit(call.caller, change, confirm_busy=confirm_busy)
 
-    async def _get(self, call: Call, change_id: str) -> Change:
-        change = await asyncio.to_thread(self._history.get, change_id)
-        if change is None or not self._visibility(call)(change):
+        def undo() -> Json:
+            standing = self._history.standing(changes)
+            result = self._history.undo(standing, Origin.of(call, ""), call.acting)
+            return with_short_lists(result | beyond_undo(self._timeline.events(standing)), _LIST_BYTES)
+
+        return await asyncio.to_thread(undo)
+
+    async def _admit(self, caller: Caller, change: Change, *, confirm_busy: bool) -> None:
+        """Ask the gates. The paths were real when recorded, and an undo follows no symlink to them."""
+        roots, is_secret = self._policy.roots.of(caller), self._secrecy(caller)
+        # A command may have removed a secret, and whoever ran it or could reach it may put it back.
+        may_restore_secrets = "exec" in caller.scopes or change.origin.caller_id == caller.id
+        folders: set[str] = set()
+        for file in change.files:
+            if not may_restore_secrets and is_secret(file.path):
+                message = f"{show_name(file.path)} may hold secrets, so tools keep out."
+                raise ToolError("secret_path_denied", message, hint="The owner can undo this change.")
+            if (folder := os.path.dirname(file.path)) not in folders:
+                folders.add(folder)
+                self._policy.require_writable(folder)
+                if holding := _holding(file.path, roots):
+                    self._policy.require_no_agent_working(holding[-1], confirm_busy=confirm_busy)
+                await asyncio.sleep(0)  # a command can have changed thousands
+
+    def _whole(self, change_id: str, visible: Callable[[Change], bool]) -> list[Change]:
+        changes = self._history.whole(change_id)
+        if not all(map(visible, changes)):
             raise change_not_found(change_id)
-        return change
+        return changes
 
-    def _visibility(self, call: Call) -> Callable[[Change], bool]:
-        roots = [root.path for root in self._policy.roots.of(call.caller)]
-        return lambda change: all(any(within(file.path, root) for root in roots) for file in change.files)
+    def _describe(self, caller: Caller, event: Event) -> Json:
+        # A command line may hold a secret, so it is for whoever ran it or could have.
+        own = event.run is not None and event.run.origin.caller_id == caller.id
+        about = event.describe(with_text=own or "exec" in caller.scopes)
+        about.pop("chat_id", None)
+        return with_short_lists(about, _LIST_BYTES)
+
+    def _visibility(self, caller: Caller) -> Callable[[Change], bool]:
+        roots = self._policy.roots.of(caller)
+        return lambda change: all(_holding(file.path, roots) for file in change.files)
+
+    def _secrecy(self, caller: Caller) -> Callable[[str], bool]:
+        roots = self._policy.roots.of(caller)
+        return lambda path: any(self._policy.secrets.hides(path, root.path) for root in _holding(path, roots))
+
+
+def _holding(path: str, roots: list[Root]) -> list[Root]:
+    """Return the roots that hold a path, the outermost first."""
+    return sorted((root for root in roots if within(path, root.path)), key=lambda root: len(root.path))

@@ -7,17 +7,21 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import islice
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import islice, takewhile
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.logs import get_logger
+from herdr_mcp.core.retention import DAY_S, prune_before_ms
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.policy.names import show_name
-from herdr_mcp.workstation.undo.snapshots import Snapshot, fingerprint, take_or_refuse
-from herdr_mcp.workstation.undo.steps import Step, remove_empty_folders
-from herdr_mcp.workstation.undo.store import Change, ChangedFile, Origin, Store
-from herdr_mcp.workstation.undo.transaction import carry_out, reversal, settle
+from herdr_mcp.workstation.os_errors import os_errors
+from herdr_mcp.workstation.undo.planning import CHANGED_SINCE, Plan, plan_undo
+from herdr_mcp.workstation.undo.records import Change, Origin
+from herdr_mcp.workstation.undo.snapshots import Snapshot, fingerprint, take_any
+from herdr_mcp.workstation.undo.steps import Step, folders_above
+from herdr_mcp.workstation.undo.store import Store
+from herdr_mcp.workstation.undo.transaction import carry_out, settle
 
 log = get_logger("undo")
 
@@ -31,69 +35,34 @@ class History:
         self._store = Store(settings.home)
         self._thread_lock = threading.Lock()
         self._process_lock = os.open(settings.home / "undo.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        # Checkpoints set this, so that a change to these paths isn't put down to a running command.
+        self.apart_from_runs: Callable[[list[str]], AbstractContextManager[None]] = lambda _: nullcontext()
 
     def close(self) -> None:
         with self._thread_lock:
             self._store.close()
             os.close(self._process_lock)
 
+    def now_ms(self) -> int:
+        return int(self._clock() * 1000)
+
     def tidy(self) -> None:
         """Settle what a crash left, and drop what is past keeping."""
         try:
-            with self._turn():
+            with self.turn():
                 self._prune()
         except ToolError as error:
             log.error("the undo history can't be used", cause=error.__cause__)
 
-    def wrote(self, path: str, content: Snapshot) -> bool:
-        with self._turn():
-            return self._store.wrote(path, fingerprint(content))
-
-    def find(
-        self, wanted: Callable[[Change], bool], limit: int, before: Change | None = None
-    ) -> list[Change]:
-        with self._turn():
-            self._prune()
-            changes = self._store.newest_first(before.number if before else sys.maxsize)
-            return list(islice(filter(wanted, changes), limit))
-
-    def get(self, change_id: str) -> Change | None:
-        with self._turn():
-            self._prune()
-            return self._store.get(change_id) if change_id.isascii() else None
-
-    def apply(self, origin: Origin, steps: list[Step], acting: Callable[[], None]) -> str:
-        """Returns the change's id. `acting` is called if the files end up changed, or may have."""
-        with self._turn():
-            return self._apply(origin, steps, acting)
-
-    def undo(self, change_id: str, caller: str, acting: Callable[[], None] = lambda: None) -> Json:
-        with self._turn():
-            if (change := self._store.get(change_id)) is None:
-                raise change_not_found(change_id)
-            if change.state != "applied":
-                raise ToolError("already_undone", f"{change_id} has already been undone.")
-            now = [take_or_refuse(file.path) for file in change.files]
-            if differing := [
-                f.path for f, s in zip(change.files, now, strict=True) if fingerprint(s) != f.new
-            ]:
-                names = list(map(show_name, differing))
-                message = f"{names[0]} has changed since {change_id}, so nothing was undone."
-                raise ToolError("file_changed", message, hint="Undo the later changes first.", files=names)
-            steps = [reversal(self._store, change, position, current) for position, current in enumerate(now)]
-            undo_id = self._apply(Origin(change.origin.root, "undo", caller, change_id), steps, acting)
-            remove_empty_folders(change.folders)
-        restored = [show_name(step.path) for step in steps]
-        return {"restored": restored, "undone_change_id": change_id, "change_id": undo_id}
-
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def turn(self) -> Iterator[Store]:
+        """Take the lock, settle any change that a crash left pending, and yield the store."""
         with self._thread_lock:
             fcntl.flock(self._process_lock, fcntl.LOCK_EX)
             try:
                 for change in self._store.pending():
                     settle(self._store, change)
-                yield
+                yield self._store
             except sqlite3.Error as error:
                 full = getattr(error, "sqlite_errorcode", None) in (
                     sqlite3.SQLITE_FULL,
@@ -104,32 +73,155 @@ class History:
             finally:
                 fcntl.flock(self._process_lock, fcntl.LOCK_UN)
 
+    def wrote(self, path: str, content: Snapshot, caller_id: str | None = None) -> bool:
+        """Return whether a file tool wrote this content, or a command that was surely this caller's."""
+        with self.turn() as store:
+            for run_key, shared_with in store.writers(path, fingerprint(content)):
+                if run_key is None:
+                    return True
+                run = store.run(run_key)
+                if run is None or run.is_task or run.may_hold_others_work:
+                    continue
+                agent_too = any(other["is_task"] for other in shared_with)
+                others_too = agent_too or _shared_with_others(shared_with, {caller_id})
+                if run.origin.caller_id == caller_id and not others_too:
+                    return True
+            return False
+
+    def find(
+        self, wanted: Callable[[Change], bool], limit: int, before: Change | None = None
+    ) -> list[Change]:
+        """Return the newest changes that are wanted, newest first."""
+        with self.turn() as store:
+            self._prune()
+            changes = store.newest_first(before.number if before else sys.maxsize)
+            return list(islice(filter(wanted, changes), limit))
+
+    def since(self, since_ms: int) -> list[Change]:
+        """Return every change from that time on, oldest first."""
+        far_ahead_ms = self.now_ms() + DAY_S * 1000  # one dated later was made under a wrong clock
+        with self.turn() as store:
+            self._prune()
+            newest_first = store.newest_first(sys.maxsize)
+            return list(takewhile(lambda change: since_ms <= change.at_ms < far_ahead_ms, newest_first))[::-1]
+
+    def onward(self, change_id: str) -> list[Change]:
+        """Return a change and every later one, oldest first."""
+        first = self.whole(change_id)[0]
+        with self.turn() as store:
+            newest_first = store.newest_first(sys.maxsize)
+            return list(takewhile(lambda change: change.number >= first.number, newest_first))[::-1]
+
+    def whole(self, change_id: str) -> list[Change]:
+        """Return the changes that an id stands for: for the first of a command or task, all of them."""
+        with self.turn() as store:
+            self._prune()
+            if (change := store.get(change_id)) is None:
+                raise change_not_found(change_id)
+            parts = store.of_run(change.run_key) if change.run_key else [change]
+            return parts if parts[0].id == change_id else [change]
+
+    @staticmethod
+    def standing(changes: list[Change]) -> list[Change]:
+        """Return what is left to undo of the changes that one id stands for."""
+        if left := [change for change in changes if change.state == "applied"]:
+            return left
+        raise _already_undone(changes[0].id)
+
+    def apply(self, origin: Origin, steps: list[Step], acting: Callable[[], None]) -> str:
+        """Take the steps and return the change's id. `acting` is called if files change, or may have."""
+        with self.apart_from_runs([step.path for step in steps]), self.turn():
+            return self._apply(origin, steps, acting, set())
+
+    def preview(self, changes: list[Change], *, sweeping: bool = False) -> Plan:
+        """Plan an undo without doing it. `sweeping` is as for `undo`."""
+        with self.turn():
+            return self._plan(changes, sweeping)
+
+    def undo(
+        self,
+        changes: list[Change],
+        by: Origin,
+        acting: Callable[[], None] = lambda: None,
+        *,
+        sweeping: bool = False,
+        force: bool = False,
+    ) -> Json:
+        """Take back these changes, given oldest first, as one change.
+
+        `sweeping` means that they were chosen by time, not one by one. Then work that may be someone
+        else's needs `force`, as later work always does.
+        """
+        paths = [file.path for change in changes for file in change.files]
+        with self.apart_from_runs(paths), self.turn() as store:
+            plan = self._plan(changes, sweeping)
+            if plan.conflicts and not force:
+                raise _conflict(plan)
+            if not plan.steps and sweeping:
+                message = "The files are already as they were before, so nothing was undone."
+                raise ToolError("nothing_to_undo", message)
+            if not plan.steps:  # it still counts as undone, so that walking back gets past it
+                with os_errors(show_name(paths[0])):
+                    plan.steps.append(Step(paths[0], same := take_any(paths[0]), same))
+            flips: set[str] = set()
+            for change in changes:
+                flips ^= {change.id} | store.flips(change.id)
+            origin = by._replace(root=changes[0].origin.root, tool="undo", undoes=changes[0].id)
+            undo_id = self._apply(origin, plan.steps, acting, flips)
+        restored = [show_name(step.path) for step in named_steps(plan.steps)]
+        return {"restored": restored, "undone_change_id": changes[0].id, "change_id": undo_id}
+
+    def _plan(self, changes: list[Change], sweeping: bool) -> Plan:
+        callers = {change.origin.caller_id for change in changes}
+        doubtful = set()
+        for change in changes:
+            if (state := self._store.state(change.id)) is None:
+                raise change_not_found(change.id)
+            if state != change.state:  # by another process, just now
+                raise _already_undone(change.id)
+            run = self._store.run(change.run_key)
+            if (run and run.may_hold_others_work) or _shared_with_others(change.shared_with, callers):
+                doubtful.add(change.id)
+        return plan_undo(self._store, changes, doubtful if sweeping else set())
+
     def _prune(self) -> None:
-        oldest_ms = int((self._clock() - self._settings.undo_days * 86400) * 1000)
+        oldest_ms = prune_before_ms(self._settings.home, self._settings.undo_days * DAY_S)
         with suppress(sqlite3.Error):  # on a full disk, another time
             self._store.prune(oldest_ms, int(self._settings.undo_max_mb * 1024 * 1024))
 
-    def _apply(self, origin: Origin, steps: list[Step], acting: Callable[[], None]) -> str:
-        change_id = carry_out(self._store, int(self._clock() * 1000), origin, steps, acting)
+    def _apply(self, origin: Origin, steps: list[Step], acting: Callable[[], None], flips: set[str]) -> str:
+        change_id = carry_out(self._store, self.now_ms(), origin, steps, acting, flips)
         self._prune()
         return change_id
 
 
-def describe(change: Change) -> Json:
-    return {
-        "change_id": change.id,
-        "at_ms": change.at_ms,
-        "root": show_name(change.origin.root),
-        "tool": change.origin.tool,
-        "connector": change.origin.caller,
-        "files": [{"path": show_name(file.path), "action": _action(file)} for file in change.files],
-        "undone": change.state == "undone",
-    } | ({"undoes": change.origin.undoes} if change.origin.undoes else {})
+def named_steps(steps: list[Step]) -> list[Step]:
+    """Leave out each folder that is named anyway, by a path in it."""
+    implied = {folder for step in steps for folder in folders_above(step.path)}
+    return [
+        step
+        for step in steps
+        if step.path not in implied or any(side and not side.is_folder for side in (step.before, step.after))
+    ]
 
 
 def change_not_found(change_id: str) -> ToolError:
     return ToolError("change_not_found", f"There is no change {change_id[:100]}, or it is no longer kept.")
 
 
-def _action(file: ChangedFile) -> str:
-    return "add" if file.old is None else "delete" if file.new is None else "update"
+def _already_undone(change_id: str) -> ToolError:
+    return ToolError("already_undone", f"{change_id} has already been undone.")
+
+
+def _shared_with_others(shared_with: list[Json], callers: set[str | None]) -> bool:
+    return any(other["connector_id"] not in callers for other in shared_with)
+
+
+def _conflict(plan: Plan) -> ToolError:
+    names = list(map(show_name, plan.conflicts))
+    if next(iter(plan.conflicts.values())) == CHANGED_SINCE:
+        message = f"{names[0]} has changed since {plan.changes[0].id}, so nothing was undone."
+    else:
+        message = f"The change to {names[0]} may be someone else's work, so nothing was undone."
+    hint = "Undo the later changes first. The owner can discard them with `herdr-mcp undo --force`."
+    return ToolError("file_changed", message, hint=hint, files=names[:100])

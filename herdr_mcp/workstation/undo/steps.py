@@ -1,7 +1,10 @@
 """Taking one path from one snapshot to another: first what can fail, then the switch."""
 
 import errno
+import fcntl
 import os
+import stat
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,9 +19,19 @@ class Step:
     after: Snapshot | None
     moved_from: str | None = None  # the same file, unchanged, is there now
 
+    @property
+    def has_folder(self) -> bool:
+        return any(side and side.is_folder for side in (self.before, self.after))
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Yield each folder that holds `path`, the nearest first."""
+    while path != "/":
+        yield (path := os.path.dirname(path))
+
 
 def missing_folders(steps: list[Step]) -> list[str]:
-    """Parents first."""
+    """Return the folders that new files need and that don't exist yet, parents first."""
     missing = set()
     for step in steps:
         folder = step.path
@@ -39,18 +52,45 @@ def remove_empty_folders(folders: list[str]) -> None:
             os.rmdir(name, dir_fd=parent)
 
 
+def set_folder_modes(modes: dict[str, int]) -> None:
+    """Give each of these paths its mode if it is a folder, the deepest first."""
+    for path in sorted(modes, reverse=True):
+        _change_folder_mode(path, 0, modes[path])
+
+
+def unlock_folders(paths: list[str]) -> None:
+    """Let the owner change what is in each of these paths that is a folder."""
+    for path in sorted(paths):
+        _change_folder_mode(path, 0o7777, stat.S_IRWXU)
+
+
+def _change_folder_mode(path: str, kept_bits: int, added_bits: int) -> None:
+    flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+    try:
+        with beside(path) as (parent, name), closing(os.open(name, flags, dir_fd=parent)) as folder:
+            mode = stat.S_IMODE(os.fstat(folder).st_mode)
+            if (wanted := mode & kept_bits | added_bits) != mode:
+                os.fchmod(folder, wanted)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise
+
+
 def require_permission(step: Step) -> None:
-    """A rename could replace a read-only file, but its owner made it read-only for a reason."""
+    """Refuse to change a read-only file. A rename could replace it, but it is read-only for a reason."""
     if step.before and not step.before.is_symlink and step.after and not os.access(step.path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
 
-def stage(step: Step, temporary: str) -> bool:
-    """Put the new file beside the old. False if the old one must be rewritten in place instead."""
+def stage(step: Step, temporary: str, *, flush_drive: bool = True) -> bool:
+    """Put the new file beside the old. Return False if the old one must be rewritten in place instead.
+
+    Flushing the drive is slow and covers all that was written before, so only a last step needs it.
+    """
     before, after = step.before, step.after
-    if after is None:
+    if after is None or after.is_folder:
         return True
-    rewritable = before is not None and not before.is_symlink and not after.is_symlink
+    rewritable = before is not None and before.is_file and after.is_file
     if rewritable and before and before.irreplaceable:
         return False
     with beside(step.path) as (folder, _):
@@ -73,16 +113,26 @@ def stage(step: Step, temporary: str) -> bool:
             if after.attributes and not give_attributes(descriptor, after.attributes) and rewritable:
                 os.unlink(temporary, dir_fd=folder)
                 return False
-            os.fsync(descriptor)
+            _sync(descriptor, flush_drive=flush_drive)
     return True
 
 
 def switch(step: Step, temporary: str) -> None:
+    """Put the staged file in the old one's place; or make or remove what the step says."""
+    before, after = step.before, step.after
+    if before and after and before.is_folder and after.is_folder:
+        return  # only its mode changes
     with beside(step.path) as (folder, name):
-        if step.after is None:
+        if before and before.is_folder:
+            os.rmdir(name, dir_fd=folder)
+        elif before and (after is None or after.is_folder):
             os.unlink(name, dir_fd=folder)
+        if after is None:
             return
-        if step.before is None:
+        if after.is_folder:
+            os.mkdir(name, 0o700 if after.attributes else 0o777, dir_fd=folder)
+            return
+        if before is None:
             try:  # unlike a rename, this can't replace a file that has just appeared
                 os.link(temporary, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
             except FileExistsError:
@@ -106,7 +156,7 @@ def rewrite_in_place(step: Step) -> None:
         os.ftruncate(descriptor, len(new.content))
         if new.attributes and new.attributes.mode != os.fstat(descriptor).st_mode & 0o7777:
             os.fchmod(descriptor, new.attributes.mode)
-        os.fsync(descriptor)
+        _sync(descriptor, flush_drive=True)
 
 
 def discard(path: str, temporary: str) -> None:
@@ -119,3 +169,11 @@ def _write(descriptor: int, data: bytes, offset: int) -> None:
     while rest:
         written = os.pwrite(descriptor, rest, offset)
         rest, offset = rest[written:], offset + written
+
+
+def _sync(descriptor: int, *, flush_drive: bool) -> None:
+    """Write a file to the disk. On macOS, fsync alone leaves it in the drive's cache."""
+    os.fsync(descriptor)
+    if flush_drive and (command := getattr(fcntl, "F_FULLFSYNC", None)):
+        with suppress(OSError):  # network disks don't offer it
+            fcntl.fcntl(descriptor, command)

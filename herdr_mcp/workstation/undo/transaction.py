@@ -1,8 +1,9 @@
 """Changing several files, all or none.
 
 A change is recorded as pending, with the content it replaces, before any file is touched. New files
-are then staged beside the old ones, and only when all are ready are they switched in. Whoever next
-finds a pending change settles it: it stands if every file was switched, and is rolled back if not.
+are then staged beside the old ones, and only when all are ready are they switched in. (One whose
+folder is itself being changed is staged when its turn comes.) Whoever next finds a pending change
+settles it: it stands if every file was switched, and is rolled back, last step first, if not.
 Callers hold the history's lock.
 """
 
@@ -18,29 +19,32 @@ from herdr_mcp.core.logs import get_logger
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo import steps as disk
-from herdr_mcp.workstation.undo.snapshots import Snapshot, fingerprint, take, take_or_refuse
+from herdr_mcp.workstation.undo.records import Change, ChangedFile, Origin
+from herdr_mcp.workstation.undo.snapshots import FOLDER, Snapshot, fingerprint, spelt_twice, take_any
 from herdr_mcp.workstation.undo.steps import Step
-from herdr_mcp.workstation.undo.store import Change, Origin, Store
+from herdr_mcp.workstation.undo.store import Store
 
 log = get_logger("undo")
 
 
-def carry_out(store: Store, at_ms: int, origin: Origin, steps: list[Step], acting: Callable[[], None]) -> str:
-    # Deletions come last, so that a moved file is never without a name.
-    steps = sorted(_with_moves(steps), key=lambda step: step.after is None)
-    change = store.begin(at_ms, origin, steps, disk.missing_folders(steps))
+def carry_out(
+    store: Store, at_ms: int, origin: Origin, steps: list[Step], acting: Callable[[], None], flips: set[str]
+) -> str:
+    """Take all the steps or none, and return the change's id. `flips` are the changes that it reverses."""
+    twins = spelt_twice(step.path for step in steps)
+    steps = _in_order(_with_moves(steps), twins)
+    changing = {step.path for step in steps if step.has_folder}
+    waiting = {step.path for step in steps if changing and changing & set(disk.folders_above(step.path))}
+    folders = disk.missing_folders([step for step in steps if step.path not in waiting])
+    change = store.begin(at_ms, origin, steps, folders, flips)
     try:
-        staged = _stage(store, change, steps)
+        staged = _stage(store, change, steps, waiting)
+        _require_as_planned(steps, twins)
     except BaseException:
         _drop(store, change)
         raise
     try:
-        for position, step in enumerate(steps):
-            with os_errors(show_name(step.path)):
-                if staged[position]:
-                    disk.switch(step, _temporary(change, position))
-                else:
-                    disk.rewrite_in_place(step)
+        _switch(store, change, steps, staged)
     except BaseException as error:
         if settle(store, change, failed=True):
             raise
@@ -55,15 +59,19 @@ def carry_out(store: Store, at_ms: int, origin: Origin, steps: list[Step], actin
 
 
 def settle(store: Store, change: Change, *, failed: bool = False) -> bool:
-    """False if some file is still in its new state, or between the two."""
+    """Finish or roll back a pending change. Return False if some file is still not as it should be."""
     _discard_staged(change)
+    twins = spelt_twice(file.path for file in change.files)
     try:
-        now = [_take_if_any(file.path) for file in change.files]
-        if not failed and list(map(fingerprint, now)) == [file.new for file in change.files]:
+        if not failed and all(_is_new(file, _present(file.path, twins)) for file in change.files):
             store.finish(change)
             return True
-        for position in reversed(range(len(now))):
-            _roll_back(store, change, position, now[position])
+        disk.unlock_folders([file.path for file in change.files if file.has_folder])
+        for position, file in reversed(list(enumerate(change.files))):
+            _roll_back(store, change, position, _present(file.path, twins))
+        disk.set_folder_modes(
+            {file.path: file.old_mode for file in change.files if file.old == FOLDER and file.old_mode}
+        )
     except (OSError, ToolError, sqlite3.Error) as error:
         log.warning("can't yet settle an interrupted change", change=change.id, cause=error)
         return False
@@ -71,43 +79,112 @@ def settle(store: Store, change: Change, *, failed: bool = False) -> bool:
     return True
 
 
-def reversal(store: Store, change: Change, position: int, current: Snapshot | None) -> Step:
-    file, old = change.files[position], store.replaced(change, position)
-    if old and old.attributes and current and current.attributes:
-        # Only what the change did is undone: a chmod since then stays.
-        mode = current.attributes.mode if file.new_mode == old.attributes.mode else old.attributes.mode
-        old = replace(old, attributes=current.attributes._replace(mode=mode))
-    return Step(file.path, current, old)
+def reversal(path: str, old: Snapshot | None, current: Snapshot | None, *, restore_mode: bool) -> Step:
+    """Return the step that brings `old` back. Only what the change did is undone: a later chmod stays."""
+    if old and old.attributes and current and current.attributes and old.is_folder == current.is_folder:
+        if current.attributes.identity != old.attributes.identity:
+            # It may be a hard link to some other file now, which a rewrite in place would overwrite.
+            current = replace(current, irreplaceable=False)
+        assert current.attributes
+        mode = old.attributes.mode if restore_mode else current.attributes.mode
+        extended = old.attributes.extended | current.attributes.extended
+        old = replace(old, attributes=current.attributes._replace(mode=mode, extended=extended))
+    return Step(path, current, old)
 
 
-def _stage(store: Store, change: Change, steps: list[Step]) -> list[bool]:
+def _in_order(steps: list[Step], twins: set[str]) -> list[Step]:
+    """Order the steps so that each can be taken, and so that the reverse order takes them back.
+
+    Deletions come last, so that a moved file is never without a name, unless they are in the way.
+    """
+    in_the_way = twins | {step.path for step in steps if step.has_folder and step.before and step.after}
+
+    def rank(step: Step) -> tuple[int, int]:
+        depth = step.path.count("/")
+        if step.after:
+            return 1, depth if step.after.is_folder else 1 << 30
+        early = in_the_way and in_the_way & {step.path, *disk.folders_above(step.path)}
+        return 0 if early else 2, -depth if step.has_folder else -1 << 30
+
+    return sorted(steps, key=rank)
+
+
+def _stage(store: Store, change: Change, steps: list[Step], waiting: set[str]) -> dict[int, bool]:
+    """Stage what can be staged now. Return, by position, whether each was, or must be rewritten in place."""
     with os_errors(show_name(steps[0].path)):
         disk.make_folders(change.folders)
-    staged = []
+    staged, last = {}, _last_file(steps)
     for position, step in enumerate(steps):
-        with os_errors(show_name(step.path)):
-            staged.append(disk.stage(step, _temporary(change, position)))
-    rewrites = [step for step, ready in zip(steps, staged, strict=True) if not ready]
+        if step.path not in waiting:
+            with os_errors(show_name(step.path)):
+                staged[position] = disk.stage(step, _temporary(change, position), flush_drive=step is last)
+    rewrites = [steps[position] for position, ready in staged.items() if not ready]
     if rewrites or len(steps) > 1:  # one rename is atomic without our help
         store.secure(change, rewrites)
+    return staged
+
+
+def _require_as_planned(steps: list[Step], twins: set[str]) -> None:
     for step in steps:
-        if fingerprint(take_or_refuse(step.path)) != fingerprint(step.before):
+        with os_errors(show_name(step.path)):
+            found = take_any(step.path, as_spelt=step.path in twins)
+        if fingerprint(found) != fingerprint(step.before):
             message = f"{show_name(step.path)} changed while this call was under way."
             raise ToolError("file_changed", message, hint="Read it again.", retryable=True)
-    return staged
+
+
+def _switch(store: Store, change: Change, steps: list[Step], staged: dict[int, bool]) -> None:
+    root, last = show_name(change.origin.root), _last_file(steps)
+    with os_errors(root):
+        disk.unlock_folders([step.path for step in steps if step.has_folder])
+    for position, step in enumerate(steps):
+        temporary = _temporary(change, position)
+        with os_errors(show_name(step.path)):
+            if position not in staged:
+                staged[position] = disk.stage(step, temporary, flush_drive=step is last)
+                if not staged[position]:
+                    store.secure(change, [step])
+            if staged[position]:
+                disk.switch(step, temporary)
+            else:
+                disk.rewrite_in_place(step)
+    with os_errors(root):
+        disk.set_folder_modes(
+            {file.path: file.new_mode for file in change.files if file.new == FOLDER and file.new_mode}
+        )
+
+
+def _last_file(steps: list[Step]) -> Step | None:
+    return next((step for step in reversed(steps) if step.after and step.after.is_file), None)
+
+
+def _is_new(file: ChangedFile, current: Snapshot | None) -> bool:
+    if fingerprint(current) != file.new:
+        return False
+    mode_tells = file.new in (FOLDER, file.old) and file.new_mode is not None
+    return not mode_tells or (current is not None and current.mode == file.new_mode)
 
 
 def _roll_back(store: Store, change: Change, position: int, current: Snapshot | None) -> None:
     file = change.files[position]
     if fingerprint(current) == file.old and file.old != file.new:
         return
-    step = reversal(store, change, position, current)
-    if fingerprint(current) != file.new and not _is_torn(step, store.rewrite(change, file.path)):
+    old = store.replaced(change, position)
+    step = reversal(file.path, old, current, restore_mode=file.old_mode != file.new_mode)
+    half_swapped = current is None and file.has_folder  # between a file and a folder there is nothing
+    ours = half_swapped or fingerprint(current) == file.new
+    if not (ours or _is_torn(step, store.rewrite(change, file.path))) or _leaves_content(step):
         log.warning("left a file that was changed after a crash", path=show_name(file.path))
     elif disk.stage(step, _temporary(change, position)):
         disk.switch(step, _temporary(change, position))
     else:
         disk.rewrite_in_place(step)
+
+
+def _leaves_content(step: Step) -> bool:
+    """Return whether the step would remove a folder that isn't empty."""
+    removes = fingerprint(step.before) == FOLDER != fingerprint(step.after)
+    return removes and bool(os.listdir(step.path))
 
 
 def _drop(store: Store, change: Change) -> None:
@@ -126,16 +203,17 @@ def _temporary(change: Change, position: int) -> str:
     return f".herdr-mcp-{change.id}-{position}.tmp"
 
 
-def _take_if_any(path: str) -> Snapshot | None:
-    return take(path) if os.path.islink(path) or os.path.isfile(path) else None
+def _present(path: str, twins: set[str]) -> Snapshot | None:
+    usual = os.path.islink(path) or os.path.isfile(path) or os.path.isdir(path)
+    return take_any(path, as_spelt=path in twins) if usual else None
 
 
 def _with_moves(steps: list[Step]) -> list[Step]:
-    """A file that only moves stays the same file, with its hard links and its time."""
+    """Mark the files that only move, so that each stays the same file, with its hard links and its time."""
     leaving = {
         step.before.attributes.identity: step
         for step in steps
-        if step.before and step.before.attributes and not step.after
+        if step.before and step.before.attributes and step.before.is_file and not step.after
     }
     moved = []
     for step in steps:
@@ -150,7 +228,7 @@ def _with_moves(steps: list[Step]) -> list[Step]:
 
 
 def _is_torn(step: Step, new: bytes | None) -> bool:
-    """Whether the file is a mix of its old and its new content, and so nobody's later work."""
+    """Return whether the file is a mix of its old and its new content, and so nobody's later work."""
     if new is None or not step.before or not step.after:
         return False
     found, old = step.before.content, step.after.content

@@ -1,0 +1,138 @@
+"""Bringing a mirror up to date with a scan, and telling what really changed."""
+
+import os
+import stat
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import groupby
+from typing import NamedTuple
+
+from herdr_mcp.contract.results import ToolError
+from herdr_mcp.workstation.checkpoints.mirror import ROW_BYTES, Entry, Mirror
+from herdr_mcp.workstation.checkpoints.rules import CACHE_FOLDERS, MAX_KEPT_BYTES
+from herdr_mcp.workstation.checkpoints.scan import LEFT_OUT, Scan, Suspect, TooLarge
+from herdr_mcp.workstation.opening import closing, open_folder
+from herdr_mcp.workstation.undo.records import ChangedFile
+from herdr_mcp.workstation.undo.snapshots import (
+    FOLDER,
+    MAX_FILE_BYTES,
+    Snapshot,
+    attributes_of,
+    fingerprint,
+    is_unread,
+    take_in,
+    unread_fingerprint,
+)
+from herdr_mcp.workstation.undo.store import FileRecord
+
+_SMALL_BYTES = 64 * 1024
+_NOTHING = Entry(0, None, "", None)
+
+
+class Difference(NamedTuple):
+    file: ChangedFile
+    old: Entry | None
+    new: Entry | None
+    undoable: bool
+
+
+class Copier:
+    """One update of a mirror. The old entries stay readable until `finish`."""
+
+    def __init__(self, root: str, mirror: Mirror, scan: Scan, max_bytes: int, deadline: float) -> None:
+        self._root = root
+        self._mirror = mirror
+        self._scan = scan
+        self._deadline = deadline
+        self._replaced: list[int] = []
+        self._room = max_bytes - mirror.size()
+        for suspect in scan.suspects:
+            self._room += mirror.content_bytes(suspect.old.id) + ROW_BYTES if suspect.old else 0
+            self._room -= ROW_BYTES if suspect.status else 0
+        if self._room < 0 and scan.is_first:
+            raise TooLarge
+
+    def copy(self) -> list[Difference]:
+        """Copy the suspects, small ones first in case room or time runs out, and return what differs."""
+        differences = []
+        for key, group in groupby(sorted(self._scan.suspects, key=_priority), lambda suspect: suspect.folder):
+            path = self._root + os.fsdecode(key)
+            with ExitStack() as stack:
+                try:
+                    folder = stack.enter_context(closing(open_folder(path)))
+                except OSError:
+                    folder = None
+                for suspect in group:
+                    if difference := self._copy_one(suspect, folder, f"{path}/{os.fsdecode(suspect.name)}"):
+                        differences.append(difference)
+        return sorted(differences, key=lambda difference: difference.file.path)
+
+    def records(self, differences: list[Difference]) -> Iterator[FileRecord]:
+        """Yield what the history keeps of each difference, one at a time since there may be many."""
+        for file, old, new, _ in differences:
+            before = self._mirror.snapshot(old.id) if old and file.old else None
+            after = self._mirror.snapshot(new.id) if new and not is_unread(new.fingerprint) else None
+            yield file, before, after.content if after else None
+
+    def finish(self) -> None:
+        self._mirror.remove(self._replaced)
+        self._mirror.set_listings(self._scan.listings)
+
+    def _copy_one(self, suspect: Suspect, folder: int | None, path: str) -> Difference | None:
+        old, status = suspect.old, suspect.status
+        new = self._add(suspect, status, folder, path) if status else None
+        if old:
+            self._replaced.append(old.id)
+        before, after = old or _NOTHING, new or _NOTHING
+        file = ChangedFile(
+            path, before.fingerprint or None, after.fingerprint or None, before.mode, after.mode
+        )
+        if suspect.unwatched or (file.old, file.old_mode) == (file.new, file.new_mode):
+            return None
+        if file.new == LEFT_OUT:  # only a file that stood in its place is a loss
+            return Difference(file, old, new, undoable=False) if file.old not in (None, FOLDER) else None
+        if file.old == LEFT_OUT:
+            lost = new is None and os.fsdecode(suspect.name) not in CACHE_FOLDERS
+            return Difference(file, old, new, undoable=False) if lost else None
+        if status and (file.old, file.old_mode) == (unread_fingerprint(status), file.new_mode):
+            return None  # it is only being read for the first time
+        too_large_to_replace = status is not None and status.st_size > MAX_FILE_BYTES
+        return Difference(file, old, new, undoable=not is_unread(file.old) and not too_large_to_replace)
+
+    def _add(self, suspect: Suspect, status: os.stat_result, folder: int | None, path: str) -> Entry:
+        mode = None if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
+        entry = Entry(0, suspect.stamp, suspect.kind or unread_fingerprint(status), mode)
+        kept, deflated = None, b""
+        if suspect.kind == FOLDER:
+            kept = Snapshot(b"", "", attributes_of(status, {}), is_folder=True)
+        elif suspect.may_keep and status.st_size // 10 < self._room:  # few files shrink more than that
+            if time.monotonic() > self._deadline or folder is None:
+                entry = self._put_off(suspect, entry)
+            elif kept := _read(folder, suspect.name, path):
+                deflated = zlib.compress(kept.content, 1)
+                if (needed := len(deflated) * 9 // 8) > self._room:  # with what SQLite's pages waste
+                    kept, deflated = None, b""
+                else:
+                    self._room -= needed
+                    entry = entry._replace(fingerprint=fingerprint(kept) or "", mode=kept.mode)
+        return self._mirror.add(suspect.folder, suspect.name, entry, kept, deflated)
+
+    def _put_off(self, suspect: Suspect, entry: Entry) -> Entry:
+        """Leave a file for the next checkpoint to copy."""
+        if listing := self._scan.listings.get(suspect.folder):
+            self._scan.listings[suspect.folder] = listing._replace(stamp=None)
+        return entry._replace(stamp=None)
+
+
+def _priority(suspect: Suspect) -> tuple[int, bytes]:
+    size = suspect.status.st_size if suspect.status else 0
+    return size // _SMALL_BYTES, suspect.folder
+
+
+def _read(folder: int, name: bytes, path: str) -> Snapshot | None:
+    try:
+        return take_in(folder, os.fsdecode(name), path, MAX_KEPT_BYTES)
+    except (OSError, ToolError):
+        return None

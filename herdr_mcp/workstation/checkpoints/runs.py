@@ -1,0 +1,243 @@
+"""Taking checkpoints around commands and tasks, and deciding whose each difference is."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.core.logs import get_logger
+from herdr_mcp.core.retention import DAY_S, prune_before_ms
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.policy.roots import within
+from herdr_mcp.workstation.checkpoints.copying import Copier, Difference
+from herdr_mcp.workstation.checkpoints.mirror import Mirrors
+from herdr_mcp.workstation.checkpoints.refs import moved_refs, read_refs
+from herdr_mcp.workstation.checkpoints.scan import MAX_ENTRIES, Scan, TooLarge
+from herdr_mcp.workstation.undo.history import History
+from herdr_mcp.workstation.undo.records import Run
+from herdr_mcp.workstation.undo.reports import no_checkpoint, run_result
+from herdr_mcp.workstation.undo.steps import folders_above
+
+log = get_logger("checkpoints")
+
+TIME_LIMIT_S = 8.0
+GRACE_S = 2.0  # for saving what was copied by then
+_RETRY_TOO_LARGE_S = 600
+_MAX_NOT_KEPT = 200
+_FAULTS = (OSError, sqlite3.Error, ToolError, TooLarge)
+
+
+class Checkpoints:
+    """Every method blocks, and none fails a command: a fault becomes a sentence in its result.
+
+    Threads and processes take turns at each root. A root's lock is taken before the history's.
+    """
+
+    def __init__(self, settings: Settings, history: History) -> None:
+        self._settings = settings
+        self._history = history
+        self._mirrors = Mirrors(settings.home)
+        self._settings_folder = os.path.realpath(settings.home)
+        self._max_bytes = int(settings.undo_max_mb * 1024 * 1024)
+        self._too_large_until: dict[str, float] = {}
+        history.apart_from_runs = self._apart_from_runs
+
+    def begin(self, run: Run, deadline: float) -> bool:
+        """Take the checkpoint before a run, by a monotonic deadline. Return whether the run was saved."""
+        root = run.origin.root
+        too_large_until = self._too_large_until.pop(root, 0)
+        if too_large_until < time.monotonic():
+            too_large_until = 0
+        try:
+            if too_large_until:
+                raise TooLarge
+            self.catch_up(lambda other: other != root and _is_nested(other, root), deadline)
+            with self._mirrors.lock(root, deadline):
+                scan = self._checkpoint(root, deadline)
+                run.refs = read_refs(root, scan.repositories)
+                run.started_ms = self._history.now_ms()
+                if time.monotonic() > deadline + GRACE_S:  # the command has been let go meanwhile
+                    raise TimeoutError
+                self._save(run)
+        except _FAULTS as error:
+            if isinstance(error, TooLarge):
+                self._too_large_until[root] = too_large_until or time.monotonic() + _RETRY_TOO_LARGE_S
+            run.fault, run.is_watched = _explain(error), False
+            try:
+                self._save(run)
+            except ToolError:
+                return False
+        return True
+
+    def end(self, key: str, exit_code: int | None, doubt: str | None, deadline: float) -> Json:
+        """Take the checkpoint after a run, and return its result's fields. Asking again gives the same."""
+        try:
+            with self._history.turn() as store:
+                run = store.run(key)
+            if run is None:
+                return {}
+            if run.ended_ms is None:
+                run = self._end(run, deadline, exit_code, doubt)
+            with self._history.turn() as store:
+                changes = store.of_run(key)
+                if not (changes or run.moved_refs or run.not_kept or run.overlaps or run.fault):
+                    store.forget_run(key)
+            return run_result(run, changes)
+        except ToolError as error:
+            return no_checkpoint(_explain(error))
+
+    def open_runs(self) -> list[Run]:
+        with self._history.turn() as store:
+            return store.open_runs()
+
+    def catch_up(self, wanted: Callable[[str], bool] = bool, deadline: float | None = None) -> None:
+        """Record what the commands and tasks that are still running in the wanted roots have changed."""
+        deadline = deadline or time.monotonic() + TIME_LIMIT_S
+        for root in filter(wanted, self._watched_roots()):
+            with _logging_faults(root), self._mirrors.lock(root, deadline):
+                self._checkpoint(root, deadline)
+
+    def tidy(self) -> None:
+        """Drop the mirrors that haven't been used for as long as changes are kept."""
+        oldest_ms = prune_before_ms(self._settings.home, self._settings.undo_days * DAY_S)
+        with suppress(ToolError):
+            self._mirrors.prune(self._watched_roots(), self._max_bytes, oldest_ms)
+
+    def _end(self, run: Run, deadline: float, exit_code: int | None, doubt: str | None) -> Run:
+        root, scan, fault = run.origin.root, None, None
+        with ExitStack() as stack:
+            if run.is_watched:
+                try:
+                    stack.enter_context(self._mirrors.lock(root, deadline))
+                    scan = self._checkpoint(root, deadline, ending=run.key)
+                except _FAULTS as error:
+                    fault = _explain(error)
+            moved = moved_refs(run.refs, read_refs(root, scan.repositories)) if scan else []
+            with self._history.turn() as store:
+                run = store.run(run.key) or run
+                if run.ended_ms is None:
+                    run.ended_ms, run.exit_code = self._history.now_ms(), exit_code
+                    run.doubt = run.doubt or doubt
+                    run.refs, run.moved_refs, run.fault = {}, moved, run.fault or fault
+                    store.save_run(run)
+        self.catch_up(lambda other: other != root and _is_nested(other, root), deadline)
+        return run
+
+    @contextmanager
+    def _apart_from_runs(self, paths: list[str]) -> Iterator[None]:
+        """Surround a file tool's change or an undo with checkpoints of its folders, where a run is open."""
+        folders = {folder for path in paths for folder in folders_above(path)}
+        with ExitStack() as stack:
+            watched = []
+            for root in sorted(filter(self._mirrors.exists, folders)):
+                with _logging_faults(root):
+                    stack.enter_context(self._mirrors.lock(root, time.monotonic() + TIME_LIMIT_S))
+                    if root in self._watched_roots():
+                        self._checkpoint(root, time.monotonic() + TIME_LIMIT_S, only=folders)
+                        watched.append(root)
+            try:
+                yield
+            finally:
+                for root in watched:
+                    with _logging_faults(root):
+                        deadline = time.monotonic() + TIME_LIMIT_S
+                        self._checkpoint(root, deadline, only=folders, exempt=folders.union(paths))
+
+    def _checkpoint(
+        self,
+        root: str,
+        deadline: float,
+        *,
+        ending: str | None = None,
+        only: set[str] | None = None,
+        exempt: set[str] | None = None,
+    ) -> Scan:
+        """Update the root's mirror, and record the differences if a run is open there. Hold its lock."""
+        runs = self.open_runs()
+        watched = [run for run in runs if run.is_watched]
+        here = [run for run in watched if run.origin.root == root]
+        roots_in_use = {run.origin.root for run in watched}
+        with self._mirrors.open(root) as mirror:
+            scan = Scan(root, mirror, deadline, settings_folder=self._settings_folder, mid_run=bool(here))
+            scan.run(only)
+            if here and scan.is_first:
+                self._note_lost_start(here)
+            if not scan.listings:
+                return scan
+            room = self._max_bytes - self._mirrors.size_of(roots_in_use - {root})
+            copier = Copier(root, mirror, scan, room, deadline)
+            differences = [found for found in copier.copy() if found.file.path not in (exempt or ())]
+            if here and differences:
+                author = next((run for run in here if run.key == ending), here[-1])
+                self._record(author, runs, copier, differences)
+            copier.finish()
+        self._mirrors.prune({root, *roots_in_use}, self._max_bytes)
+        return scan
+
+    def _record(self, author: Run, runs: list[Run], copier: Copier, differences: list[Difference]) -> None:
+        """Put the differences down to `author`, and name the other runs that could have made them."""
+        with self._history.turn() as store:
+            # A root that holds this one, or lies in it, may have recorded some already.
+            fresh = [found for found in differences if not store.has_recorded(found.file, author.started_ms)]
+            undoable = [found for found in fresh if found.undoable]
+            others = [
+                run
+                for run in runs
+                if run.key != author.key and any(within(found.file.path, run.origin.root) for found in fresh)
+            ]
+            change_ids = []
+            if undoable:
+                shared_with = [
+                    {"connector": run.origin.caller, "connector_id": run.origin.caller_id}
+                    | {"is_task": run.is_task}
+                    for run in others
+                ]
+                change = store.record(self._history.now_ms(), author, copier.records(undoable), shared_with)
+                change_ids.append(change.id)
+            lost = [[found.file.path, found.file.kind_of_change] for found in fresh if not found.undoable]
+            for stale in (author, *others):
+                if (run := store.run(stale.key)) is None:
+                    continue
+                if stale is author:
+                    run.not_kept = list(map(list, dict(run.not_kept + lost).items()))[:_MAX_NOT_KEPT]
+                else:
+                    run.overlaps = (run.overlaps + change_ids)[-_MAX_NOT_KEPT:]
+                store.save_run(run)
+        self._history.tidy()
+
+    def _note_lost_start(self, runs: list[Run]) -> None:
+        for run in runs:
+            run.fault = "the checkpoint from its start was lost"
+            self._save(run)
+
+    def _save(self, run: Run) -> None:
+        with self._history.turn() as store:
+            store.save_run(run)
+
+    def _watched_roots(self) -> list[str]:
+        return sorted({run.origin.root for run in self.open_runs() if run.is_watched})
+
+
+def _is_nested(one: str, other: str) -> bool:
+    return within(one, other) or within(other, one)
+
+
+def _explain(error: BaseException) -> str:
+    """Say why a checkpoint failed, as the end of a sentence."""
+    if isinstance(error, ToolError):
+        return f"the undo history can't be written ({error.__cause__})"
+    if isinstance(error, TooLarge):
+        return f"the root has too many files (over {MAX_ENTRIES:,}, or more than undo_max_mb has room for)"
+    if isinstance(error, TimeoutError):
+        return "looking through the root took too long"
+    return f"it failed with: {error.strerror if isinstance(error, OSError) else error}"
+
+
+@contextmanager
+def _logging_faults(root: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAULTS as error:
+        log.warning("a checkpoint failed", root=root, cause=_explain(error))
