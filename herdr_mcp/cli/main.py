@@ -18,6 +18,8 @@ COMMANDS = (
     "root",
     "pause",
     "resume",
+    "request",
+    "command",
     "audit",
     "undo",
     "logs",

@@ -23,6 +23,7 @@ def command(
 
     from herdr_mcp.core.lifecycle import run_until_signalled
     from herdr_mcp.core.logs import configure_logging
+    from herdr_mcp.core.request_text import describe_request, how_to_decide
     from herdr_mcp.core.settings import load_settings
     from herdr_mcp.ops.console import take_approvals, welcome
     from herdr_mcp.ops.default_root import with_default_root
@@ -41,6 +42,7 @@ def command(
             if as_json:
                 print_json({"mcp_url": chain.mcp_url, "local_mcp_url": chain.local_mcp_url})
             say(welcome(chain))
+            chain.requests.on_new.append(lambda new: say(f"\n{describe_request(new)}\n{how_to_decide(new)}"))
             console = asyncio.create_task(take_approvals(settings, say))
             try:
                 raise await chain.link.wait_stopped()

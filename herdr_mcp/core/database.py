@@ -25,6 +25,10 @@ _CONTENTS = {
         "the bearers made by `token create`",
         "They stop working, so make them again. The owner's bearer and the connectors go on.",
     ),
+    "requests.sqlite3": (
+        "the commands and hosts that sandboxed connectors asked for",
+        "They must ask again, for hosts that you approved too.",
+    ),
     "undo.sqlite3": ("the undo history", "Earlier changes can't be undone. Your files are not affected."),
     "agents.db": (
         "the agents' tasks, their inbox, and webhooks and subscriptions",

@@ -8,6 +8,7 @@ from herdr_mcp.contract import frames
 from herdr_mcp.contract.results import Json, compact_json, decode_result
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.paths import socket_path
+from herdr_mcp.core.redaction import printable
 
 
 class RuntimeUnavailable(UserError):
@@ -35,6 +36,14 @@ def control(home: Path, operation: str, params: Json | None = None, *, timeout: 
     """An operation that only the owner has, such as `info` or `drain`. The payload has `ok`."""
     frame = frames.encode("control", compact_json(params or {}), id="1", operation=operation)
     return _exchange(home, frame, timeout)
+
+
+def control_or_fail(home: Path, operation: str, params: Json | None = None) -> Json:
+    """Ask as `control` does and return the answer's fields. A refusal is a UserError."""
+    answer = control(home, operation, params)
+    if not answer.pop("ok"):
+        raise UserError(printable(f"{answer['message']} {answer.get('hint', '')}".strip()))
+    return answer
 
 
 def _exchange(home: Path, request: str, timeout: float) -> Json:

@@ -10,6 +10,7 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.edge_server.server import serve_edge
 from herdr_mcp.link.run import Link, run_link
 from herdr_mcp.ops.enrolment import remote_enrolment
+from herdr_mcp.runtime.owner_requests import OwnerRequests
 from herdr_mcp.runtime.server import run_runtime
 
 
@@ -20,11 +21,12 @@ class Chain:
     roots: list[str]
     readonly: bool
     link: Link
+    requests: OwnerRequests
 
 
 @asynccontextmanager
 async def run_chain(settings: Settings) -> AsyncIterator[Chain]:
-    """Entered once the Link is online."""
+    """Run the edge, the runtime and the Link. It is entered once the Link is online."""
     remote = remote_enrolment(settings)
     if remote and settings.sources.get("public_url") == "the command line":
         raise UserError(f"--public-url is for the embedded edge, and this computer uses {remote.origin}.")
@@ -39,4 +41,5 @@ async def run_chain(settings: Settings) -> AsyncIterator[Chain]:
             link = await link_stack.enter_async_context(run_link(settings, exit_when_offline=False))
             await link.wait_online()
             roots = [root.path for root in running.runtime.policy.roots.of(owner("cli"))]
-            yield Chain(f"{origin}/mcp", running.local_mcp_url, roots, settings.readonly, link)
+            requests = running.runtime.require(OwnerRequests)
+            yield Chain(f"{origin}/mcp", running.local_mcp_url, roots, settings.readonly, link, requests)

@@ -19,6 +19,27 @@ Model = TypeVar("Model", bound=BaseModel)
 # Annotate an optional text argument with this where the empty text means something, as a file's content.
 MAY_BE_EMPTY = object()
 
+# Our tools spell some things differently from one another, and models carry a name from one to the next.
+# A name that a tool lacks stands for the first of these that it has. A tool may add its own `synonyms`.
+_SYNONYMS = {
+    "root": ("path", "folder", "project"),
+    "project_root": ("root", "path", "folder", "project"),
+    "folder": ("root", "path", "project"),
+    "path": ("root", "folder", "project"),
+    "max_bytes": ("max_output_bytes",),
+    "max_output_bytes": ("max_bytes",),
+    "wait_ms": ("timeout_ms",),
+    "timeout_ms": ("wait_ms",),
+    "workspace_id": ("workspace",),
+    "pane_id": ("target", "agent"),
+    "target": ("agent",),
+    "agent": ("target",),
+    "session_id": ("session",),
+    "session": ("session_id",),
+    "prompt": ("text",),
+    "text": ("prompt",),
+}
+
 
 def validate(model: type[Model], arguments: Json) -> Model:
     """Check the arguments against a model, or raise `invalid_params` with each fault named."""
@@ -34,7 +55,7 @@ def validate(model: type[Model], arguments: Json) -> Model:
 def _as_meant(model: type[BaseModel], arguments: Json) -> Json:
     """Decode what came as JSON text and drop what stands for "not given", at every depth."""
     meant = {}
-    for name, value in arguments.items():
+    for name, value in _under_own_names(model, arguments).items():
         if (field := model.model_fields.get(name)) is None:
             meant[name] = value
             continue
@@ -51,6 +72,17 @@ def _as_meant(model: type[BaseModel], arguments: Json) -> Json:
             value = _as_meant(inner, value)
         meant[name] = value
     return meant
+
+
+def _under_own_names(model: type[BaseModel], arguments: Json) -> Json:
+    """Rename the arguments that are spelt as another tool spells them, unless both names were given."""
+    renamed, fields = dict(arguments), model.model_fields
+    for name in [name for name in arguments if name not in fields]:
+        candidates = (getattr(model, "synonyms", {}).get(name), *_SYNONYMS.get(name, ()))
+        own = next((candidate for candidate in candidates if candidate in fields), None)
+        if own and own not in renamed:
+            renamed[own] = renamed.pop(name)
+    return renamed
 
 
 def _types_in(annotation: Any) -> list[Any]:

@@ -1,9 +1,12 @@
+import shutil
+
 import psutil
 import pytest
 
 from herdr_mcp.workstation.commands import environment
+from herdr_mcp.workstation.commands.tree import Tree
 from tests.commands.helpers import alive
-from tests.support.home import until
+from tests.support.home import missing, until
 from tests.support.runtime import ServedRuntime
 
 
@@ -62,3 +65,55 @@ async def test_a_profile_that_never_ends_is_stopped(login_shell, monkeypatch, sc
 async def test_a_missing_shell_leaves_the_runtimes_path(login_shell, monkeypatch):
     monkeypatch.setenv("SHELL", "/no/such/shell")
     assert (await environment.command_environment())["PATH"] == "/usr/bin:/bin"
+
+
+async def test_an_active_environment_stays_first_and_the_profile_adds_variables(login_shell, monkeypatch):
+    monkeypatch.setenv("PATH", "/venv/bin:/mine:/usr/bin:/bin")
+    monkeypatch.setenv("VIRTUAL_ENV", "/venv")
+    monkeypatch.setenv("CHOSEN", "by the owner")
+    login_shell(
+        "export PATH=/shims:/usr/local/bin:/usr/bin:/late SDK_HOME='/sdk\nx=y' CHOSEN=profile;"
+        ' export CLOUDFLARE_API_TOKEN=hush; eval "$4"'
+    )
+    found = await environment.command_environment()
+    assert found["PATH"] == "/venv/bin:/shims:/mine:/usr/local/bin:/usr/bin:/late:/bin"
+    assert (found["SDK_HOME"], found["CHOSEN"]) == ("/sdk\nx=y", "by the owner")
+    assert "CLOUDFLARE_API_TOKEN" not in found
+
+
+async def test_tcsh_reads_its_profile(login_shell, monkeypatch, tmp_path):
+    monkeypatch.setenv("SHELL", shutil.which("tcsh") or missing("tcsh"))
+    (tmp_path / ".login").write_text("setenv SDK_HOME /sdk\nsetenv PATH /sdk/bin:$PATH\n")
+    found = await environment.command_environment()
+    assert (found["SDK_HOME"], found["PATH"].split(":")[0]) == ("/sdk", "/sdk/bin")
+
+
+def test_editors_and_prompts_fail_at_once_unless_the_command_names_its_own(home):
+    waits = program(home.path / "tools/waits", "exec sleep 300")
+    root = home.repository(files={"file": "text\n"})
+    with (root / ".git/config").open("a") as config:
+        config.write(f"[core]\neditor = {waits}\n[sequence]\neditor = {waits}\n")
+        config.write("[user]\nname = Test\nemail = test@example.com\n")
+    env = dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "PAGER", "SSH_ASKPASS"), waits)
+    succeeds = {
+        "git commit --amend": False,
+        "git rebase -i --root": False,
+        "printf 'url=https://example.invalid\\n' | git credential fill": False,
+        "echo text | $PAGER": True,
+        "EDITOR=true git commit --amend": True,
+        "git -c core.editor=true rebase -i --root": True,
+        "GIT_EDITOR=true git rebase -i --root": True,
+    }
+    with ServedRuntime(home, root, env=env) as runtime:
+        for command, expected in succeeds.items():
+            result = runtime.mcp.ok("herdr_exec", command=command)
+            assert (result["exit_code"] == 0) == expected, (command, result)
+
+
+def test_a_process_that_ends_while_psutil_looks_at_it_is_gone(monkeypatch):
+    def ends_mid_call(_):
+        raise SystemError("returned a result with an exception set")  # as psutil does on macOS
+
+    monkeypatch.setattr(psutil.Process, "environ", ends_mid_call)
+    monkeypatch.setattr(psutil.Process, "status", ends_mid_call)
+    assert Tree("exec_0123456789abcdef", [], 0, kept=False).end(0) == (0, 0)

@@ -191,10 +191,12 @@ def test_a_command_inherits_no_descriptor_of_ours(served):
     assert served.mcp.ok("herdr_exec", command=command)["output"] == "['0', '1', '2', '3']\n"
 
 
-def test_the_audit_log_names_the_program_and_not_the_command_line(served):
+def test_the_audit_logs_target_names_the_program_and_not_the_command_line(served):
     for command in ("KEY=hush1 /usr/bin/env true hush2", "KEY='a hush3 b' true", "KEY=hush4"):
         served.mcp.ok("herdr_exec", command=command)
     served.mcp.ok("herdr_exec", steps=[{"program": "echo hush5"}])
-    audit = json.dumps(served.home.run("audit", "--json").stdout)
+    audit = str(
+        [entry["target"] for entry in json.loads(served.home.run("audit", "--json").stdout)["entries"]]
+    )
     assert f"{served.root} (env)" in audit
     assert "hush" not in audit

@@ -13,6 +13,7 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.workstation.commands import output, record, sessions
 from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.segments import STREAMS, Writer
+from tests.support.home import until
 
 writes = st.lists(st.tuples(st.integers(0, 1), st.text("a\né世😀", min_size=1, max_size=60)), max_size=60)
 
@@ -91,6 +92,7 @@ async def store(tmp_path, monkeypatch):
     async def run(command, *, wait=True):
         session = await kept.start(Call(owner("cli"), "herdr_exec", {}, 0), Plan.of_command("/", command))
         await session.wait(lambda: not session.kept, 90 if wait else 0)
+        await kept.report(session, 90 if wait else 0)
         kept.release(session)
         return session.id
 
@@ -98,8 +100,8 @@ async def store(tmp_path, monkeypatch):
     kept.close()
 
 
-def on_disk(tmp_path):
-    return {path.name for path in (tmp_path / "commands").iterdir()}
+def only_on_disk(tmp_path, names):
+    until(lambda: {path.name for path in (tmp_path / "commands").iterdir()} == names, f"only {names}")
 
 
 async def test_finished_sessions_go_by_number_and_by_age(store, tmp_path, monkeypatch):
@@ -108,10 +110,10 @@ async def test_finished_sessions_go_by_number_and_by_age(store, tmp_path, monkey
     running = await run(f"while [ ! -e {tmp_path}/go ]; do sleep 0.05; done", wait=False)
     try:
         ids = [await run("true") for _ in range(5)]
-        assert on_disk(tmp_path) == {running, *ids[2:]}
+        only_on_disk(tmp_path, {running, *ids[2:]})
         ahead[0] = sessions.MAX_AGE_S + 60
         kept.prune()
-        assert on_disk(tmp_path) == {running}
+        only_on_disk(tmp_path, {running})
         assert kept.get(ids[-1]) is None
     finally:
         (tmp_path / "go").touch()
@@ -120,4 +122,4 @@ async def test_finished_sessions_go_by_number_and_by_age(store, tmp_path, monkey
 async def test_finished_sessions_go_by_size(store, tmp_path):
     _, run, _ = store
     ids = [await run("seq 10000") for _ in range(sessions.FULL_OUTPUTS_KEPT + 2)]
-    assert on_disk(tmp_path) == set(ids[2:])
+    only_on_disk(tmp_path, set(ids[2:]))

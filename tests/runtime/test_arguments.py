@@ -49,3 +49,23 @@ def test_text_that_looks_like_json_stays_text():
 def test_text_that_is_no_array_is_refused_by_name(reads):
     with pytest.raises(ToolError, match="reads: "):
         validate(TOOLS["herdr_fs_read"], {"reads": reads})
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "meant"),
+    [
+        ("herdr_exec_start", {"project_root": "a", "command": "b"}, {"root": "a"}),
+        ("herdr_exec", {"max_bytes": 5, "wait_ms": 7}, {"max_output_bytes": 5, "timeout_ms": 7}),
+        ("herdr_exec_read", {"session": "a", "max_bytes": 5}, {"session_id": "a", "limit": 5}),
+        ("herdr_fs_list", {"root": "a"}, {"path": "a"}),
+        ("herdr_fs_grep", {"path": "a", "pattern": "b"}, {"root": "a"}),
+        ("herdr_prompt", {"agent": "a", "prompt": "b"}, {"target": "a", "text": "b"}),
+    ],
+)
+def test_another_tools_name_for_an_argument_is_understood(tool, given, meant):
+    assert meant.items() <= dict(validate(TOOLS[tool], given)).items()
+
+
+def test_a_synonym_beside_the_real_name_is_refused():
+    with pytest.raises(ToolError, match="Unknown argument root"):
+        validate(TOOLS["herdr_fs_read"], {"root": "a", "path": "b"})

@@ -15,6 +15,7 @@ _DATABASES = (
     "journal.sqlite3",
     "audit.sqlite3",
     "tokens.sqlite3",
+    "requests.sqlite3",
     "undo.sqlite3",
     "agents.db",
     "edge.sqlite",
@@ -36,6 +37,7 @@ _FOLDERS = {
     "native-host": ("herdr-extension-host", "registration.json"),
     "damaged": ("??????",),
     "commands": ("exec_*",),
+    "notes": ("*.json",),
     "artifacts": ("[0-9a-f]" * 64,),
 }
 

@@ -1,10 +1,10 @@
-"""`herdr_exec`, `herdr_exec_start`, `herdr_exec_read` and `herdr_exec_kill`."""
+"""The four tools that run commands, and the owner's controls over commands and requests."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Literal
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -12,33 +12,59 @@ from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.effects import OBSERVE_COMMAND, RUN_COMMAND
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
-from herdr_mcp.policy.gates import Place
-from herdr_mcp.policy.names import parse_name, show_name
+from herdr_mcp.policy.names import parse_name
+from herdr_mcp.runtime.command_runner import CommandRunner, Launch
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.herdr_limits import workspace_ids
+from herdr_mcp.runtime.owner_requests import OwnerRequests
 from herdr_mcp.runtime.tool import Arguments, ChangingTool, Tool
 from herdr_mcp.workstation.commands import following
-from herdr_mcp.workstation.commands.pane import Panes
+from herdr_mcp.workstation.commands.following import Wanted
 from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.session import Session
 from herdr_mcp.workstation.commands.sessions import Sessions
-from herdr_mcp.workstation.os_errors import os_errors
 
-FINISHED_LISTED = 10
 _LONGEST_WAIT_MS = 24 * 3600 * 1000
+_MOST_BYTES = 1024 * 1024
+
+UntilText = Annotated[str, Field(max_length=1000, description="Answer once this text is printed")]
+TailLines = Annotated[
+    int | None, Field(ge=1, le=10000, description="Only this many last lines, as plain text")
+]
+SessionId = Annotated[str, Field(description="The command's session")]
 
 
 @asynccontextmanager
 async def start(runtime: Runtime) -> AsyncIterator[None]:
-    sessions = Sessions(runtime.settings)
-    tools = CommandTools(runtime, sessions)
-    runtime.provide(tools)
-    runtime.registry.inspect_sections["exec_sessions"] = tools.listing
-    tidying = asyncio.create_task(sessions.tidy_forever())
+    sessions, requests = Sessions(runtime.settings), OwnerRequests(runtime)
+    runner = CommandRunner(runtime, sessions)
+    runtime.provide(runner)
+    runtime.provide(requests)
+    runtime.registry.inspect_sections["exec_sessions"] = runner.listing
+    runtime.registry.on_revoked.append(requests.revoked)
+    runtime.pipeline.pause.on_pause.append(runner.stop_connectors_commands)
+
+    async def list_commands(_: Json) -> Json:
+        return {"commands": runner.running()}
+
+    async def look_after_sessions() -> None:
+        await runtime.started.wait()  # by then every feature has said what it adds to a report
+        sessions.on_end.append(runner.audit_ending)
+        sessions.watch_earlier_sessions()
+        await sessions.tidy_forever()
+
+    runtime.registry.controls |= {
+        "command.list": list_commands,
+        "command.kill": lambda given: runner.stop(str(given["id"])),
+        "request.list": lambda _: requests.listing(),
+        "request.approve": lambda given: requests.approve(str(given["id"])),
+        "request.deny": lambda given: requests.deny(str(given["id"])),
+    }
+    upkeep = asyncio.create_task(look_after_sessions())
     try:
         yield
     finally:
-        tidying.cancel()
+        upkeep.cancel()
         sessions.close()
 
 
@@ -47,65 +73,139 @@ class Step(Arguments):
     args: list[str] = Field(default_factory=list, description="Its arguments")
 
 
-class Exec(ChangingTool):
-    """Run a shell command, or steps with no shell, as the owner. Check exit_code. One that outlasts
-    timeout_ms keeps running: follow its session_id, don't run it again. visible runs it in a Herdr pane."""
+class CommandOptions(ChangingTool):
+    """What both ways of starting a command take."""
+
+    effect = RUN_COMMAND
+    open_world = True
+
+    stdin: str | None = Field(None, max_length=_MOST_BYTES, description="Text for its standard input")
+    tty: bool = Field(False, description="Run on a terminal, to answer its prompts")
+    until_text: UntilText | None = None
+    timeout_ms: int = Field(30000, ge=1, description="Longest wait, in ms")
+    confirm_busy: bool = Field(False, description="Go ahead while an agent works in this root")
+    unsandboxed: bool = Field(False, description="Ask the owner to run it outside the sandbox")
+    reason: str | None = Field(None, max_length=500, description="Why, for the owner")
+
+    def with_input(self, plan: Plan) -> Plan:
+        """Give the plan its standard input or its terminal."""
+        if self.tty and self.stdin is not None:
+            raise ToolError("invalid_params", "A terminal has no separate stdin.", hint="Type with input.")
+        return replace(plan, stdin=self.stdin, tty=self.tty)
+
+
+class Exec(CommandOptions):
+    """Run a shell command, or steps with no shell. Check exit_code. One that outlasts timeout_ms keeps
+    running: follow its session_id, don't run it again. With session_id and input, type into a tty."""
 
     tool_name = "herdr_exec"
     tool_title = "Run a command"
     status_lines = ("Running a command", "Ran a command")
-    effect = RUN_COMMAND
-    open_world = True
 
     command: str | None = Field(None, description="A shell command line")
     steps: list[Step] | None = Field(None, min_length=1, max_length=32, description="Programs to run in turn")
+    root: str | None = Field(None, description="The folder to run in")
+    project_root: str | None = Field(None, description="The same as root")
     workspace: str | None = Field(None, description="Run in this Herdr workspace's root")
-    project_root: str | None = Field(None, description="The folder to run in")
-    timeout_ms: int = Field(30000, ge=1, description="Longest wait for its end, in ms")
-    max_output_bytes: int = Field(65536, ge=1, le=1048576, description="Most bytes of output")
+    session_id: SessionId | None = None
+    input: str | None = Field(
+        None, max_length=_MOST_BYTES, description="Keys for a tty; \\n is Enter, \\u0003 Ctrl-C"
+    )
+    tail_lines: TailLines = None
+    max_output_bytes: int | None = Field(None, ge=1, le=_MOST_BYTES, description="Most bytes of output")
     intent: Literal["read_only", "idempotent_write", "non_idempotent_write"] | None = Field(
         None, description="A note; it has no effect"
     )
     visible: bool = Field(False, description="Run it in a Herdr pane")
-    confirm_busy: bool = Field(False, description="Go ahead while an agent works in this root")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        return await runtime.require(CommandTools).run(call, self)
+        following.check_input(self.input or "")
+
+        async def follow(session: Session) -> Json:
+            if self.input:
+                await following.started(session, call.seconds_left())
+            seconds = _seconds(call, self.timeout_ms)
+            wanted = Wanted(seconds, self.max_output_bytes, self.until_text, tail_lines=self.tail_lines)
+            return await following.outcome(session, wanted, self.input or "")
+
+        runner = runtime.require(CommandRunner)
+        if self.session_id is None:
+            return await runner.run(call, self._launch(call.caller, runtime), follow)
+        if self.command or self.steps or self.stdin:
+            raise ToolError("invalid_params", "With session_id, give input, not command, steps or stdin.")
+        session = await runner.find(call, self.session_id)
+        _require_terminal(call.caller, session)
+        runtime.policy.require_writable(session.folder)
+        call.acting()
+        return await runner.answer(call, session, follow(session))
+
+    def _launch(self, caller: Caller, runtime: Runtime) -> Launch:
+        if (self.command is None) == (self.steps is None):
+            raise ToolError("invalid_params", "Give either command or steps.")
+        if self.input and not self.tty:
+            raise ToolError("invalid_params", "input needs tty or a session_id.", hint="Or use stdin.")
+        if self.root and self.project_root and self.root != self.project_root:
+            raise ToolError("invalid_params", "root and project_root mean the same, and they differ.")
+        root = parse_name(given) if (given := self.root or self.project_root) else None
+        workspace_id = _workspace_id(runtime, caller, self.workspace, root)
+        place = runtime.policy.folder(caller, root, workspace=workspace_id)
+        if self.steps:
+            plan = Plan.of_steps(place.path, [[step.program, *step.args] for step in self.steps])
+        else:
+            plan = Plan.of_command(place.path, self.command or "")
+        options = (self.confirm_busy, self.unsandboxed, self.reason)
+        return Launch(place, self.with_input(plan), *options, self.visible, workspace_id)
 
 
-class ExecStart(ChangingTool):
-    """Start a long shell command in the background."""
+class ExecStart(CommandOptions):
+    """Start a long shell command, such as a server, in the background. until_text waits until it is ready."""
 
     tool_name = "herdr_exec_start"
     tool_title = "Start a command"
     status_lines = ("Starting a command", "Started a command")
-    effect = RUN_COMMAND
-    open_world = True
 
     root: str = Field(description="The folder to run in")
     command: str = Field(description="A shell command line")
-    confirm_busy: bool = Field(False, description="Go ahead while an agent works in this root")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        return await runtime.require(CommandTools).start(call, self)
+        async def follow(session: Session) -> Json:
+            handle = await following.started(session, call.seconds_left())
+            if not self.until_text and not self.tty:
+                return handle
+            wanted = Wanted(_seconds(call, self.timeout_ms), until_text=self.until_text)
+            return {"session_id": session.id, "running": False} | await following.outcome(session, wanted)
+
+        place = runtime.policy.folder(call.caller, parse_name(self.root))
+        plan = self.with_input(Plan.of_command(place.path, self.command))
+        launch = Launch(place, plan, self.confirm_busy, self.unsandboxed, self.reason)
+        return await runtime.require(CommandRunner).run(call, launch, follow)
 
 
 class ExecRead(Tool):
-    """Read a command's output from a byte offset. wait_ms waits for more output or its exit."""
+    """Read a command's output from a byte offset, or wait for its exit or for a text."""
 
     tool_name = "herdr_exec_read"
     tool_title = "Read command output"
     status_lines = ("Reading output", "Read output")
     effect = OBSERVE_COMMAND
+    synonyms: ClassVar = {"max_bytes": "limit", "max_output_bytes": "limit"}
 
-    session_id: str = Field(description="The command's session")
+    session_id: SessionId
     stream: Literal["both", "stdout", "stderr"] = Field("both", description="Which output to read")
     offset: int = Field(0, ge=0, description="Bytes to skip: a result's next_offset")
-    limit: int = Field(65536, ge=1, le=1048576, description="Most bytes of output")
-    wait_ms: int = Field(0, ge=0, description="Longest wait, in ms")
+    limit: int | None = Field(None, ge=1, le=_MOST_BYTES, description="Most bytes of output")
+    wait_ms: int = Field(0, ge=0, description="Longest wait, in ms; with until_*, 0 is as long as allowed")
+    until_exit: bool = Field(False, description="Wait for its end")
+    until_text: UntilText | None = None
+    tail_lines: TailLines = None
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        return await runtime.require(CommandTools).read(call, self)
+        wait_ms = self.wait_ms or (_LONGEST_WAIT_MS if self.until_exit or self.until_text else 0)
+        runner, clock = runtime.require(CommandRunner), asyncio.get_running_loop().time
+        deadline = clock() + _seconds(call, wait_ms)
+        session = await runner.find(call, self.session_id, deadline - clock())
+        wanted = Wanted(deadline - clock(), self.limit, self.until_text, self.until_exit, self.tail_lines)
+        return await runner.answer(call, session, following.read(session, self.stream, self.offset, wanted))
 
 
 class ExecKill(ChangingTool):
@@ -116,113 +216,47 @@ class ExecKill(ChangingTool):
     status_lines = ("Ending a command", "Ended a command")
     effect = RUN_COMMAND
 
-    session_id: str = Field(description="The command's session")
+    session_id: SessionId
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        return await runtime.require(CommandTools).kill(call, self)
-
-
-class CommandTools:
-    def __init__(self, runtime: Runtime, sessions: Sessions) -> None:
-        self._runtime = runtime
-        self._policy = runtime.policy
-        self._sessions = sessions
-        self._panes = Panes(runtime.settings, runtime.view, runtime.policy.roots, sessions)
-
-    async def run(self, call: Call, arguments: Exec) -> Json:
-        if (arguments.command is None) == (arguments.steps is None):
-            raise ToolError("invalid_params", "Give either command or steps.")
-        root = parse_name(arguments.project_root) if arguments.project_root else None
-        workspace = self._workspace_id(call.caller, arguments.workspace, root)
-        place = self._policy.folder(call.caller, root, workspace=workspace)
-        if arguments.steps:
-            plan = Plan.of_steps(place.path, [[step.program, *step.args] for step in arguments.steps])
-        else:
-            plan = Plan.of_command(place.path, arguments.command or "")
-        self._admit(call, place, plan, confirm_busy=arguments.confirm_busy)
-        if arguments.visible:
-            session = await self._panes.start(call, plan, place.root, workspace)
-        else:
-            session = await self._sessions.start(call, plan)
-        keep = True
-        try:
-            result = await following.outcome(
-                session, _seconds(call, arguments.timeout_ms), arguments.max_output_bytes
-            )
-            keep = "session_id" in result
-            return result
-        finally:
-            self._release(call, session, keep=keep)
-
-    async def start(self, call: Call, arguments: ExecStart) -> Json:
-        place = self._policy.folder(call.caller, parse_name(arguments.root))
-        plan = Plan.of_command(place.path, arguments.command)
-        self._admit(call, place, plan, confirm_busy=arguments.confirm_busy)
-        session = await self._sessions.start(call, plan)
-        try:
-            return await following.started(session, call.seconds_left())
-        finally:
-            self._release(call, session, keep=True)
-
-    async def read(self, call: Call, arguments: ExecRead) -> Json:
-        session = self._find(call, arguments.session_id)
-        seconds = _seconds(call, arguments.wait_ms)
-        return await following.read(session, arguments.stream, arguments.offset, arguments.limit, seconds)
-
-    async def kill(self, call: Call, arguments: ExecKill) -> Json:
-        session = self._find(call, arguments.session_id)
-        self._policy.require_writable(session.folder)
+        if await runtime.require(OwnerRequests).withdraw(call.caller, self.session_id):
+            return {"killed": False, "running": False, "exit_code": None, "withdrawn": True}
+        runner = runtime.require(CommandRunner)
+        session = await runner.find(call, self.session_id)
+        runtime.policy.require_writable(session.folder)
         call.acting()
-        return await following.kill(session, call.seconds_left())
+        return await runner.answer(call, session, following.kill(session, call.seconds_left()))
 
-    def listing(self, caller: Caller) -> list[Json]:
-        seen = [session for session in self._sessions.all() if self._policy.sees(caller, session.folder)]
-        finished = [session for session in seen if not session.kept][-FINISHED_LISTED:]
-        # A command line may hold a secret, so it takes the scope that could have run it.
-        name = "command" if "exec" in caller.scopes else "program"
-        return [
-            {"session_id": session.id, "root": show_name(session.folder), name: session.fields[name]}
-            | session.state()
-            for session in (*(session for session in seen if session.kept), *finished)
-        ]
 
-    def _admit(self, call: Call, place: Place, plan: Plan, *, confirm_busy: bool) -> None:
-        call.target = f"{show_name(place.path)} ({plan.program})"
-        if "exec" not in call.caller.scopes:
-            raise ToolError("sandbox_unavailable", "This computer has no working sandbox.")
-        self._policy.require_writable(place.path)
-        self._policy.require_no_agent_working(place.root, confirm_busy=confirm_busy)
-        # This names macOS privacy protection, which a command would only trip over.
-        with os_errors(show_name(place.path)):
-            os.scandir(place.path).close()
+def _require_terminal(caller: Caller, session: Session) -> None:
+    """Refuse to type where nothing would read it, or where it would run outside the caller's sandbox."""
+    if "exec" not in caller.scopes and not session.fields.get("sandboxed"):
+        message = "That command runs outside the sandbox, so typing into it takes the exec scope."
+        raise ToolError("insufficient_scope", message, required_scope="exec")
+    if not session.has_terminal:
+        message = "That command has no terminal."
+        raise ToolError("invalid_params", message, hint="Start it with tty, or read it with herdr_exec_read.")
+    if not session.running:
+        hint = "herdr_exec_read has its output."
+        raise ToolError("input_not_taken", "That command has ended.", hint=hint, **session.state())
 
-    def _release(self, call: Call, session: Session, *, keep: bool) -> None:
-        if session.fields.get("refused"):
-            call.acted = False  # nothing ran, so the idempotency key is free for another try
-        self._sessions.release(session, keep=keep)
 
-    def _find(self, call: Call, session_id: str) -> Session:
-        session = self._sessions.get(session_id)
-        if session is None or not self._policy.sees(call.caller, session.folder):
-            hint = "herdr_inspect lists the sessions. Finished ones are kept for a limited time."
-            raise ToolError("session_not_found", f"There is no session {session_id[:100]}.", hint=hint)
-        call.target = f"{show_name(session.folder)} ({session.fields['program']})"
-        return session
-
-    def _workspace_id(self, caller: Caller, given: str | None, root: str | None) -> str | None:
-        """With a root, a workspace only says where a visible command's tab goes, so it need not exist."""
-        if not given:
-            return None
-        try:
-            found = sorted(workspace_ids(self._runtime, caller, given))
-        except ToolError:
-            if root is None:
-                raise
-            return None
-        if len(found) > 1 and root is None:
-            message = f"Several workspaces are labelled {given[:100]}; give an id."
-            raise ToolError("invalid_params", message, workspace_ids=found)
-        return found[0] if found else None if root else given
+def _workspace_id(runtime: Runtime, caller: Caller, given: str | None, root: str | None) -> str | None:
+    """Find a workspace by id or label. With a root, it only places a visible tab, so it need not exist."""
+    if not given:
+        return None
+    try:
+        found = sorted(workspace_ids(runtime, caller, given))
+    except ToolError:
+        if root is None:
+            raise
+        return None
+    if len(found) > 1 and root is None:
+        message = f"Several workspaces are labelled {given[:100]}; give an id."
+        raise ToolError("invalid_params", message, workspace_ids=found)
+    if found:
+        return found[0]
+    return None if root else given
 
 
 def _seconds(call: Call, wanted_ms: int) -> float:

@@ -12,6 +12,8 @@ from typing import Any
 
 from herdr_mcp.workstation import utf8
 from herdr_mcp.workstation.commands import marks, record, segments
+from herdr_mcp.workstation.commands.terminal import Terminal
+from herdr_mcp.workstation.commands.unattended import unattended
 
 _READ_BYTES = 64 * 1024
 _LARGEST_PIPE_BYTES = 1024 * 1024
@@ -19,8 +21,8 @@ _NOT_STARTED, _NOT_FOUND, _KILLED = 126, 127, 143  # as a shell reports them
 
 
 class Job:
-    """`request` has `id`, `store` (the session's folder), `cwd`, `max_bytes`, and a Plan's `steps` and
-    `shortcut`."""
+    """Runs one request: `id`, `store` (the session's folder), `cwd`, `max_bytes`, and a Plan's `steps`,
+    `stdin`, `tty` and `environment`."""
 
     def __init__(
         self,
@@ -38,6 +40,10 @@ class Job:
         self._process: subprocess.Popen[bytes] | None = None
         self._reading: dict[int, int] = {}  # stream by descriptor
         self._writing: list[int] = []
+        self._stdin: int | None = None
+        self._feeding: int | None = None  # our end of that pipe
+        self._unfed = memoryview(b"")
+        self._terminal: Terminal | None = None
         self._unfinished = [b"", b""]  # half a character waits, so that the other stream can't split it
         self.exit_code: int | None = None
         self._record = record.open_for_adding(request["store"])
@@ -48,24 +54,60 @@ class Job:
         return self.exit_code is not None and not self._reading
 
     def start(self) -> None:
+        """Open the command's streams and start its first step."""
         try:
-            for stream in (segments.STDOUT, segments.STDERR):
-                reading, writing = os.pipe()
-                os.set_blocking(reading, False)
-                self._reading[reading] = stream
-                self._writing.append(writing)
-                self._selector.register(reading, selectors.EVENT_READ, partial(self._on_readable, reading))
+            if self._request["tty"]:
+                self._terminal = Terminal(self._request["store"], self._selector)
+                self._collect(segments.STDOUT, self._terminal.output, self._terminal.command_end)
+            else:
+                self._collect(segments.STDOUT, *os.pipe())
+                self._collect(segments.STDERR, *os.pipe())
+                self._open_stdin()
         except OSError as error:
             self._fail(error)
         else:
             self._start_step()
 
+    def _collect(self, stream: int, reading: int, writing: int) -> None:
+        os.set_blocking(reading, False)
+        self._reading[reading] = stream
+        self._writing.append(writing)
+        self._selector.register(reading, selectors.EVENT_READ, partial(self._on_readable, reading))
+
+    def _open_stdin(self) -> None:
+        if (text := self._request["stdin"]) is not None:
+            self._unfed = memoryview(text.encode())
+            self._stdin, self._feeding = os.pipe()
+            os.set_blocking(self._feeding, False)
+            self._selector.register(self._feeding, selectors.EVENT_WRITE, self._feed)
+
+    def _feed(self) -> None:
+        """Write as much of the input as the pipe takes, and close it at the end."""
+        if self._feeding is None:
+            return
+        try:
+            self._unfed = self._unfed[os.write(self._feeding, self._unfed) :]
+        except BlockingIOError:
+            return
+        except OSError:  # the command has closed its end
+            self._unfed = memoryview(b"")
+        if not self._unfed:
+            self._stop_feeding()
+
+    def _stop_feeding(self) -> None:
+        if self._feeding is not None:
+            self._selector.unregister(self._feeding)
+            os.close(self._feeding)
+            self._feeding = None
+
     def signal(self, number: int) -> None:
+        """Send a signal to the running step's process group."""
         if self._process and self._process.returncode is None:
             with suppress(OSError):
                 os.killpg(self._process.pid, number)
 
     def check_exit(self) -> None:
+        """If the running step has ended, start the next or record the end."""
         if self._process is None or (status := self._process.poll()) is None:
             return
         self._process = None
@@ -81,10 +123,9 @@ class Job:
             self._end(_KILLED)
             return
         marks.mark_children(self._request["id"])
-        os.environ["PWD"] = self._request["cwd"]
         before = record.process_clock()
         try:
-            self._process = self._try_shortcut() or self._spawn(self._request["steps"][len(self._steps)])
+            self._process = self._spawn(self._request["steps"][len(self._steps)])
         except OSError as error:
             self._fail(error)
             return
@@ -93,16 +134,17 @@ class Job:
             self._stop_writing()
         self._note({"steps": self._steps})
 
-    def _try_shortcut(self) -> subprocess.Popen[bytes] | None:
-        with suppress(OSError):  # a builtin, a script with no #! line or a mistake: the shell knows best
-            return self._spawn(self._request["shortcut"]) if self._request["shortcut"] else None
-        return None
-
     def _spawn(self, argv: list[str]) -> subprocess.Popen[bytes]:
+        folder = self._request["cwd"]
+        environment = unattended(self._request["environment"] or os.environ, tty=bool(self._terminal))
+        environment |= {"PWD": folder, marks.VARIABLE: self._request["id"]}
+        if self._terminal:  # the keeper has one thread, so running Python after the fork is safe
+            return subprocess.Popen(argv, cwd=folder, env=environment, preexec_fn=self._terminal.attach)
         return subprocess.Popen(
             argv,
-            cwd=self._request["cwd"],
-            stdin=subprocess.DEVNULL,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL if self._stdin is None else self._stdin,
             stdout=self._writing[segments.STDOUT],
             stderr=self._writing[segments.STDERR],
             start_new_session=True,
@@ -111,15 +153,21 @@ class Job:
     def _stop_writing(self) -> None:
         while self._writing:
             os.close(self._writing.pop())
+        if self._stdin is not None:
+            os.close(self._stdin)
+            self._stdin = None
 
     def _fail(self, error: OSError) -> None:
         self._store(segments.STDERR, os.fsencode(f"{error.filename or 'herdr-mcp'}: {error.strerror}\n"))
         self._end(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_STARTED, unstarted_step=True)
 
     def _end(self, exit_code: int, **details: object) -> None:
-        """The command is over when its own process is, even if a child keeps the pipes open."""
+        """Record the end. A command is over when its own process is, even if a child keeps the pipes open."""
         self._stop_writing()
+        self._stop_feeding()
         self._drain()
+        if self._terminal:
+            self._terminal.close()
         self.exit_code = exit_code
         self._note({"exit_code": exit_code, "ended_at": time.time(), "steps": self._steps, **details})
 
@@ -141,6 +189,8 @@ class Job:
             data = os.read(descriptor, min(_READ_BYTES, self._output.largest_write - 3))
         except BlockingIOError:
             return 0
+        except OSError:  # how Linux says that a terminal's other end has closed
+            data = b""
         text = self._unfinished[stream] + data
         whole = utf8.whole_length(text) if data else len(text)
         self._unfinished[stream] = text[whole:]

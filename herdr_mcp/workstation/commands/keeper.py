@@ -58,7 +58,7 @@ class Keeper:
     def _on_requests(self) -> None:
         data = b""
         with suppress(OSError):
-            data = self._channel.recv(64 * 1024)
+            data = self._channel.recv(1024 * 1024)
         if not data:
             self._attached = False
             self._loop.selector.unregister(self._channel)

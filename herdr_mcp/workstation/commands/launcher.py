@@ -16,14 +16,14 @@ from herdr_mcp.workstation.commands import record
 
 
 def helper_argv(module: str, *args: str) -> list[str]:
-    """Runs `main` of a module beside this one, quickly, whatever the folder and environment hold."""
+    """Build the command that runs a neighbouring module's `main`, whatever the environment holds."""
     find = "import sys; sys.path.append(sys.argv[1])"
     code = f"{find}; from {__package__}.{module} import main; main(*sys.argv[2:])"
     return [sys.executable, "-I", "-S", "-c", code, str(Path(herdr_mcp.__file__).parent.parent), *args]
 
 
 class KeeperChannel(asyncio.Protocol):
-    """`on_record(session_id, fields)` passes on what the keeper records; None means it has gone."""
+    """The socket to a keeper. `on_record(session_id, fields)` gets what it records; None: it has gone."""
 
     def __init__(self, on_record: Callable[[str, Json | None], None]) -> None:
         self._on_record = on_record

@@ -18,7 +18,7 @@ _PID_BITS = 22
 
 
 def mark_children(session_id: str) -> None:
-    os.environ[VARIABLE] = session_id
+    """Put the second mark on the processes that this one starts from now on."""
     if sys.platform == "linux":
         with suppress(OSError, ValueError, OverflowError):  # someone has lowered the hard limit
             mark = _tag(session_id) << _PID_BITS | os.getpid()
@@ -26,6 +26,7 @@ def mark_children(session_id: str) -> None:
 
 
 def has_limit_mark(pid: int, session_id: str) -> bool:
+    """Say whether a process bears that session's second mark."""
     if sys.platform == "linux":
         with suppress(OSError, ValueError):
             tag, keeper = divmod(resource.prlimit(pid, _RLIMIT_LOCKS)[0], 1 << _PID_BITS)

@@ -33,6 +33,8 @@ _POLL_S = 0.025
 
 
 class Panes:
+    """Starts visible commands."""
+
     def __init__(self, settings: Settings, view: LiveView, roots: Roots, sessions: Sessions) -> None:
         self._settings = settings
         self._view = view
@@ -40,18 +42,19 @@ class Panes:
         self._sessions = sessions
 
     async def start(self, call: Call, plan: Plan, root: Root, workspace_id: str | None) -> Session:
-        """As `Sessions.start`. If this raises, the command has not run and never will."""
+        """Start a command in a new tab, as `Sessions.start` does. If this raises, it can never run."""
         await self._view.require()
-        session, request = self._sessions.create(plan)
+        session, request = await self._sessions.create(call, plan)
         try:
-            line = _prepare(session, request, plan)
+            line = await asyncio.to_thread(_prepare, session, request, plan)
             pane_id = await self._open_tab(call, plan, root, workspace_id)
             await self._hand_over(call, session, pane_id, line)
         except ToolError:
             self._sessions.release(session, keep=False)
             raise
-        session.note({"pane_id": pane_id})
+        await session.note({"pane_id": pane_id})
         session.update(None)
+        self._sessions.watch(session)
         return session
 
     async def _open_tab(self, call: Call, plan: Plan, root: Root, workspace_id: str | None) -> str:
@@ -68,7 +71,7 @@ class Panes:
         return pane.pane_id
 
     def _workspace(self, root: Root, asked: str | None) -> str | None:
-        """The one asked for, else the project's, else ours."""
+        """Choose the workspace asked for, else the project's, else ours."""
         workspaces = self._view.workspaces
         panes = self._view.panes.values()
         candidates = (

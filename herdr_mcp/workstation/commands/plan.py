@@ -4,43 +4,40 @@ import os
 import re
 import shlex
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
-from herdr_mcp.contract.results import ToolError
+from herdr_mcp.contract.results import Json, ToolError
 
 MAX_COMMAND_BYTES = 120 * 1024  # Linux takes 128 KiB in one argument
 
 # Only plain assignments are skipped. Where a value is quoted or computed, the next word may be part of it.
 _PROGRAM = re.compile(r"\s*(?:\w+=[\w/.:,+@%=-]*\s+)*([\w/.+~-]+)(?:[\s;|&<>]|\Z)")
-_PLAIN_WORDS = re.compile(r"[\w/.+-]+( +[\w/.:,+@%=-]+)*", re.ASCII)
-# A program of the same name may exist, and do something else.
-_SHELLS_OWN = frozenset(
-    {"command", "echo", "enable", "help", "kill", "printf", "pwd", "test", "time", "type"}
-)
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """A command, ready for a keeper."""
+
     folder: str
     steps: list[list[str]]  # each an argv; a step runs only if the one before succeeded
     text: str  # as a person would type it
     program: str  # a name that is safe to log
-    shortcut: list[str] | None = None  # does what the only step does, if it can be started
+    stdin: str | None = None
+    tty: bool = False
+    environment: dict[str, str] | None = None  # in place of the keeper's
+    notes: Json = field(default_factory=dict)  # further fields for the session's record
 
     @classmethod
     def of_command(cls, folder: str, command: str) -> "Plan":
+        """Plan a command line, which a shell runs."""
         _check(command, [command])
         found = _PROGRAM.match(command[:4096])
-        program = _name(found[1] if found else "sh")
-        # As make does: with nothing for a shell to do, starting one only doubles the cost.
-        plain = _PLAIN_WORDS.fullmatch(command) and program not in _SHELLS_OWN
-        return cls(
-            folder, [[_shell(), "-c", "--", command]], command, program, command.split() if plain else None
-        )
+        return cls(folder, [[_shell(), "-c", "--", command]], command, _name(found[1] if found else "sh"))
 
     @classmethod
     def of_steps(cls, folder: str, steps: list[list[str]]) -> "Plan":
+        """Plan programs that run one after another, with no shell."""
         for argv in steps:
             _check(argv[0], argv)
         # A whole command line given as the program must not reach the audit log.
@@ -50,7 +47,7 @@ class Plan:
 
 @cache
 def _shell() -> str:
-    """Models write bash, which Debian's sh is not."""
+    """Find bash, or else sh. Models write bash, which Debian's sh is not."""
     return shutil.which("bash", path="/bin:/usr/bin") or shutil.which("bash") or "/bin/sh"
 
 

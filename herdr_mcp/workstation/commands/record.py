@@ -5,6 +5,7 @@
     {"format": 1, "folder": "/code/app", "program": "make", "command": "make test", "started_at": 1.7e9, ...}
     {"steps": [[4242, 81.20, 81.21, null]]}          each step's `Step`
     {"exit_code": 0, "ended_at": 1.7e9, "steps": ...}
+    {"report": {"change_id": ...}}                 what the runtime learnt once it had ended
     {"closed": true}                                 nothing holds its output open any more
 
 Whoever keeps the command holds a lock on that file, so a record that is neither closed nor locked was
@@ -22,11 +23,15 @@ from typing import Any, NamedTuple
 FORMAT = 1
 RECORD = "record"
 KILL_REQUEST = "kill"  # once this file exists, no further step starts
+INPUT = "input"  # a named pipe to the command's terminal
 PANE_REQUEST = "request"  # a visible command that no pane has claimed yet
 
 
 class Step(NamedTuple):
-    """Times are on `process_clock`. From `before` to `reaped`, the pid was this process and no other."""
+    """One step's process. Times are on `process_clock`.
+
+    From `before` to `reaped`, the pid was this process and no other.
+    """
 
     pid: int
     before: float
@@ -35,12 +40,12 @@ class Step(NamedTuple):
 
 
 def process_clock() -> float:
-    """The clock on which the kernel notes when a process was born."""
+    """Read the clock on which the kernel notes when a process was born."""
     return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.time()
 
 
 def booted_at() -> float:
-    """When that clock began. Times from another boot say nothing about today's processes."""
+    """Say when that clock began. Times from another boot say nothing about today's processes."""
     return time.time() - process_clock()
 
 
@@ -52,8 +57,14 @@ def open_for_adding(folder: str) -> int:
     return os.open(f"{folder}/{RECORD}", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
 
 
+def add(folder: str, fields: dict[str, Any]) -> None:
+    """Append fields to a record."""
+    with open(open_for_adding(folder), "wb") as file:
+        file.write(line(fields))
+
+
 def read(folder: str) -> tuple[dict[str, Any], bool]:
-    """The fields, and whether a keeper holds the record."""
+    """Return the fields, and whether a keeper holds the record."""
     fields: dict[str, Any] = {}
     with open(f"{folder}/{RECORD}", "rb") as file:
         try:  # first, so that what a keeper wrote just before it left is not missed

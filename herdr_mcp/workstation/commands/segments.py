@@ -24,6 +24,8 @@ _FEWEST_SEGMENTS = 8
 
 
 class Writer:
+    """Stores output, and drops its middle once it passes `max_bytes`."""
+
     def __init__(self, folder: str, max_bytes: int) -> None:
         self._folder = folder
         self._segment_bytes = max(_SMALLEST_SEGMENT, min(_LARGEST_SEGMENT, max_bytes // _FEWEST_SEGMENTS))
@@ -41,7 +43,7 @@ class Writer:
         return self._segment_bytes - _FRAME.size
 
     def write(self, stream: int, data: bytes) -> None:
-        """What a full disk refuses becomes a gap; the command is not held up."""
+        """Store a piece of output. What a full disk refuses becomes a gap; the command is not held up."""
         frame = _FRAME.pack(stream, len(data)) + data
         if len(frame) > self._room:
             self._begin_segment()
@@ -74,14 +76,14 @@ class Slice(NamedTuple):
 
 
 class Reader:
-    """One of `STREAMS`, while it may still be growing."""
+    """Reads one of `STREAMS`, while it may still be growing."""
 
     def __init__(self, folder: str, stream: str) -> None:
         self._folder = folder
         self._streams = STREAMS[stream]
 
     def size(self) -> int:
-        """How much has been printed, kept or not."""
+        """Count the bytes printed, kept or not."""
         start = 0
         for _ in range(2):  # if a flood has pushed the newest out, the next look starts beyond it
             if segments := self._segments():
@@ -90,15 +92,8 @@ class Reader:
                     return start + len(content)
         return start
 
-    def stamp(self) -> object:
-        """Cheap to get, and changes whenever anything is printed."""
-        with suppress(IndexError, FileNotFoundError):
-            name = self._segments()[-1][1]
-            return name, os.stat(f"{self._folder}/{name}").st_size
-        return None
-
     def read(self, offset: int, limit: int) -> Slice:
-        """Up to `limit` adjoining bytes, from the first kept byte at or after `offset`."""
+        """Read up to `limit` adjoining bytes, from the first kept byte at or after `offset`."""
         data = b""
         segments = self._segments()
         for index, (start, name) in enumerate(segments):

@@ -10,11 +10,11 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.workstation.commands import record
 
 _FIRST_POLL_S = 0.02
-_SLOWEST_POLL_S = 0.1
+_SLOWEST_POLL_S = 0.25
 
 
 class Session:
-    """Our own keeper reports each change. One from before a restart, or in a pane, is read from disk."""
+    """A command's state. Our own keeper reports it; after a restart, or from a pane, it is read from disk."""
 
     def __init__(self, store: str, fields: Json, *, reported: bool) -> None:
         self.id = os.path.basename(store)
@@ -23,7 +23,12 @@ class Session:
         self.reported = reported
         self.kept = True  # a keeper has it: it runs, or a child of it still holds its output open
         self.users = 0  # calls that are working with it, which retention must not undercut
+        self.shown_bytes = 0  # how far callers have been given its output
         self._changed = asyncio.Event()
+
+    @property
+    def has_terminal(self) -> bool:
+        return bool(self.fields.get("tty"))
 
     @property
     def folder(self) -> str:
@@ -42,7 +47,7 @@ class Session:
         return [record.Step(*step[:4]) for step in self.fields.get("steps", ())]
 
     def update(self, fields: Json | None) -> None:
-        """None means that our keeper no longer reports."""
+        """Take in what the keeper recorded. None means that our keeper no longer reports."""
         if fields is None:
             self.reported = False
             self.refresh()
@@ -52,39 +57,47 @@ class Session:
         self._changed.set()
         self._changed = asyncio.Event()
 
-    def note(self, fields: Json) -> None:
+    async def note(self, fields: Json) -> None:
         """Add to the record, for the next runtime too."""
         self.fields |= fields
-        with suppress(OSError), open(record.open_for_adding(self.store), "wb") as file:
-            file.write(record.line(fields))
+        with suppress(OSError):
+            await asyncio.to_thread(record.add, self.store, fields)
 
     def refresh(self) -> None:
-        if self.reported or not self.kept:
-            return
-        try:
-            fields, held = record.read(self.store)
-        except FileNotFoundError:
-            fields, held = {}, False
-        self.fields |= fields
-        self.kept = held and not fields.get("closed")
+        """Read the record again, if no keeper reports it to us."""
+        if not self.reported and self.kept:
+            self._take(*self._read())
 
-    async def wait(self, done: Callable[[], bool], seconds: float, *, poll: bool = False) -> None:
-        """Until `done()`, for at most `seconds`. Pass `poll` if it depends on more than the record."""
+    def _read(self) -> tuple[Json, bool]:
+        try:
+            return record.read(self.store)
+        except FileNotFoundError:
+            return {}, False
+
+    def _take(self, fields: Json, held: bool) -> None:
+        self.fields |= fields
+        self.kept = self.kept and held and not fields.get("closed")
+
+    async def wait(self, done: Callable[[], bool], seconds: float) -> None:
+        """Wait until the record makes `done()` true, for at most `seconds`."""
         deadline = time.monotonic() + seconds
         pause = _FIRST_POLL_S
         while not done() and (left := deadline - time.monotonic()) > 0:
             with suppress(TimeoutError):
-                async with asyncio.timeout(left if self.reported and not poll else min(left, pause)):
+                async with asyncio.timeout(left if self.reported else min(left, pause)):
                     await self._changed.wait()
             pause = min(pause * 1.5, _SLOWEST_POLL_S)
-            self.refresh()
+            if not self.reported and self.kept:
+                self._take(*await asyncio.to_thread(self._read))
 
     def state(self) -> Json:
-        """The fields that every answer about it has."""
+        """Give the fields that every answer about it has."""
         state: Json = {"running": self.running, "exit_code": self.exit_code}
         state |= {
             key: self.fields[key] for key in ("signal", "output_lost", "pane_id") if self.fields.get(key)
         }
+        if "sandboxed" in self.fields:
+            state["sandboxed"] = self.fields["sandboxed"]
         if self.exit_code is None and not self.kept:
             state["lost"] = True
         elif self.exit_code is not None and self.kept:

@@ -23,10 +23,11 @@ _PAUSE_S = 0.02
 _MAX_SWEEPS = 5  # each finds what was forked during the last
 _TICK_S = 0.02  # Linux notes births in hundredths of a second
 _SAME_BOOT_S = 5.0
+_GONE = (psutil.Error, OSError, SystemError)  # on macOS, the last is a process that ends mid-call
 
 
 class Tree:
-    """Its methods block, so use a thread."""
+    """One command's processes. Its methods block, so use a thread."""
 
     def __init__(self, session_id: str, steps: list[record.Step], booted_at: float, *, kept: bool) -> None:
         self._session_id = session_id
@@ -40,7 +41,7 @@ class Tree:
         self._known: set[psutil.Process] = set()
 
     def end(self, grace: float = GRACE_S) -> tuple[int, int]:
-        """Ask, then insist. Returns how many processes there were, and how many are left."""
+        """Send SIGTERM, then SIGKILL. Returns how many processes there were, and how many are left."""
         members = self._freeze()
         _send(members, signal.SIGTERM)
         _send(members, signal.SIGCONT)
@@ -70,7 +71,7 @@ class Tree:
         members = set()
         ours = os.getsid(0)  # a runtime that this very command started is spared
         for pid in psutil.pids():
-            with suppress(psutil.Error, OSError):
+            with suppress(*_GONE):
                 process, session = psutil.Process(pid), os.getsid(pid)
                 if session != ours and _alive(process):
                     links[process] = process.ppid(), session
@@ -104,7 +105,7 @@ class Tree:
 
 
 def _alive(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
+    with suppress(*_GONE):
         # One whose first thread has left shows as a zombie while the others run on.
         return process.is_running() and (
             process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
@@ -114,5 +115,5 @@ def _alive(process: psutil.Process) -> bool:
 
 def _send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
     for process in processes:
-        with suppress(psutil.Error):
+        with suppress(*_GONE):
             process.send_signal(number)  # psutil checks that the pid is still that process

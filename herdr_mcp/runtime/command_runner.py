@@ -1,0 +1,173 @@
+"""Starting commands behind their gates, and deciding who may follow, type into or end each one."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+
+from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.core.call import Call
+from herdr_mcp.policy.gates import Place
+from herdr_mcp.policy.names import show_name
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.owner_requests import OwnerRequests
+from herdr_mcp.workstation.commands import following
+from herdr_mcp.workstation.commands.pane import Panes
+from herdr_mcp.workstation.commands.plan import Plan
+from herdr_mcp.workstation.commands.session import Session
+from herdr_mcp.workstation.commands.sessions import Sessions
+from herdr_mcp.workstation.os_errors import os_errors
+
+FINISHED_LISTED = 10
+_STOP_WITHIN_S = 15.0
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command that a caller wants started, and how."""
+
+    place: Place
+    plan: Plan
+    confirm_busy: bool = False
+    unsandboxed: bool = False
+    reason: str | None = None
+    visible: bool = False
+    workspace_id: str | None = None
+
+
+class CommandRunner:
+    """What the four command tools, and the owner's own controls, share."""
+
+    def __init__(self, runtime: Runtime, sessions: Sessions) -> None:
+        self.sessions = sessions
+        # Each is awaited just before a command starts. What it returns is kept in the session's record.
+        self.before_start: list[Callable[[Call, Place, Plan], Awaitable[Json]]] = []
+        self._runtime = runtime
+        self._policy = runtime.policy
+        self._panes = Panes(runtime.settings, runtime.view, runtime.policy.roots, sessions)
+
+    async def run(self, call: Call, launch: Launch, follow: Callable[[Session], Awaitable[Json]]) -> Json:
+        """Start a command and answer with what `follow` gives. A session that isn't named is dropped."""
+        session, keep = await self._start(call, launch), True
+        try:
+            result = await self.answer(call, session, follow(session))
+            keep = "session_id" in result
+            return result
+        finally:
+            if session.fields.get("refused"):
+                call.acted = False  # nothing ran, so the idempotency key is free for another try
+            self.sessions.release(session, keep=keep)
+
+    async def answer(self, call: Call, session: Session, following_it: Awaitable[Json]) -> Json:
+        """Complete an answer about a session with its report, if it tells of the command's end."""
+        try:
+            result = await following_it
+        except ToolError as error:
+            if error.code == "exec_lost":
+                error.details |= await self._report(call, session)
+            raise
+        return result if result.get("running") else result | await self._report(call, session)
+
+    async def find(self, call: Call, session_id: str, seconds: float = 0) -> Session:
+        """Find a session that this caller may use, waiting up to `seconds` for the owner to approve it."""
+        approved = None
+        if self.sessions.get(session_id) is None:
+            requests = self._runtime.require(OwnerRequests)
+            approved = await requests.wait_for_approval(call.caller, session_id, seconds)
+        session = self.sessions.get(session_id)
+        if session is None and approved:
+            message = "It was approved, but there is no record of it now, so its outcome is unknown."
+            raise ToolError("exec_lost", message, hint="It won't be run again. Check what it did.")
+        if session is None or not self._may_use(call.caller, session):
+            hint = "herdr_inspect lists the sessions. Finished ones are kept for a limited time."
+            raise ToolError("session_not_found", f"There is no session {session_id[:100]}.", hint=hint)
+        call.target = f"{show_name(session.folder)} ({session.fields['program']})"
+        return session
+
+    def listing(self, caller: Caller) -> list[Json]:
+        """List the live sessions in the caller's roots, and the last that finished."""
+        seen = [session for session in self.sessions.all() if self._policy.sees(caller, session.folder)]
+        finished = [session for session in seen if not session.kept][-FINISHED_LISTED:]
+        rows = []
+        for session in (*(session for session in seen if session.kept), *finished):
+            # A command line may hold a secret, so it takes a caller that could have run it.
+            name = "command" if self._may_use(caller, session) else "program"
+            row = {"session_id": session.id, "root": show_name(session.folder), name: session.fields[name]}
+            rows.append(row | session.state())
+        return rows
+
+    def running(self) -> list[Json]:
+        """List for the owner every command that still has a process, with who started it."""
+        names = ("command", "connector", "connector_id", "chat_id", "sandboxed")
+        return [
+            {"session_id": session.id, "folder": show_name(session.folder)}
+            | {name: session.fields.get(name) for name in names}
+            | {"started_ms": int(session.fields["started_at"] * 1000)}
+            | session.state()
+            for session in self.sessions.all()
+            if session.kept
+        ]
+
+    async def stop(self, session_id: str) -> Json:
+        """End a command for the owner, whom no limit on connectors holds back."""
+        if (session := self.sessions.get(session_id)) is None:
+            hint = "`herdr-mcp command list` shows those that are running."
+            raise ToolError("session_not_found", f"There is no command {session_id[:100]}.", hint=hint)
+        return await following.kill(session, _STOP_WITHIN_S)
+
+    async def stop_connectors_commands(self) -> int:
+        """End the commands of every caller that a pause holds for, and count them."""
+        applies_to = self._runtime.pipeline.pause.applies_to
+        live = [session for session in self.sessions.all() if session.kept]
+        # One from a release that didn't record its caller may be a connector's.
+        theirs = [session for session in live if applies_to(session.fields.get("connector_id", ""))]
+        results = await asyncio.gather(*(following.kill(session, _STOP_WITHIN_S) for session in theirs))
+        return sum(result["killed"] for result in results)
+
+    async def _start(self, call: Call, launch: Launch) -> Session:
+        place, plan = launch.place, launch.plan
+        call.target, call.command = f"{show_name(place.path)} ({plan.program})", plan.text
+        self._policy.require_writable(place.path)
+        self._policy.require_no_agent_working(place.root, confirm_busy=launch.confirm_busy)
+        # This names macOS privacy protection, which a command would only trip over.
+        with os_errors(show_name(place.path)):
+            await asyncio.to_thread(lambda: os.scandir(place.path).close())
+        requests = self._runtime.require(OwnerRequests)
+        if "exec" not in call.caller.scopes:
+            if launch.visible:
+                message = "visible runs in one of the owner's panes, which takes the exec scope."
+                raise ToolError("insufficient_scope", message, hint="Leave it out.", required_scope="exec")
+            if launch.unsandboxed:
+                await requests.ask_to_run(call, plan, launch.reason)
+            plan = await self._confine(call, place, plan)
+        for prepare in self.before_start:
+            plan = replace(plan, notes=plan.notes | await prepare(call, place, plan))
+        if launch.visible:
+            return await self._panes.start(call, plan, place.root, launch.workspace_id)
+        if promised := requests.session_promised_to(call):
+            plan = replace(plan, notes=plan.notes | {"sandboxed": False})
+        return await self.sessions.start(call, plan, promised)
+
+    async def _confine(self, call: Call, place: Place, plan: Plan) -> Plan:
+        """Give the plan that runs the same command in the caller's sandbox."""
+        raise ToolError("sandbox_unavailable", "This computer has no working sandbox.")
+
+    def _may_use(self, caller: Caller, session: Session) -> bool:
+        """Say whether a caller may read or end a session. Another's may hold what a sandbox hides."""
+        own = "sandbox" in caller.scopes and session.fields.get("connector_id") == caller.id
+        return (own or "exec" in caller.scopes) and self._policy.sees(caller, session.folder)
+
+    async def _report(self, call: Call, session: Session) -> Json:
+        report = await self.sessions.report(session, call.seconds_left())
+        if report is None:
+            hint = "What it changed is still being worked out; herdr_exec_read will say."
+            return {"session_id": session.id, "hint": hint}
+        return report
+
+    async def audit_ending(self, session: Session) -> Json:
+        """Add a command's exit code and change to its entry in the audit log."""
+        if request_id := session.fields.get("request_id"):
+            change_id = session.fields["report"].get("change_id")
+            self._runtime.pipeline.command_ended(request_id, session.exit_code, change_id)
+        return {}
