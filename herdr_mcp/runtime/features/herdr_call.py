@@ -79,7 +79,7 @@ async def call_native(runtime: Runtime, call: Call, method: str, params: Json) -
             runtime.policy.require_writable(changed)
 
     if method == "session.snapshot":
-        snapshot, pieced_together = await SnapshotReader(view.client).read()
+        snapshot, pieced_together = await SnapshotReader(view.herdr).read()
         result = {"type": "session_snapshot", "snapshot": snapshot}
         warnings += pieced_together
     else:
