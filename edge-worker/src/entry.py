@@ -7,16 +7,31 @@ object or use randomness at import time.
 from typing import Any, ClassVar
 
 from hosting.gateway import Gateway
+from pyodide.code import relaxed_call
 from workers import DurableObject, WorkerEntrypoint
 
 HUB_NAME = "hub"  # another name is another, empty object: every grant and device would be lost
 
 
 class Default(WorkerEntrypoint):  # type: ignore[misc]
+    """Forwards each request to the hub, in as little of the Free plan's 10 ms of CPU as it can.
+
+    The runtime builds an instance for each request, and works out the signature of each instance's `fetch`.
+    So it is handed the same one every time, whose signature is already in the snapshot.
+    """
+
+    def __new__(cls, _ctx: Any, env: Any, *_: Any) -> "Default":
+        _forwarder.env = env
+        return _forwarder
+
     async def fetch(self, request: Any) -> Any:
-        # The SDK's wrapper of a stub costs CPU, of which the Free plan allows 10 ms here, and can
-        # cut off a forwarded WebSocket when Python collects the response.
-        return await self.env._env.HUB.getByName(HUB_NAME).fetch(request.js_object)
+        # The SDK's wrapper of a stub can cut off a forwarded WebSocket when Python collects the response.
+        return await self.env.HUB.getByName(HUB_NAME).fetch(request.js_object)
+
+
+Default.__init__ = lambda *_: None  # type: ignore[method-assign]  # the SDK's would wrap `ctx` and `env`
+_forwarder = object.__new__(Default)
+relaxed_call(_forwarder.fetch, None).close()
 
 
 class Hub(DurableObject):  # type: ignore[misc]

@@ -90,8 +90,10 @@ def edit(
     """
     import asyncio
 
+    from herdr_mcp.core.paths import config_dir
     from herdr_mcp.ops.connectors import edit_connector
     from herdr_mcp.policy.offer import scope_terms
+    from herdr_mcp.policy.pins import Pins
 
     choice = _read_choice(limits)
     lifted = [name for name, is_lifted in (("roots", all_roots), ("devices", all_devices)) if is_lifted]
@@ -100,6 +102,7 @@ def edit(
     for name in lifted:
         if limits[name]:
             raise click.UsageError(f"Give --{name.removesuffix('s')} or --all-{name}, not both.")
+    Pins(config_dir()).pin(choice.roots)
     connector = asyncio.run(edit_connector(edge_client(), connector_id.strip(), choice, lifted))
     if as_json:
         print_json({"ok": True} | connector)

@@ -9,12 +9,13 @@ from herdr_mcp.contract.callers import SCOPES
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.redaction import printable
-from herdr_mcp.core.runtime_client import RuntimeUnavailable, call_tool
+from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net import approvals
 from herdr_mcp.net.edge_client import EdgeClient
 from herdr_mcp.ops.connectors import Choice, read_choice
 from herdr_mcp.policy.offer import Workstation, make_offer, roots_within, scope_terms
+from herdr_mcp.policy.pins import Pins
 from herdr_mcp.workstation.sandbox.availability import sandbox_problem
 
 Say = Callable[[str], None]
@@ -52,6 +53,7 @@ async def approve(settings: Settings, code: str, choice: Choice, say: Say, ask: 
             if choice.scopes:  # the flags have chosen
                 raise Undecided
             scopes = _scopes_named(answer, offer)
+    Pins(settings.home).pin(choice.roots)
     return await approvals.approve(
         client, code, request["request_id"], scopes=scopes, roots=choice.roots, devices=choice.devices
     )
@@ -70,8 +72,8 @@ def _this_computer(settings: Settings) -> Workstation:
     """Ask the runtime what it serves. With none running, only the saved roots are known."""
     roots = [(os.path.realpath(path), "named") for path in settings.roots]
     with suppress(RuntimeUnavailable):
-        if (seen := call_tool(settings.home, "herdr_inspect", {}, timeout=10))["ok"]:
-            roots = [(each["root"], each["kind"]) for each in seen["roots"]]
+        if (served := control(settings.home, "roots", timeout=10))["ok"]:
+            roots = [(each["path"], each["kind"]) for each in served["roots"]]
     problem = sandbox_problem()
     return Workstation(roots, settings.pane_roots, " ".join(problem) if problem else None)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from herdr_mcp.contract.callers import FULL_ACCESS, SCOPE_MEANINGS
 from herdr_mcp.contract.results import Json
-from herdr_mcp.policy.roots import within
+from herdr_mcp.policy.pins import within
 
 SENTENCES = {
     "unverified": "not verified; the client chose its own name",

@@ -110,6 +110,7 @@ def test_an_edit_holds_from_the_next_call_with_the_same_token(server, owner):
     with ScriptedLink(server.origin, server.key, caller_of):
         assert "exec" in client.call(tokens, "herdr_inspect")["scopes"]
         assert after("--scope", "read,sandbox", "--root", folder) == (["read", "sandbox"], [folder])
+        assert folder in (owner.config / "pinned-folders.json").read_text()
         assert after("--scope", "read") == (["read"], [folder])
         assert after("--all-roots") == (["read"], None)
     assert client.refresh(tokens).expect()["scope"] == "read"

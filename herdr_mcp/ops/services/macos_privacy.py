@@ -14,7 +14,7 @@ from herdr_mcp.net.proxies import Proxy
 from herdr_mcp.net.routes import plan_routes
 from herdr_mcp.ops.generations import building
 from herdr_mcp.ops.generations.ledger import Generation
-from herdr_mcp.policy.roots import within
+from herdr_mcp.policy.pins import within
 
 _PROTECTED = ("Documents", "Desktop", "Downloads", "Library/Mobile Documents", "Library/CloudStorage")
 

@@ -79,6 +79,7 @@ export class Hub extends cloudflareWorkers.DurableObject {
 
   constructor(ctx, env) {
     super(ctx, env);
+    if (env.EMPTY_HUB) return; // to measure the forwarding Worker alone
     meter.count("wakes");
     meter.watchStorage(ctx.storage);
     this.#instance = PythonHub(ctx, env);
@@ -89,6 +90,7 @@ export class Hub extends cloudflareWorkers.DurableObject {
   }
 
   fetch(request) {
+    if (!this.#instance) return request.text().then((text) => new Response(text));
     meter.count("object_requests");
     return meter.busyWith(() => settle(callConverted(this.#instance, "fetch", request)));
   }

@@ -6,6 +6,7 @@ from typing import Literal
 from herdr_mcp.contract.callers import owner
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.policy.offer import Workstation, make_offer
+from herdr_mcp.policy.pins import Pins
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.tool import Arguments
 from herdr_mcp.workstation.sandbox.availability import sandbox_problem
@@ -52,5 +53,6 @@ async def decide(runtime: Runtime, given: Decision) -> Json:
         raise ToolError("no_scopes", "Choose at least one scope.")
     if given.limit_roots and not given.roots:
         raise ToolError("no_roots", "Choose at least one root.")
+    await asyncio.to_thread(lambda: Pins(runtime.settings.home).pin(given.roots or ()))
     limits = {"scopes": given.scopes, "roots": given.roots or ()}
     return {"connector": await approvals.approve(client, given.code, given.request_id, **limits)}
