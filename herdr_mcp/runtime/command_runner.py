@@ -11,12 +11,13 @@ from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.history import ChangeWatch
 from herdr_mcp.runtime.owner_requests import OwnerRequests
 from herdr_mcp.workstation.commands import following
 from herdr_mcp.workstation.commands.pane import Panes
 from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.session import Session
-from herdr_mcp.workstation.commands.sessions import Sessions
+from herdr_mcp.workstation.commands.sessions import Sessions, new_session_id
 from herdr_mcp.workstation.os_errors import os_errors
 
 FINISHED_LISTED = 10
@@ -41,11 +42,10 @@ class CommandRunner:
 
     def __init__(self, runtime: Runtime, sessions: Sessions) -> None:
         self.sessions = sessions
-        # Each is awaited just before a command starts. What it returns is kept in the session's record.
-        self.before_start: list[Callable[[Call, Place, Plan], Awaitable[Json]]] = []
         self._runtime = runtime
         self._policy = runtime.policy
         self._panes = Panes(runtime.settings, runtime.view, runtime.policy.roots, sessions)
+        sessions.on_end.append(self._record_ending)
 
     async def run(self, call: Call, launch: Launch, follow: Callable[[Session], Awaitable[Json]]) -> Json:
         """Start a command and answer with what `follow` gives. A session that isn't named is dropped."""
@@ -141,13 +141,17 @@ class CommandRunner:
             if launch.unsandboxed:
                 await requests.ask_to_run(call, plan, launch.reason)
             plan = await self._confine(call, place, plan)
-        for prepare in self.before_start:
-            plan = replace(plan, notes=plan.notes | await prepare(call, place, plan))
-        if launch.visible:
-            return await self._panes.start(call, plan, place.root, launch.workspace_id)
-        if promised := requests.session_promised_to(call):
+        if session_id := requests.session_promised_to(call):
             plan = replace(plan, notes=plan.notes | {"sandboxed": False})
-        return await self.sessions.start(call, plan, promised)
+        session_id, changes = session_id or new_session_id(), self._runtime.require(ChangeWatch)
+        await changes.before(call, session_id, place.root, plan.text)
+        try:
+            if launch.visible:
+                return await self._panes.start(call, plan, session_id, place.root, launch.workspace_id)
+            return await self.sessions.start(call, plan, session_id)
+        except ToolError:
+            await changes.after(session_id)
+            raise
 
     async def _confine(self, call: Call, place: Place, plan: Plan) -> Plan:
         """Give the plan that runs the same command in the caller's sandbox."""
@@ -165,9 +169,10 @@ class CommandRunner:
             return {"session_id": session.id, "hint": hint}
         return report
 
-    async def audit_ending(self, session: Session) -> Json:
-        """Add a command's exit code and change to its entry in the audit log."""
+    async def _record_ending(self, session: Session) -> Json:
+        """Find what an ended command changed, and complete its entry in the audit log."""
+        ended_at = session.fields.get("ended_at", 1)  # a lost command may have ended at any time
+        changes = await self._runtime.require(ChangeWatch).after(session.id, session.exit_code, ended_at)
         if request_id := session.fields.get("request_id"):
-            change_id = session.fields["report"].get("change_id")
-            self._runtime.pipeline.command_ended(request_id, session.exit_code, change_id)
-        return {}
+            self._runtime.pipeline.command_ended(request_id, session.exit_code, changes.get("change_id"))
+        return changes

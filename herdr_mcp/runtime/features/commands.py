@@ -16,6 +16,7 @@ from herdr_mcp.policy.names import parse_name
 from herdr_mcp.runtime.command_runner import CommandRunner, Launch
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.herdr_limits import workspace_ids
+from herdr_mcp.runtime.features.history import ChangeWatch
 from herdr_mcp.runtime.owner_requests import OwnerRequests
 from herdr_mcp.runtime.tool import Arguments, ChangingTool, Tool
 from herdr_mcp.workstation.commands import following
@@ -49,8 +50,9 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
 
     async def look_after_sessions() -> None:
         await runtime.started.wait()  # by then every feature has said what it adds to a report
-        sessions.on_end.append(runner.audit_ending)
         sessions.watch_earlier_sessions()
+        known = {session.id for session in sessions.all()}
+        await runtime.require(ChangeWatch).end_all_but(known, is_task=False)
         await sessions.tidy_forever()
 
     runtime.registry.controls |= {

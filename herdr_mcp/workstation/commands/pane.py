@@ -41,10 +41,12 @@ class Panes:
         self._roots = roots
         self._sessions = sessions
 
-    async def start(self, call: Call, plan: Plan, root: Root, workspace_id: str | None) -> Session:
+    async def start(
+        self, call: Call, plan: Plan, session_id: str, root: Root, workspace_id: str | None
+    ) -> Session:
         """Start a command in a new tab, as `Sessions.start` does. If this raises, it can never run."""
         await self._view.require()
-        session, request = await self._sessions.create(call, plan)
+        session, request = await self._sessions.create(call, plan, session_id)
         try:
             line = await asyncio.to_thread(_prepare, session, request, plan)
             pane_id = await self._open_tab(call, plan, root, workspace_id)

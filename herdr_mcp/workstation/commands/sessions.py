@@ -182,7 +182,7 @@ class Sessions:
     def watch_earlier_sessions(self) -> None:
         """Take up the commands that an earlier runtime started and never reported on."""
         for session in self._sessions.values():
-            if "connector_id" in session.fields and "report" not in session.fields:
+            if not session.reported and "connector_id" in session.fields and "report" not in session.fields:
                 self.watch(session)
 
     async def tidy_forever(self) -> None:
