@@ -42,7 +42,10 @@ MIGRATIONS = (
 
 
 def open_agents_database(home: Path) -> sqlite3.Connection:
-    return open_database(home / "agents.db", MIGRATIONS)
+    """Open `agents.db`. It is used on the event loop, so another program's lock is hardly waited for."""
+    database = open_database(home / "agents.db", MIGRATIONS)
+    database.execute("PRAGMA busy_timeout = 50")
+    return database
 
 
 def storable(text: str | None) -> str | None:

@@ -30,6 +30,7 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.database import transaction
 from herdr_mcp.core.logs import get_logger
+from herdr_mcp.core.retention import prune_before_ms
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.policy.gates import Policy
@@ -133,7 +134,7 @@ class Agents:
             try:
                 if now - pruned_ms > _PRUNE_EVERY_MS:
                     pruned_ms = now
-                    self._prune(now)
+                    self._prune(await asyncio.to_thread(prune_before_ms, self.settings.home, 0))
                 await self.closer.close_finished(now)
             except sqlite3.Error as error:
                 log.warning("finished agents could not be tidied away", cause=error)

@@ -3,6 +3,7 @@
 import pytest
 
 from herdr_mcp.core.runtime_client import control
+from tests.files.test_read import PNG
 from tests.support.chain import HeldCommand, Workstation, audited, connect, wait_for_connection
 from tests.support.edges import KINDS, start_edge
 from tests.support.home import Home, until
@@ -123,6 +124,6 @@ def test_large_calls_and_results_arrive_whole(workstation, client):
     text = "naïve 😀 line\n" * 200_000
     assert client.call("herdr_fs_write", path="large.txt", content=text)["created"]
     assert (workstation.root / "large.txt").read_text() == text
-    (workstation.root / "large.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(7_900_000))
+    (workstation.root / "large.png").write_bytes(PNG.ljust(7_900_008, b"\0"))
     image = client.send(tool_call("herdr_fs_image", path="large.png", max_bytes=8_000_000))[1]
     assert len(image["result"]["content"][1]["data"]) == (7_900_008 + 2) // 3 * 4
