@@ -19,7 +19,7 @@ def edge_client() -> "EdgeClient":
 
 
 def ask(question: str) -> str | None:
-    """A line from the terminal or a pipe; None at its end. Standard output stays clean for --json."""
+    """Read a line from the terminal or a pipe, or None at its end. Standard output stays clean for --json."""
     click.echo(f"{question} ", nl=False, err=True)
     line = sys.stdin.buffer.readline(1024) if sys.stdin else b""
     if not (line and sys.stdin.isatty()):
@@ -28,7 +28,7 @@ def ask(question: str) -> str | None:
 
 
 def ask_for_code(question: str) -> str:
-    """Never an argument, which other users could read in the process list."""
+    """Ask for a code. It is never an argument, which other users could read in the process list."""
     if not (typed := ask(question)):
         raise UserError("No code was given. Type it, or send it on standard input.")
     return typed

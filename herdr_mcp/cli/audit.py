@@ -1,3 +1,5 @@
+"""`herdr-mcp audit`: the record of calls."""
+
 import re
 import time
 from contextlib import closing, suppress

@@ -1,3 +1,5 @@
+"""`herdr-mcp call`: trying a tool from the shell."""
+
 import json
 
 import click

@@ -1,3 +1,7 @@
+"""`herdr-mcp config`: showing and saving settings."""
+
+import os
+
 import click
 
 from herdr_mcp.cli.output import json_option, print_json, print_table
@@ -19,7 +23,9 @@ def _text(value: object) -> str:
         return ", ".join(value)
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:g}"
+    return "" if value is None else str(value)
 
 
 @click.group("config", epilog="Example: herdr-mcp config set roots ~/code/app,~/code/site")
@@ -30,7 +36,7 @@ def command() -> None:
 @command.command(epilog="Example: herdr-mcp config show --json")
 @json_option
 def show(as_json: bool) -> None:
-    """Every setting, its value and where that came from. Secrets are hidden."""
+    """Show every setting, its value and where that came from. Secrets are hidden."""
     settings = load_settings()
     values = {key: _shown(settings, key) for key in DEFINITIONS}
     if as_json:
@@ -46,7 +52,7 @@ def show(as_json: bool) -> None:
 @click.argument("key")
 @json_option
 def get(key: str, as_json: bool) -> None:
-    """One setting's value."""
+    """Print one setting's value."""
     definition_of(key, "config get")
     value = _shown(load_settings(), key)
     if as_json:
@@ -61,7 +67,6 @@ def get(key: str, as_json: bool) -> None:
 @json_option
 def set_value(key: str, value: str, as_json: bool) -> None:
     """Save a setting in config.toml; an empty VALUE removes it. Running parts see it when restarted."""
-    import os
 
     parsed = parse_setting(key, value, "config set") if value.strip() else None
     save_config(config_dir(), **{key: parsed})

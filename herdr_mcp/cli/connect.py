@@ -1,3 +1,5 @@
+"""`herdr-mcp connect`: setting a client up."""
+
 import click
 
 from herdr_mcp.cli.output import json_option, print_json

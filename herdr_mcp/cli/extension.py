@@ -1,3 +1,5 @@
+"""`herdr-mcp extension`: the Chrome extension's files."""
+
 from pathlib import Path
 
 import click
@@ -21,7 +23,7 @@ def command() -> None:
 
 @command.group(epilog="Example: herdr-mcp extension standalone install")
 def standalone() -> None:
-    """A copy with a fixed id, kept in the settings folder, for Chrome's Load unpacked."""
+    """Manage a copy with a fixed id, kept in the settings folder for Chrome's Load unpacked."""
 
 
 @standalone.command(epilog="Example: herdr-mcp extension standalone install")
@@ -51,7 +53,9 @@ def status(as_json: bool) -> None:
     if as_json:
         print_json({"ok": healthy, **found})
     else:
-        state = "up to date" if found["current"] else "outdated" if found["installed"] else "not installed"
+        state = "not installed"
+        if found["installed"]:
+            state = "up to date" if found["current"] else "outdated"
         advice = "" if found["current"] else " Run `herdr-mcp extension standalone install`."
         click.echo(printable(f"{found['path']} is {state}.{advice}"))
         rows = (

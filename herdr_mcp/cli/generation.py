@@ -42,7 +42,7 @@ def follow() -> None:
 
 
 def say(progress: str) -> None:
-    """A lost terminal must not stop the old generation from being put back."""
+    """Print a line if possible. A lost terminal must not stop the old generation being put back."""
     with suppress(OSError):
         click.echo(progress, err=True)
 

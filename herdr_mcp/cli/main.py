@@ -57,7 +57,7 @@ class _LazyGroup(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Whole sentences, wrapped; click would cut each at the terminal's edge."""
+        """List the commands with whole sentences, wrapped. Click would cut each at the terminal's edge."""
         commands = ((name, self.get_command(ctx, name)) for name in COMMANDS)
         with formatter.section("Commands"):
             formatter.write_dl(

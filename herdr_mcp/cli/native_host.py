@@ -1,3 +1,5 @@
+"""`herdr-mcp native-host`: the extension's way to the runtime."""
+
 from pathlib import Path
 
 import click

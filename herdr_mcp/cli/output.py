@@ -11,12 +11,12 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON i
 
 
 def print_json(data: object) -> None:
-    """One line, so that a script can read it while the command keeps running."""
+    """Print JSON on one line, so that a script can read it while the command keeps running."""
     click.echo(json.dumps(data))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
-    """Cells stay text, whoever wrote them, and are never cut, so ids can be copied."""
+    """Print aligned columns. Cells stay text, whoever wrote them, and are never cut, so ids can be copied."""
     cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     if not cells:
         click.echo(empty)

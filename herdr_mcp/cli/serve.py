@@ -1,3 +1,5 @@
+"""`herdr-mcp serve`: the runtime alone."""
+
 import click
 
 from herdr_mcp.cli.output import json_option, print_json

@@ -1,3 +1,5 @@
+"""`herdr-mcp token`: bearers for the local HTTP door."""
+
 import os
 import time
 from contextlib import closing, suppress

@@ -1,3 +1,5 @@
+"""`herdr-mcp undo`: taking changes back."""
+
 import time
 from typing import TYPE_CHECKING
 

@@ -1,3 +1,5 @@
+"""`herdr-mcp up`: the runtime, the Link and an edge in one process."""
+
 import click
 
 from herdr_mcp.cli.output import json_option, print_json

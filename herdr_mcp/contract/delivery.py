@@ -16,7 +16,10 @@ _REQUEST_ID = re.compile(r"req\.(\w{1,40})\.(\w{1,40})\.([0-9]{1,15})\.([cr])\.(
 
 
 class RequestId(NamedTuple):
-    """It names the one journal that can speak for it, and is dated so that a pruned one is known as such."""
+    """The id of one attempt at a call.
+
+    It names the one journal that can speak for it, and is dated so that a pruned one is known as such.
+    """
 
     device_id: str
     journal_id: str
@@ -38,11 +41,12 @@ class RequestId(NamedTuple):
 
 
 def not_delivered(code: str, message: str, *, retryable: bool = True, **details: Any) -> Json:
-    """Only for a call that was never sent, or that the journal has barred from running."""
+    """Make the failure of a call that was never sent, or that the journal has barred from running."""
     return ToolError(code, message, retryable=retryable, delivery_state=NOT_DELIVERED, **details).payload()
 
 
 def unreachable(code: str, message: str, **details: Any) -> Json:
+    """Make the failure of a call that found no workstation, with a plan for trying again."""
     recovery = {
         "action": "retry_read_only_probe",
         "probe_tool": "herdr_inspect",
@@ -56,6 +60,7 @@ def overloaded() -> Json:
 
 
 def delivery_unknown(code: str, message: str, request_id: str, *, changes: bool) -> Json:
+    """Make the failure of a call that was sent and not answered."""
     hint = (
         f"It may have run. Before repeating it, ask herdr_inspect {STATUS_METHOD} with this request_id."
         if changes
@@ -66,7 +71,7 @@ def delivery_unknown(code: str, message: str, request_id: str, *, changes: bool)
 
 
 def outcome_unknown(message: str, request_id: str) -> Json:
-    """The journal itself can't tell, so asking it again is no use."""
+    """Make the failure of a call whose fate the journal itself can't tell, so that asking is no use."""
     hint = "Look at the files or processes it would have changed before you run it again."
     details: Json = {"delivery_state": DELIVERY_UNKNOWN, "request_id": request_id}
     return ToolError("outcome_unknown", message, hint=hint, **details).payload()

@@ -41,7 +41,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple, NotRequired, TypedDict
 
-from herdr_mcp.contract.nesting import shallow
+from herdr_mcp.contract.nesting import check_depth
 from herdr_mcp.contract.results import Json, compact_json
 
 PROTOCOL = 1
@@ -66,6 +66,8 @@ DUPLICATE_LINK = "duplicate_link"
 
 
 class RuntimeInfo(TypedDict):
+    """What a runtime announces of itself to the Link and the edge."""
+
     version: str
     epoch: int
     boot_id: str
@@ -79,6 +81,8 @@ class FrameError(ValueError):
 
 
 class Frame(NamedTuple):
+    """One decoded message."""
+
     header: Json
     body: str = ""
 
@@ -97,7 +101,7 @@ def decode(text: str) -> Frame:
     if end < 0:
         raise FrameError("the frame has no header line")
     try:
-        header = json.loads(shallow(text[:end]))
+        header = json.loads(check_depth(text[:end]))
     except ValueError as error:
         raise FrameError("the frame's header is not JSON") from error
     if not isinstance(header, dict) or not isinstance(header.get("t"), str):

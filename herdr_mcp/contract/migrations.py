@@ -14,17 +14,21 @@ Execute = Callable[..., Sequence[Mapping[str, Any]]]
 
 
 class Migration(NamedTuple):
+    """One step from a schema to the next."""
+
     statements: Sequence[str]
     shuts_out_older: bool = False
 
 
 class SchemaTooNew(Exception):
+    """A later release has changed the database in a way that shuts this one out."""
+
     def __init__(self, oldest_release: str) -> None:
         super().__init__(f"it needs herdr-mcp {oldest_release} or later, and this is {__version__}")
 
 
 def schema_version(execute: Execute, migrations: Sequence[Migration]) -> int:
-    """How many migrations have run. Only reads; raises SchemaTooNew if we must keep out."""
+    """Return how many migrations have run. It only reads, and raises SchemaTooNew if we must keep out."""
     if not execute("SELECT name FROM sqlite_master WHERE name = 'schema_info'"):
         return 0
     (info,) = execute("SELECT version, oldest_version, oldest_release FROM schema_info")
@@ -34,7 +38,7 @@ def schema_version(execute: Execute, migrations: Sequence[Migration]) -> int:
 
 
 def migrate(execute: Execute, migrations: Sequence[Migration]) -> None:
-    """Run what is missing. Call it inside a transaction. `execute` takes a query and its parameters."""
+    """Run the missing migrations. Call it in a transaction; `execute` takes a query and parameters."""
     done = schema_version(execute, migrations)
     if done == 0:
         execute("CREATE TABLE schema_info (version INTEGER, oldest_version INTEGER, oldest_release TEXT)")

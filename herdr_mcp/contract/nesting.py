@@ -1,4 +1,4 @@
-"""Refusing deep or teeming JSON before it is parsed.
+"""Refusing JSON that is too deep, or has too many values, before it is parsed.
 
 On Pyodide the parser overflows the engine's stack instead of raising RecursionError. That ends the
 interpreter, and with it every later request to the edge. And a body of `[{},{},...]` parses
@@ -15,10 +15,10 @@ _NOT_BRACKETS = re.compile(r"[^\[\]{}]+")
 _STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
-def modest(text: str) -> str:
-    """`shallow`, for what a client sent: it also refuses more than about `MAX_JSON_VALUES` values."""
+def check_depth_and_size(text: str) -> str:
+    """Return a client's JSON text, or raise ValueError if it is too deep or has too many values."""
     if len(text) <= 2 * MAX_JSON_VALUES:
-        return shallow(text)
+        return check_depth(text)
     # A member has at most two strings.
     structure = _outside_strings(text, max_strings=2 * MAX_JSON_VALUES)
     if structure is None or sum(map(structure.count, ",[{")) > MAX_JSON_VALUES:
@@ -27,15 +27,15 @@ def modest(text: str) -> str:
     return text
 
 
-def shallow(text: str) -> str:
-    """`text`, for `json.loads`. Raises ValueError if it nests deeper than `MAX_JSON_DEPTH`."""
+def check_depth(text: str) -> str:
+    """Return JSON text, or raise ValueError if it nests deeper than `MAX_JSON_DEPTH`."""
     if text.count("[") + text.count("{") > MAX_JSON_DEPTH:
         _require_shallow(_outside_strings(text, max_strings=len(text)) or "")
     return text
 
 
 def _outside_strings(text: str, max_strings: int) -> str | None:
-    """None if there are too many. The parser's own scanner skips them, and raises for a broken one."""
+    """Return JSON text without its strings, or None if it has too many. A broken one raises ValueError."""
     pieces: list[str] = []
     end = 0
     while (start := text.find('"', end)) >= 0:

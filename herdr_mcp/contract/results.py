@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from herdr_mcp.contract.nesting import shallow
+from herdr_mcp.contract.nesting import check_depth
 
 Json = dict[str, Any]
 
@@ -11,7 +11,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=
 
 
 def compact_json(value: object) -> str:
-    """JSON that is always valid UTF-8: a lone surrogate (an undecodable file name) is escaped."""
+    """Encode JSON that is always valid UTF-8: a lone surrogate (an undecodable file name) is escaped."""
     text = _encode(value)
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
@@ -36,12 +36,12 @@ class ToolError(Exception):
 
 
 def encode_result(payload: Json, blocks: list[Json] | None = None) -> str:
-    """The text of an MCP `CallToolResult`. The Link and the edge pass it on without parsing it."""
+    """Return the text of an MCP `CallToolResult`. The Link and the edge pass it on without parsing it."""
     content = [{"type": "text", "text": compact_json(payload)}, *(blocks or ())]
     return compact_json({"content": content, "isError": not payload["ok"]})
 
 
 def decode_result(text: str) -> Json:
-    """The payload that `encode_result` was given."""
-    payload: Json = json.loads(shallow(json.loads(shallow(text))["content"][0]["text"]))
+    """Return the payload that `encode_result` was given."""
+    payload: Json = json.loads(check_depth(json.loads(check_depth(text))["content"][0]["text"]))
     return payload

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from herdr_mcp import __version__
 from herdr_mcp.contract.limits import MAX_BATCH
-from herdr_mcp.contract.nesting import modest
+from herdr_mcp.contract.nesting import check_depth_and_size
 from herdr_mcp.contract.results import Json, compact_json
 
 MODERN_VERSION = "2026-07-28"
@@ -33,6 +33,8 @@ MessageId = str | int | None
 
 
 class RpcError(Exception):
+    """A failure that is answered as a JSON-RPC error."""
+
     def __init__(
         self, code: int, message: str, *, message_id: MessageId = None, data: Json | None = None
     ) -> None:
@@ -79,7 +81,7 @@ _decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
 
 def load(body: bytes) -> object:
     try:
-        return _decode(modest(body.decode("utf-8-sig")))
+        return _decode(check_depth_and_size(body.decode("utf-8-sig")))
     except ValueError as error:
         raise RpcError(PARSE_ERROR, f"The body is not JSON: {str(error)[:200]}") from None
 

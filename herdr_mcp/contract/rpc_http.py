@@ -55,7 +55,7 @@ async def reply_to(method: str, headers: Mapping[str, str], body: bytes, answer:
 
 
 async def answer_batch(items: list[object], headers: Mapping[str, str] | None, answer: Answer) -> str:
-    """Empty when the batch held no request."""
+    """Answer a batch's messages. The text is empty when it held no request."""
 
     async def one(item: object) -> str:
         try:
@@ -69,7 +69,7 @@ async def answer_batch(items: list[object], headers: Mapping[str, str] | None, a
 
 
 async def answer_one(message: Message, answer: Answer, notify: Callable[[str], None] | None) -> str:
-    """The response, error or not. `notify` is given progress notifications if the client asked for them."""
+    """Return one message's response, error or not. `notify` gets progress if the client asked for it."""
     token, steps = message.progress_token, itertools.count(1)
 
     def progress(text: str) -> None:
@@ -83,7 +83,10 @@ async def answer_one(message: Message, answer: Answer, notify: Callable[[str], N
 
 
 def _reports_progress(message: Message) -> bool:
-    """Only the conversational tools do. The rest get plain JSON: quicker, and with no event size cap."""
+    """Tell whether a call streams progress, which only the conversational tools do.
+
+    The rest get plain JSON, which is quicker and has no cap on an event's size.
+    """
     name = message.params.get("name")
     return message.progress_token is not None and isinstance(name, str) and name in tool_names("agents")
 

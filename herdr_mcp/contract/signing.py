@@ -16,7 +16,7 @@ def b64url(data: bytes) -> str:
 
 
 def from_b64url(text: str) -> bytes:
-    """Raises ValueError on anything but base64url."""
+    """Decode base64url. Anything else raises ValueError."""
     return base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
 
 
@@ -29,13 +29,13 @@ def hello_message(device_id: str, challenge: str) -> bytes:
 
 
 def request_message(method: str, target: str, body: bytes, time_ms: int, nonce: str) -> bytes:
-    """`target` is the path with its query, as sent."""
+    """Return the bytes that sign a request. `target` is the path with its query, as sent."""
     digest = hashlib.sha256(body).hexdigest()
     return f"herdr-mcp request 1\n{method}\n{target}\n{digest}\n{time_ms}\n{nonce}".encode()
 
 
 def edge_proof(edge_secret: str, link_nonce: str) -> str:
-    """Shows a Link that this is the edge it enrolled with.
+    """Return the proof that shows a Link that this is the edge it enrolled with.
 
     TLS does that on the internet. On loopback there is none, and another user's program could take
     the edge's port and send commands.

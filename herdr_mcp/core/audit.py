@@ -7,13 +7,14 @@ import shlex
 import sqlite3
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 from herdr_mcp.contract.effects import effect_of
 from herdr_mcp.contract.migrations import Migration
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.call import Call
-from herdr_mcp.core.database import open_database
+from herdr_mcp.core.database import open_database, open_read_only
 from herdr_mcp.core.redaction import redact, redact_command
 
 _STARTS_A_COMMAND = "tool IN ('herdr_exec', 'herdr_exec_start')"
@@ -209,3 +210,12 @@ class AuditLog:
             yield from (entry for entry in found if entry["id"] > after_id or entry["id"] in ended)
             after_id, running, limit = last_id, still, MAX_ROWS
             time.sleep(_FOLLOW_EVERY_S)
+
+
+def recent_calls(home: Path, limit: int, *, failed: bool = False, since_ms: int = 0) -> list[Json]:
+    """Read the newest entries without migrating the log or leaving a file behind. Empty on any failure."""
+    try:
+        with closing(open_read_only(home / "audit.sqlite3")) as database:
+            return AuditLog(database).entries(limit=limit, failed=failed, since_ms=since_ms)
+    except sqlite3.Error:
+        return []

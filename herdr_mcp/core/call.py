@@ -10,7 +10,7 @@ from herdr_mcp.contract.results import Json
 
 @dataclass(frozen=True, slots=True)
 class Webhook:
-    """From the `X-Callback-Url` and `X-Callback-Token` headers; not yet checked."""
+    """Where to send a task's result, from the `X-Callback-Url` and `-Token` headers. Not yet checked."""
 
     url: str
     token: str | None = field(default=None, repr=False)
@@ -18,6 +18,8 @@ class Webhook:
 
 @dataclass(slots=True)
 class Call:
+    """A call's caller, arguments and deadline, and what its handler has noted about it."""
+
     caller: Caller
     tool: str
     arguments: Json  # as sent; the handler gets them validated
@@ -42,18 +44,18 @@ class Call:
         return key if isinstance(key, str) and key else None
 
     def acting(self) -> None:
-        """Call this just before the first step that changes anything.
+        """Mark the call as having acted. Do this just before the first step that changes anything.
 
         A ToolError raised earlier is a refusal, which frees the idempotency key. A later one keeps it.
         """
         self.acted = True
 
     def seconds_left(self) -> float:
-        """How long the handler may still wait, leaving time for its answer to travel."""
+        """Return how long the handler may still wait, leaving time for its answer to travel."""
         remaining = self.deadline - time.monotonic()
         return max(0.0, remaining - min(2.0, remaining / 4))
 
     def progress(self, message: str) -> None:
-        """Reaches the client only if it asked for progress."""
+        """Send the client a line of progress, if it asked for that."""
         if self.on_progress:
             self.on_progress(message)

@@ -1,4 +1,4 @@
-"""config.toml, as editors really save it."""
+"""Reading config.toml as editors really save it, and changing it without losing its comments."""
 
 import codecs
 from pathlib import Path
@@ -40,7 +40,7 @@ def read_config(home: Path) -> dict[str, Any]:
 
 
 def _look_alike(text: str) -> str | None:
-    """Word processors and web pages swap spaces and quotes for ones that look the same."""
+    """Name a character that only looks like a space or a quote. Word processors put them in."""
     import unicodedata
 
     odd = (char for char in text if char != " " and unicodedata.category(char) in ("Zs", "Cf", "Pi", "Pf"))

@@ -12,7 +12,7 @@ from herdr_mcp.core.errors import UserError
 
 
 def run_until_signalled(main: Coroutine[Any, Any, object]) -> None:
-    """Ctrl-C, SIGTERM and SIGHUP cancel `main`, which cleans up; stopping that way is a success."""
+    """Run `main` until Ctrl-C, SIGTERM or SIGHUP cancels it. It then cleans up, and that is a success."""
 
     async def supervise() -> None:
         task = asyncio.ensure_future(main)
@@ -26,7 +26,7 @@ def run_until_signalled(main: Coroutine[Any, Any, object]) -> None:
 
 
 def listen(host: str, port: int, *, flag: str) -> socket.socket:
-    """A listening TCP socket, or one sentence on why not. `flag` is the option that picks another port."""
+    """Return a listening TCP socket, or raise UserError. `flag` is the option that picks another port."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=512)

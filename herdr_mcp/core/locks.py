@@ -11,11 +11,12 @@ from herdr_mcp.core.paths import private_dir
 
 
 class AlreadyRunning(UserError):
-    pass
+    """Another process holds that part's lock."""
 
 
 @contextmanager
 def hold_lock(home: Path, part: str) -> Iterator[None]:
+    """Hold a part's lock for the length of a block, or raise AlreadyRunning."""
     descriptor = os.open(private_dir(home) / f"{part}.lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
         try:

@@ -29,7 +29,7 @@ def _render(_logger: Any, _method: str, event: EventDict) -> str:
 
 
 class _LibraryHandler(logging.Handler):
-    """Libraries' warnings get the same scrubbing as our own events."""
+    """Passes libraries' warnings through the same redaction as our own events."""
 
     def emit(self, record: logging.LogRecord) -> None:
         level = min(record.levelno // 10 * 10, logging.CRITICAL)

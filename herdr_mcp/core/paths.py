@@ -52,7 +52,7 @@ def write_private(path: Path, data: str | bytes) -> None:
 
 
 def socket_path(home: Path, name: str) -> Path:
-    """`home/name`, or a stand-by under /tmp when that is too long for a Unix socket."""
+    """Return `home/name`, or a stand-by under /tmp when that is too long for a Unix socket."""
     path = home / name
     if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
         return path
@@ -67,7 +67,7 @@ def socket_path(home: Path, name: str) -> Path:
 
 
 def asset_dir(name: str) -> Path:
-    """`edge-worker` or `extension`: beside the package in a checkout, inside it in a wheel."""
+    """Find `edge-worker` or `extension`: beside the package in a checkout, inside it in a wheel."""
     package = Path(__file__).resolve().parent.parent
     checkout = package.parent
     if (checkout / "pyproject.toml").is_file() and (checkout / name).is_dir():

@@ -12,7 +12,7 @@ from herdr_mcp.core.redaction import printable
 
 
 class RuntimeUnavailable(UserError):
-    """`sent` is False only if the request surely never reached a runtime."""
+    """No runtime answered. `sent` is False only if the request surely never reached one."""
 
     def __init__(self, message: str, *, sent: bool) -> None:
         super().__init__(message)
@@ -24,7 +24,7 @@ def runtime_socket(home: Path) -> Path:
 
 
 def call_tool(home: Path, tool: str, arguments: Json, *, timeout: float = 60) -> Json:
-    """A real call through the pipeline. The payload has `ok`."""
+    """Call a tool through the pipeline, and return its payload, which has `ok`."""
     return _exchange(home, frames.encode("call", compact_json(arguments), id="1", tool=tool), timeout)
 
 
@@ -33,7 +33,7 @@ def call_method(home: Path, method: str, params: Json, *, timeout: float = 60) -
 
 
 def control(home: Path, operation: str, params: Json | None = None, *, timeout: float = 60) -> Json:
-    """An operation that only the owner has, such as `info` or `drain`. The payload has `ok`."""
+    """Run an operation that only the owner has, such as `info`, and return its payload, which has `ok`."""
     frame = frames.encode("control", compact_json(params or {}), id="1", operation=operation)
     return _exchange(home, frame, timeout)
 

@@ -63,7 +63,7 @@ def words(value: object) -> tuple[str, ...]:
 
 
 def hosts(value: object) -> tuple[str, ...]:
-    """No host name holds a space, so spaces separate them too."""
+    """Read a list of hosts. No host name holds a space, so spaces separate them too."""
     return tuple(name for item in words(value) for name in item.split())
 
 
@@ -72,7 +72,7 @@ def paths(value: object) -> tuple[str, ...]:
 
 
 def origin(value: object) -> str:
-    """`https://Host:443/` and the MCP URL `https://host/mcp` both give `https://host`."""
+    """Read an origin. `https://Host:443/` and the MCP URL `https://host/mcp` both give `https://host`."""
     expected = ValueError("an address such as https://mcp.example.com, with no path or login")
     try:
         url = urlsplit(text(value))

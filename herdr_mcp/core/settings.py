@@ -14,6 +14,8 @@ from herdr_mcp.core.paths import config_dir
 
 
 class Definition(NamedTuple):
+    """How one setting is named, read and described."""
+
     variable: str
     parse: Callable[[object], Any]
     default: Any
@@ -35,6 +37,8 @@ def _setting(
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The settings that a process started with."""
+
     home: Path
     sources: Mapping[str, str] = field(
         default_factory=dict
@@ -158,7 +162,7 @@ def _is_blank(value: object) -> bool:
 
 
 def load_settings(**flags: object) -> Settings:
-    """A flag that is None or empty was not given."""
+    """Read the settings from config.toml, the environment and flags. A None or empty flag was not given."""
     home = config_dir()
     given = [(key, value, str(config_path(home))) for key, value in read_config(home).items()]
     given += [(key, os.environ.get(item.variable), item.variable) for key, item in DEFINITIONS.items()]

@@ -14,7 +14,7 @@ _VERSION = 1
 
 
 def read_stored(path: Path, parse: Callable[[Json], T], *, if_damaged: str) -> T | None:
-    """None if there is no such file. `if_damaged` is the owner's next step."""
+    """Read and parse a file, or return None if there is none. `if_damaged` is the owner's next step."""
     try:
         data = json.loads(path.read_bytes())
         if data["version"] > _VERSION:

@@ -14,6 +14,7 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.core.database import open_database
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.paths import write_private
+from herdr_mcp.core.retention import DAY_S, prune_before_ms
 from herdr_mcp.core.settings import Settings
 
 MIGRATIONS = [
@@ -26,7 +27,7 @@ MIGRATIONS = [
         ]
     )
 ]
-_REVOKED_KEPT_MS = 30 * 86_400_000  # until any subscription of theirs has expired
+_REVOKED_KEPT_S = 30 * DAY_S  # until any subscription of theirs has expired
 
 
 def _new_token() -> str:
@@ -38,6 +39,7 @@ def digest(token: str) -> str:
 
 
 def owner_token(settings: Settings) -> str:
+    """Return the owner's bearer, making it on first use."""
     if settings.token:
         return settings.token
     path = settings.home / "token"
@@ -56,7 +58,10 @@ def owner_token(settings: Settings) -> str:
 
 
 class Tokens:
+    """The narrower bearers. Its methods wait for the disk."""
+
     def __init__(self, home: Path) -> None:
+        self._home = home
         self._database = open_database(home / "tokens.sqlite3", MIGRATIONS)
         self._database.execute("PRAGMA synchronous = FULL")
 
@@ -93,7 +98,8 @@ class Tokens:
         ]
 
     def revoke(self, token_id: str) -> None:
-        self._database.execute("DELETE FROM tokens WHERE revoked_ms < ?", (_now_ms() - _REVOKED_KEPT_MS,))
+        long_ago_ms = prune_before_ms(self._home, _REVOKED_KEPT_S)
+        self._database.execute("DELETE FROM tokens WHERE revoked_ms < ?", (long_ago_ms,))
         query = "UPDATE tokens SET revoked_ms = ? WHERE token_id = ? AND revoked_ms IS NULL"
         if not self._database.execute(query, (_now_ms(), token_id)).rowcount:
             raise UserError("No token has that id. `herdr-mcp token list` shows them.")

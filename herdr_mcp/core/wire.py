@@ -15,7 +15,7 @@ _BUFFER_BYTES = 1024 * 1024
 async def listening(
     path: Path, serve: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None] | None]
 ) -> AsyncIterator[None]:
-    """A socket for its owner alone. Connections that are still open afterwards are the caller's to close."""
+    """Listen on a socket that only its owner can use. The caller closes any connections left open."""
     server = await asyncio.start_unix_server(serve, path, limit=_BUFFER_BYTES, backlog=512)
     try:
         path.chmod(0o600)  # its folder is already closed to others
@@ -26,13 +26,15 @@ async def listening(
 
 
 class Wire:
+    """One connection, carrying frames that each follow their length."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
 
     @classmethod
     async def connect(cls, path: Path) -> "Wire":
-        """Raises OSError when nothing listens there."""
+        """Connect to a socket. Raises OSError when nothing listens there."""
         return cls(*await asyncio.open_unix_connection(path, limit=_BUFFER_BYTES))
 
     def send(self, text: str) -> None:
@@ -42,11 +44,11 @@ class Wire:
             self._writer.write(len(data).to_bytes(4) + data)
 
     async def drain(self) -> None:
-        """Raises OSError if the peer has gone."""
+        """Wait until the queue is short again. Raises OSError if the peer has gone."""
         await self._writer.drain()
 
     async def receive(self) -> str | None:
-        """The next frame's text, or None once the peer has gone or has broken the framing."""
+        """Return the next frame's text, or None once the peer has gone or has broken the framing."""
         try:
             size = int.from_bytes(await self._reader.readexactly(4))
             return (await self._reader.readexactly(size)).decode() if size <= MAX_FRAME_BYTES else None

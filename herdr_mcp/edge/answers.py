@@ -8,7 +8,7 @@ the rest of the batch.
 import json
 from typing import NoReturn
 
-from herdr_mcp.contract.nesting import modest
+from herdr_mcp.contract.nesting import check_depth_and_size
 from herdr_mcp.contract.results import compact_json, decode_result
 
 
@@ -24,7 +24,7 @@ def is_result(text: str) -> bool:
     if not text.startswith("{") or "\n" in text or "\r" in text:
         return False
     try:
-        return isinstance(_decode(modest(text)).get("content"), list)
+        return isinstance(_decode(check_depth_and_size(text)).get("content"), list)
     except ValueError:
         return False
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from urllib.parse import parse_qsl
 
-from herdr_mcp.contract.nesting import shallow
+from herdr_mcp.contract.nesting import check_depth
 from herdr_mcp.contract.results import Json
 from herdr_mcp.edge.ports import Response, json_response
 
@@ -78,7 +78,7 @@ def required(form: Mapping[str, str], name: str) -> str:
 def parse_object(body: bytes, *, code: str = "invalid_request") -> Json:
     _check_size(body)
     try:
-        data = json.loads(shallow(body.decode("utf-8-sig")))
+        data = json.loads(check_depth(body.decode("utf-8-sig")))
     except ValueError:
         data = None
     if not isinstance(data, dict):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from herdr_mcp.contract.delivery import NOT_DELIVERED, STATUS_METHOD, RequestId
 from herdr_mcp.contract.effects import METHOD_TOOLS, effect_of
-from herdr_mcp.contract.nesting import modest
+from herdr_mcp.contract.nesting import check_depth_and_size
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.edge.records import Device
 
@@ -51,7 +51,7 @@ def choose_device(
 
 def _device_asked_about(params: object) -> str | None:
     try:
-        params = json.loads(modest(params)) if isinstance(params, str) else params
+        params = json.loads(check_depth_and_size(params)) if isinstance(params, str) else params
     except ValueError:
         return None
     request_id = RequestId.parse(params.get("request_id")) if isinstance(params, dict) else None

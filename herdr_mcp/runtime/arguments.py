@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from herdr_mcp.contract.nesting import shallow
+from herdr_mcp.contract.nesting import check_depth
 from herdr_mcp.contract.results import Json, ToolError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -63,7 +63,7 @@ def _as_meant(model: type[BaseModel], arguments: Json) -> Json:
         inner = next((each for each in types if isinstance(each, type) and issubclass(each, BaseModel)), None)
         if isinstance(value, str) and (inner or list in types):
             with suppress(ValueError):  # then pydantic says what was expected
-                value = json.loads(shallow(value)) if value.lstrip().startswith(("[", "{")) else value
+                value = json.loads(check_depth(value)) if value.lstrip().startswith(("[", "{")) else value
         if _is_unused(field, inner, value):
             continue
         if inner and isinstance(value, list):

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 @dataclass
 class Runtime:
+    """The parts of a running runtime, and the services that its features offer one another."""
+
     settings: Settings
     info: RuntimeInfo
     view: LiveView
@@ -32,5 +34,5 @@ class Runtime:
         self._services[type(service)] = service
 
     def require(self, kind: type[T]) -> T:
-        """Ask when a call needs it, so that the order in which features start doesn't matter."""
+        """Return another feature's service. Ask when a call needs it, so starting order doesn't matter."""
         return cast(T, self._services[kind])

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from herdr_mcp.core.audit import recent_calls
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.redaction import printable
 from herdr_mcp.core.runtime_client import call_tool
@@ -18,7 +19,6 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.link.status import read_link_status
 from herdr_mcp.ops.generations.in_use import runs_generation
 from herdr_mcp.ops.generations.ledger import Generation, Ledger, save_ledger
-from herdr_mcp.ops.recent_calls import recent_calls
 from herdr_mcp.ops.services.control import Services, wait_for_link
 from herdr_mcp.ops.services.definitions import EDGE, LINK, SERVER, WATCHDOG, Service
 from herdr_mcp.ops.services.draining import drained, runtime_info

@@ -18,11 +18,13 @@ _SET_ISSUER = (
     "and restart or redeploy it."
 )
 _NO_RUNTIME = ("runtime_down", "port_taken", "runtime_starting")
-NO_WAY = ("proxy_needs_login", "proxy_pac_only", "proxy_failed", "tls_untrusted_issuer", "bad_link_setting")
+NO_ROUTE = ("proxy_needs_login", "proxy_pac_only", "proxy_failed", "tls_untrusted_issuer", "bad_link_setting")
 _REFUSED = ("device_revoked", "device_unknown", "contract_mismatch", "duplicate_link")
 
 
 class Check(NamedTuple):
+    """One thing that can be wrong, in words with blanks for `found` to fill."""
+
     layer: str
     severity: Severity
     sentence: str
@@ -137,7 +139,7 @@ CHECKS = {
         "failure",
         "The Link is not running.",
         _START + " Beside `serve`, run `herdr-mcp link run`.",
-        (*_NO_RUNTIME, *NO_WAY, *_REFUSED, "workstation_offline"),
+        (*_NO_RUNTIME, *NO_ROUTE, *_REFUSED, "workstation_offline"),
     ),
     "link_frozen": Check("link", "failure", "The Link is running but doesn't answer.", _RESTART),
     "link_offline": Check(
@@ -146,7 +148,7 @@ CHECKS = {
         "The Link is not connected. {why}",
         "It retries by itself. `herdr-mcp doctor` tests the edge; `herdr-mcp link status` shows each route.",
         (
-            *NO_WAY,
+            *NO_ROUTE,
             *_REFUSED,
             "edge_unreachable",
             "edge_not_ours",
@@ -162,7 +164,7 @@ CHECKS = {
         "failure",
         "The edge is healthy, but this workstation is offline there. {why}",
         "Don't redeploy. {step}",
-        (*_NO_RUNTIME, *NO_WAY, *_REFUSED, "link_frozen"),
+        (*_NO_RUNTIME, *NO_ROUTE, *_REFUSED, "link_frozen"),
     ),
     "link_without_runtime": Check(
         "link",
@@ -219,7 +221,7 @@ CHECKS = {
         "failure",
         "The edge at {origin} can't be reached. {why}",
         "Check the network and that the edge is running. If a proxy is needed, set HERDR_LINK_PROXY.",
-        NO_WAY,
+        NO_ROUTE,
     ),
     "edge_not_ours": Check(
         "edge",
@@ -335,13 +337,14 @@ def _safe(text: str) -> str:
 
 
 def found(code: str, **values: object) -> Finding:
+    """Make the finding for a check that failed."""
     check = CHECKS[code]
     message, step = _safe(check.sentence.format(**values)), _safe(check.next_step.format(**values))
     return Finding(check.layer, check.severity, code, message, step, check.causes)
 
 
-def told(layer: str, severity: Severity, problem: dict[str, str]) -> Finding:
-    """For a `{code, message, next_step}` that another part has worded."""
+def from_problem(layer: str, severity: Severity, problem: dict[str, str]) -> Finding:
+    """Make a finding from a `{code, message, next_step}` that another part has worded."""
     return Finding(layer, severity, problem["code"], _safe(problem["message"]), _safe(problem["next_step"]))
 
 

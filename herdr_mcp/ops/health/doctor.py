@@ -11,11 +11,11 @@ from herdr_mcp.core.paths import config_dir
 from herdr_mcp.core.settings import Settings, load_settings
 from herdr_mcp.net.identity import load_enrolment
 from herdr_mcp.ops.cloudflare.serving import outdated_worker
-from herdr_mcp.ops.health.checks import NO_WAY, Finding, found, passed
+from herdr_mcp.ops.health.checks import NO_ROUTE, Finding, found, passed
 from herdr_mcp.ops.health.edge import EdgeVisit
 from herdr_mcp.ops.health.oauth import oauth_findings, url_findings
-from herdr_mcp.ops.health.report import gather_evidence, picked
-from herdr_mcp.ops.health.status import Survey, browser_layer, survey
+from herdr_mcp.ops.health.report import gather_evidence, pick_plain
+from herdr_mcp.ops.health.status import LocalChecks, browser_layer, check_locally
 from herdr_mcp.ops.health.verdict import judge
 from herdr_mcp.ops.health.workstation import workstation_findings
 
@@ -23,8 +23,10 @@ _ABOUT_EDGE = ("version", "host_kind", "public_epoch", "runtime_epochs", "catalo
 
 
 class Diagnosis(NamedTuple):
+    """The verdict, and what it was drawn from."""
+
     verdict: Json
-    seen: Survey | None = None  # None if the settings can't be read
+    seen: LocalChecks | None = None  # None if the settings can't be read
     visit: EdgeVisit | None = None
 
     def report(self) -> Json:
@@ -39,7 +41,7 @@ class Diagnosis(NamedTuple):
             for layer in self.verdict["layers"]
         ]
         return report | {
-            "edge": picked(visit.health if visit else None, *_ABOUT_EDGE),
+            "edge": pick_plain(visit.health if visit else None, *_ABOUT_EDGE),
             "settings_given": sorted(seen.settings.sources) if seen else None,
             "chain_verified": self.verdict["chain_verified"],
             "first_failure": self.verdict["first_failure"],
@@ -51,12 +53,12 @@ def _edge_failures(visit: EdgeVisit, now_ms: int) -> Iterator[Json]:
     for error in visit.failures.values():
         yield {"at_ms": now_ms, "phase": "edge", "code": error.kind.value, "delivery_state": None}
     if visit.probe and not visit.probe.get("ok"):
-        yield {"at_ms": now_ms, "phase": "probe", **(picked(visit.probe, "code", "delivery_state") or {})}
+        yield {"at_ms": now_ms, "phase": "probe", **(pick_plain(visit.probe, "code", "delivery_state") or {})}
 
 
 def diagnose(timeout: float, typed_url: str | None = None) -> Diagnosis:
     try:
-        seen = survey(load_settings(), timeout)
+        seen = check_locally(load_settings(), timeout)
     except UserError as error:
         return Diagnosis(_verdict([found("bad_config", why=error)], None, None))
     # The edge is asked afresh, so what the Link's being online implied is dropped.
@@ -73,7 +75,7 @@ def diagnose(timeout: float, typed_url: str | None = None) -> Diagnosis:
     if typed_url:
         remote += asyncio.run(_collect(url_findings(seen, visit, typed_url.strip(), timeout)))
     if visit and visit.health and seen.link["state"] == "stopped":
-        findings = [each for each in findings if each.code not in NO_WAY]  # why it gave up has since passed
+        findings = [each for each in findings if each.code not in NO_ROUTE]  # why it gave up has since passed
     standalone = None
     try:
         browser = browser_findings(seen.settings.home)
@@ -97,7 +99,7 @@ async def _collect(findings: AsyncIterator[Finding]) -> list[Finding]:
     return [finding async for finding in findings]
 
 
-async def _remote_findings(seen: Survey, visit: EdgeVisit, timeout: float) -> AsyncIterator[Finding]:
+async def _remote_findings(seen: LocalChecks, visit: EdgeVisit, timeout: float) -> AsyncIterator[Finding]:
     async for finding in visit.findings():
         yield finding
     async for finding in oauth_findings(seen.settings, visit, timeout):

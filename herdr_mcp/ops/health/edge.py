@@ -13,13 +13,13 @@ from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.net.identity import Enrolment
 from herdr_mcp.ops.health.checks import Finding, found, passed
 from herdr_mcp.ops.health.link import clock_skew, named_cause
-from herdr_mcp.ops.health.status import Survey
+from herdr_mcp.ops.health.status import LocalChecks
 
 
 class EdgeVisit:
-    """What was learned stays in the fields, for the layers after this one and for the report."""
+    """The checks of the edge. What they learn stays in the fields, for later layers and the report."""
 
-    def __init__(self, seen: Survey, enrolment: Enrolment, timeout: float) -> None:
+    def __init__(self, seen: LocalChecks, enrolment: Enrolment, timeout: float) -> None:
         self._seen = seen
         self._timeout = timeout
         self.enrolment = enrolment
@@ -81,7 +81,7 @@ class EdgeVisit:
         return finding
 
     async def _what_answers(self, origin: str, error: NetError) -> Finding:
-        """An edge that won't serve says why in the body of its refusal."""
+        """Find out what answers in the edge's place. An edge that won't serve says why in its refusal."""
         try:
             payload_of(
                 await http.request(self._seen.settings, "GET", f"{origin}/health", timeout=self._timeout)

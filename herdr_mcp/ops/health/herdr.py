@@ -14,7 +14,7 @@ _MAX_REPLY_BYTES = 65536
 
 
 def herdr_finding(settings: Settings, inspected: Json | None, *, timeout: float) -> Finding:
-    """`inspected` is the runtime's view, which may be of another socket than this shell names."""
+    """Check Herdr. `inspected` is the runtime's view, which may be of another socket than this shell's."""
     path = find_socket(settings)
     seen = inspected["herdr"] if inspected else {}
     try:

@@ -30,7 +30,7 @@ _KINDS = {
 
 
 def named_cause(failure: Json) -> Finding | None:
-    """For a NetError as JSON, if it is of a kind with a remedy of its own."""
+    """Make the finding for a NetError given as JSON, if its kind has a remedy of its own."""
     if failure.get("issuer"):
         return found("tls_untrusted_issuer", issuer=failure["issuer"])
     if failure.get("code") in PAGES:

@@ -14,7 +14,7 @@ from herdr_mcp.net.failures import NetError
 from herdr_mcp.net.http import HttpResponse
 from herdr_mcp.ops.health.checks import Finding, found, passed
 from herdr_mcp.ops.health.edge import EdgeVisit
-from herdr_mcp.ops.health.status import Survey
+from herdr_mcp.ops.health.status import LocalChecks
 
 _RESOURCE = "/.well-known/oauth-protected-resource/mcp"
 _SERVER = "/.well-known/oauth-authorization-server"
@@ -88,7 +88,10 @@ def _wrong_issuer(settings: Settings, visit: EdgeVisit, issuer: str) -> str | No
 
 
 async def _leads_elsewhere(client: EdgeClient, issuer: str, device_id: str, timeout: float) -> Finding | None:
-    """Only our edge knows this device. The question is unsigned, so a stranger gets nothing to replay."""
+    """Find out whether an origin leads somewhere other than our edge, which alone knows this device.
+
+    The question is unsigned, so a stranger gets nothing to replay.
+    """
     try:
         await client.health()
         named = {signing.DEVICE_HEADER: device_id}
@@ -129,9 +132,9 @@ async def _discovery_flaw(client: EdgeClient, issuer: str, timeout: float) -> st
 
 
 async def url_findings(
-    seen: Survey, visit: EdgeVisit | None, url: str, timeout: float
+    seen: LocalChecks, visit: EdgeVisit | None, url: str, timeout: float
 ) -> AsyncIterator[Finding]:
-    """For the MCP URL that a client was given, which it compares with the resource that the edge names."""
+    """Check the MCP URL that a client was given. The client compares it with the edge's resource."""
     door = (seen.runtime.info or {}).get("local_mcp_url")
     issuer = str(visit.health.get("issuer")) if visit and visit.health else None
     origin = _origin_of(url)
@@ -157,7 +160,7 @@ async def url_findings(
 
 
 async def _is_another_name(settings: Settings, visit: EdgeVisit, origin: str, timeout: float) -> bool:
-    """An edge with no public URL set is the issuer at each of its names."""
+    """Tell whether this is another name of the edge. With no public URL, it is the issuer at each."""
     if origin in visit.failures:
         return True  # one of its own, which the edge layer has found unreachable from here
     client = EdgeClient(settings, [origin])

@@ -18,10 +18,10 @@ from herdr_mcp import __version__
 from herdr_mcp.contract.catalog import CATALOG_SHA256, CONTRACT_EPOCH, PUBLIC_EPOCH
 from herdr_mcp.contract.effects import TOOL_EFFECTS
 from herdr_mcp.contract.results import Json
+from herdr_mcp.core.audit import recent_calls
 from herdr_mcp.link.status import evidence_path, read_link_status
 from herdr_mcp.ops.health.runtime import RuntimeHealth, last_started, runtime_health
 from herdr_mcp.ops.processes import PROCESS_ERRORS
-from herdr_mcp.ops.recent_calls import recent_calls
 
 MAX_FAILURES = 30
 
@@ -43,8 +43,8 @@ _PHASES = {
 }
 
 
-def picked(source: Json | None, *names: str) -> Json | None:
-    """Those fields, where they hold a number or a single word."""
+def pick_plain(source: Json | None, *names: str) -> Json | None:
+    """Pick the named fields, keeping only values that are a number or a single word."""
     return None if source is None else {name: _plain(source.get(name)) for name in names}
 
 
@@ -56,7 +56,7 @@ def _plain(value: object) -> object:
 
 
 def gather_evidence(home: Path, runtime: RuntimeHealth | None = None, link: Json | None = None) -> Json:
-    """The local part of the report. Pass what has been asked already, since a frozen part is slow to ask."""
+    """Gather the report's local part. Pass what has been asked already: a frozen part is slow to ask."""
     runtime = runtime or runtime_health(home)
     link = link or read_link_status(home)
     info = ("version", "epoch", "boot_id", "catalog_sha256", "started_ms", "running_calls", "draining")
@@ -72,10 +72,10 @@ def gather_evidence(home: Path, runtime: RuntimeHealth | None = None, link: Json
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         "workstation_id": _plain(link["device_id"]),
-        "herdr": picked(runtime.inspected and runtime.inspected["herdr"], "available", "version"),
-        "runtime": {"problem": runtime.code, **(picked(runtime.info or {}, *info) or {})},
+        "herdr": pick_plain(runtime.inspected and runtime.inspected["herdr"], "available", "version"),
+        "runtime": {"problem": runtime.code, **(pick_plain(runtime.info or {}, *info) or {})},
         "runtime_process": _process(last_started(home)[0]),
-        "link": picked(link, *about_link, "clock_offset_ms"),
+        "link": pick_plain(link, *about_link, "clock_offset_ms"),
         "recent_failures": failures[-MAX_FAILURES:],
     }
 
@@ -111,7 +111,7 @@ def _failed_calls(home: Path) -> Iterator[Json]:
 
 
 def _failed_connections(home: Path, link: Json) -> Iterator[Json]:
-    """The Link's present failure, and the last of the Link that last gave up. No call was involved."""
+    """Yield the Link's present failure, and the last one of a Link that gave up. Neither was a call's."""
     failures = [link["last_failure"]]
     with suppress(OSError, ValueError, KeyError, TypeError):
         failures.append(json.loads(evidence_path(home).read_bytes())["last_failure"])

@@ -21,6 +21,8 @@ STARTING_S = 60
 
 
 class RuntimeHealth(NamedTuple):
+    """What is wrong with the runtime, if anything, and what it answered."""
+
     problem: Finding | None
     info: Json | None = None  # the `info` control's answer
     inspected: Json | None = None  # herdr_inspect's
@@ -40,7 +42,7 @@ class RuntimeHealth(NamedTuple):
 
 
 def runtime_health(home: Path, *, timeout: float = TIMEOUT_S) -> RuntimeHealth:
-    """Neither the settings, Herdr nor the Link has a say.
+    """Check the runtime alone, whatever the state of the settings, Herdr and the Link.
 
     `code` is None, runtime_down, runtime_starting, runtime_draining, runtime_frozen or runtime_call_failed.
     """
@@ -66,7 +68,7 @@ def runtime_health(home: Path, *, timeout: float = TIMEOUT_S) -> RuntimeHealth:
 
 
 def last_started(home: Path) -> tuple[int | None, float]:
-    """The process that last took the runtime's lock, if it lives, and how many seconds ago.
+    """Return the process that last took the runtime's lock, if it lives, and how many seconds ago.
 
     Trying the lock would be surer, but could turn away a runtime that is just starting.
     """

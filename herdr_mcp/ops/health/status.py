@@ -12,7 +12,7 @@ from herdr_mcp.core.redaction import remember_secret
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 from herdr_mcp.core.settings import Settings, load_settings
 from herdr_mcp.link.status import read_link_status
-from herdr_mcp.ops.health.checks import Finding, found, passed, told
+from herdr_mcp.ops.health.checks import Finding, found, from_problem, passed
 from herdr_mcp.ops.health.herdr import herdr_finding
 from herdr_mcp.ops.health.link import link_findings
 from herdr_mcp.ops.health.runtime import RuntimeHealth, paused, runtime_findings, runtime_health
@@ -21,7 +21,9 @@ from herdr_mcp.ops.health.verdict import judge
 TIMEOUT_S = 5.0
 
 
-class Survey(NamedTuple):
+class LocalChecks(NamedTuple):
+    """What this computer's own sockets showed."""
+
     settings: Settings
     runtime: RuntimeHealth
     link: Json
@@ -30,15 +32,15 @@ class Survey(NamedTuple):
 
 def status(timeout: float = TIMEOUT_S) -> Json:
     try:
-        seen = survey(load_settings(), timeout)
+        seen = check_locally(load_settings(), timeout)
     except UserError as error:
         return judge([found("bad_config", why=error)])
     verdict = judge([*seen.findings, *_quick_browser_findings(seen)])
     return verdict | {"paused": paused(seen.settings, seen.runtime), "pane_roots": seen.runtime.pane_roots}
 
 
-def survey(settings: Settings, timeout: float) -> Survey:
-    """Every layer but the browser, as far as local sockets show it."""
+def check_locally(settings: Settings, timeout: float) -> LocalChecks:
+    """Check every layer but the browser, as far as local sockets show it."""
     for secret in filter(None, (settings.token, settings.advisory_key)):
         remember_secret(secret)
     runtime = runtime_health(settings.home, timeout=timeout)
@@ -50,7 +52,7 @@ def survey(settings: Settings, timeout: float) -> Survey:
     ]
     if runtime.healthy and runtime.info:
         findings += _catalog_findings(runtime.info, link)
-    return Survey(settings, runtime, link, findings)
+    return LocalChecks(settings, runtime, link, findings)
 
 
 def _catalog_findings(info: Json, link: Json) -> Iterator[Finding]:
@@ -60,7 +62,7 @@ def _catalog_findings(info: Json, link: Json) -> Iterator[Finding]:
         yield passed("catalog", f"The edge admits the runtime's contract, epoch {info['epoch']}.")
 
 
-def _quick_browser_findings(seen: Survey) -> Iterator[Finding]:
+def _quick_browser_findings(seen: LocalChecks) -> Iterator[Finding]:
     from herdr_mcp.browser.findings import host_status
 
     try:
@@ -71,12 +73,12 @@ def _quick_browser_findings(seen: Survey) -> Iterator[Finding]:
     yield from browser_layer(seen, host, host["problems"] if host["installed"] else None)
 
 
-def browser_layer(seen: Survey, host: Json, problems: list[Json] | None) -> Iterator[Finding]:
-    """`problems` is None for someone who never set the extension up."""
+def browser_layer(seen: LocalChecks, host: Json, problems: list[Json] | None) -> Iterator[Finding]:
+    """Judge the browser layer. `problems` is None for someone who never set the extension up."""
     if problems is None:
         yield found("extension_absent")
     elif problems:
-        yield from (told("browser", "failure", problem) for problem in problems)
+        yield from (from_problem("browser", "failure", problem) for problem in problems)
     elif seen.runtime.healthy and (count := _connected_browsers(seen.settings.home)):
         yield passed("browser", f"The {host['channel']} extension is connected ({count}).")
     elif seen.runtime.healthy:

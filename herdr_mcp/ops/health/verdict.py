@@ -21,7 +21,10 @@ _GRAVEST_FIRST = ("failure", "warning", "pass", "note")
 def judge(
     findings: Iterable[Finding], *, unchecked: str = "Not checked here; `herdr-mcp doctor` does that."
 ) -> Json:
-    """A layer's `ok` is true only if one of its checks passed, and null if nothing was shown either way."""
+    """Give each layer its verdict.
+
+    A layer's `ok` is true only if one of its checks passed, and null if nothing was shown either way.
+    """
     seen = _without_repeats(sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding.severity)))
     failed = {finding.code for finding in seen if finding.severity == "failure"}
     shown = [finding for finding in seen if failed.isdisjoint(finding.causes)]
@@ -31,7 +34,7 @@ def judge(
 
 
 def _without_repeats(findings: Iterable[Finding]) -> list[Finding]:
-    """The Link and `doctor` often meet the same trouble, and word it differently."""
+    """Keep one finding for each trouble. The Link and `doctor` often word the same one differently."""
     first: dict[object, Finding] = {}
     for finding in findings:
         is_one_trouble = finding.code and finding.layer in ("link", "catalog")

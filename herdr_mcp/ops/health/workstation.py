@@ -9,14 +9,14 @@ from urllib.parse import urlsplit
 from herdr_mcp.core.database import find_damage
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.ops.health.checks import Finding, found, told
-from herdr_mcp.ops.health.status import Survey
+from herdr_mcp.ops.health.checks import Finding, found, from_problem
+from herdr_mcp.ops.health.status import LocalChecks
 from herdr_mcp.ops.permissions.access import check_roots, is_blocked
 from herdr_mcp.ops.services.command_link import path_problem
 from herdr_mcp.ops.services.findings import service_findings
 
 
-def workstation_findings(seen: Survey, timeout: float) -> Iterator[Finding]:
+def workstation_findings(seen: LocalChecks, timeout: float) -> Iterator[Finding]:
     settings, runtime = seen.settings, seen.runtime
     if runtime.healthy and runtime.info and (url := runtime.info["local_mcp_url"]):
         yield from _door_findings(url, timeout)
@@ -32,9 +32,9 @@ def workstation_findings(seen: Survey, timeout: float) -> Iterator[Finding]:
     # Only warnings: whether a layer works has been seen directly, whoever runs it.
     for problem in service_findings(settings.home)["problems"]:
         service = problem["service"]
-        yield told(service if service in ("link", "edge") else "runtime", "warning", problem)
+        yield from_problem(service if service in ("link", "edge") else "runtime", "warning", problem)
     if problem := path_problem(settings.home):
-        yield told("runtime", "warning", problem)
+        yield from_problem("runtime", "warning", problem)
 
 
 def _access_findings(settings: Settings) -> Iterator[Finding]:
@@ -42,15 +42,15 @@ def _access_findings(settings: Settings) -> Iterator[Finding]:
         for each in check_roots(settings):
             if is_blocked(each):
                 code = "file_access_blocked" if each["code"] == "permission_denied" else each["code"]
-                yield told("runtime", "failure", each | {"code": code})
+                yield from_problem("runtime", "failure", each | {"code": code})
             elif not each["ok"] and not _is_missing(each["root"]):
-                yield told("runtime", "warning", each)
+                yield from_problem("runtime", "warning", each)
     except UserError as error:
         yield found("runtime_frozen", why=error)
 
 
 def _is_missing(root: str) -> bool:
-    """One that this shell may not look at is not missing: the runtime's own access decides."""
+    """Tell whether a root is missing. One that this shell may not look at isn't: the runtime may see it."""
     try:
         os.scandir(root).close()
     except OSError as error:
@@ -59,7 +59,7 @@ def _is_missing(root: str) -> bool:
 
 
 def _door_findings(url: str, timeout: float) -> Iterator[Finding]:
-    """The bearer isn't sent, since the point is to learn who is listening."""
+    """Check the HTTP door. The bearer isn't sent, since the point is to learn who is listening."""
     connection = HTTPConnection(urlsplit(url).netloc, timeout=timeout)
     try:
         connection.request("GET", "/mcp")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from herdr_mcp.contract.effects import DRIVE_HERDR, method_effect
-from herdr_mcp.contract.nesting import shallow
+from herdr_mcp.contract.nesting import check_depth
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.client import HerdrError, request_line
@@ -28,7 +28,7 @@ _WAIT_MARGIN_S = 1.0  # so that Herdr's own `timeout` arrives before we give up 
 def _parse_json_text(value: object) -> object:
     if not isinstance(value, str):
         return value
-    return json.loads(shallow(value)) if value.strip() else {}
+    return json.loads(check_depth(value)) if value.strip() else {}
 
 
 # Listed as text, because a strict client can't send an object whose keys the schema doesn't name.
