@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.support.case_blind_disk import case_blind_disk
+from tests.support.runtime import ServedRuntime
 from tests.support.trees import envelope, fill, fresh, picture
 
 
@@ -29,6 +30,22 @@ def contents(folder):
 
 
 MOVE = ("*** Update File: readme.md", "*** Move to: README.md")
+
+
+@pytest.mark.parametrize(
+    ("lines", "text"),
+    [
+        (MOVE, "one\n"),
+        ((*MOVE, "-one", "+two"), "two\n"),
+        ((*MOVE, "*** Update File: Readme.md", "-one", "+two"), "two\n"),
+        (("*** Delete File: readme.md", "*** Add File: README.md", "+new"), "new\n"),
+    ],
+)
+def test_a_file_can_be_renamed_to_another_case_and_back(mcp, disk, lines, text):
+    result = patch(mcp, fill(disk, {"readme.md": "one\n"}), *lines)
+    assert contents(disk) == {"README.md": text}, result
+    mcp.method("herdr_mcp.change.undo", change_id=result["change_id"])
+    assert contents(disk) == {"readme.md": "one\n"}
 
 
 @pytest.mark.parametrize(
@@ -62,6 +79,18 @@ def test_uncommitted_work_is_guarded_under_any_spelling(served, disk, stored):
     result = served.mcp.call("herdr_fs_write", path=f"{disk}/SUB/C.txt", content="x", overwrite=True)
     assert result["code"] == "file_dirty_confirmation_required"
     assert contents(disk) == {f"sub/{stored}": "my work\n"}
+
+
+def test_roots_limits_and_secrets_hold_under_any_spelling(home, disk):
+    fill(disk, {"Code/App/a": "a\n", "Code/App/.env": "KEY=1\n", "Code/Lib/b": "b\n", "Other/c": "c\n"})
+    with ServedRuntime(home, disk / "code", env={"HERDR_MCP_WRITE_ROOTS": f"{disk}/CODE/app"}) as runtime:
+        mcp, limited = runtime.mcp, runtime.limited_client(["read"], [disk / "cODE/aPP"])
+        assert limited.ok("herdr_fs_read", path=f"{disk}/CODE/APP/A")["path"] == f"{disk}/Code/App/a"
+        assert limited.call("herdr_fs_read", path=f"{disk}/Code/LIB/b")["code"] == "outside_managed_roots"
+        assert mcp.call("herdr_fs_read", path="APP/.ENV")["code"] == "secret_path_denied"
+        assert mcp.call("herdr_fs_read", path="../OTHER/c")["code"] == "outside_managed_roots"
+        assert mcp.call("herdr_fs_write", path="LIB/new", content="")["code"] == "root_not_whitelisted"
+        assert mcp.ok("herdr_fs_write", path="aPp/new", content="")["path"] == f"{disk}/Code/App/new"
 
 
 @pytest.mark.skipif(os.uname().sysname == "Darwin", reason="needs a disk that tells case apart")

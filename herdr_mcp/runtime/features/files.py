@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import os
+import re
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated, ClassVar
@@ -17,14 +20,20 @@ from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.runtime.arguments import MAY_BE_EMPTY
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.tool import Arguments, ChangingTool, Tool
+from herdr_mcp.workstation.files import views
 from herdr_mcp.workstation.files.changes import Consent, FileChanges
+from herdr_mcp.workstation.files.notebooks import is_notebook
 from herdr_mcp.workstation.files.pages import Span
 from herdr_mcp.workstation.files.reading import Reader, read_image
+from herdr_mcp.workstation.files.replacing import Replacement
 from herdr_mcp.workstation.os_errors import os_errors
+from herdr_mcp.workstation.search.matching import Search
+from herdr_mcp.workstation.search.pool import SearchPool
 from herdr_mcp.workstation.undo.history import History
 
 _BATCH_BYTES = 1024 * 1024
 _MIN_READ_BYTES = 4096  # what each read still gets once a batch has used up its share
+_MAX_FOLDER_FILES = 2000
 _JSON_SUFFIXES = ("json", ".jsonc", ".json5", ".ipynb", ".webmanifest")
 
 FilePath = Annotated[str, Field(description="The file: absolute, or relative to the only root")]
@@ -34,6 +43,7 @@ EncodingName = Annotated[str | None, Field(max_length=40, description="Such as g
 @asynccontextmanager
 async def start(runtime: Runtime) -> AsyncIterator[None]:
     runtime.provide(Reader())
+    runtime.provide(views.Documents())
     runtime.provide(FileChanges(runtime.policy, runtime.require(History)))
     yield
 
@@ -50,7 +60,10 @@ class ReadOptions(Arguments):
     end_line: int | None = Field(None, ge=1, description="Last line")
     line_offset: int = Field(0, ge=0, description="Characters to skip in the first line")
     max_bytes: int = Field(16384, ge=1, le=262144, description="Most bytes of text")
+    outline: bool = Field(False, description="List definitions or headings, with their lines")
+    symbol: str | None = Field(None, max_length=1000, description="Read one definition: run, or Job.run")
     encoding: EncodingName = None
+    raw: bool = Field(False, description="A notebook's JSON, not its cells")
 
 
 class OneRead(ReadOptions):
@@ -70,9 +83,22 @@ class OneRead(ReadOptions):
             start, self.end_line, self.line_offset, self.max_bytes, None if self.has_own_limit else room
         )
         with os_errors(self.path):
-            return await runtime.require(Reader).read(
-                place.path, span, call.seconds_left() / 2, self.encoding
-            )
+            seconds = call.seconds_left() / 2
+            page = await self._special_view(runtime, place.path, span, seconds)
+            return page or await runtime.require(Reader).read(place.path, span, seconds, self.encoding)
+
+    async def _special_view(self, runtime: Runtime, path: str, span: Span, seconds: float) -> Json | None:
+        if self.outline and self.symbol:
+            raise ToolError("invalid_params", "Give either outline or symbol.")
+        if self.outline:
+            return await asyncio.to_thread(views.read_outline, path, span, self.encoding)
+        if self.symbol:
+            return await asyncio.to_thread(views.read_symbol, path, self.symbol, span, self.encoding)
+        if self.raw or self.encoding:
+            return None
+        if kind := views.document_kind(path):
+            return await runtime.require(views.Documents).read(path, kind, span, seconds)
+        return await asyncio.to_thread(views.read_cells, path, span) if is_notebook(path) else None
 
     async def answer(self, call: Call, runtime: Runtime, room: int = PAGE_BYTES) -> Json:
         """Read the file as one of a batch, where a refusal is an answer like any other."""
@@ -83,8 +109,8 @@ class OneRead(ReadOptions):
 
 
 class FsRead(ReadOptions, Tool):
-    """Read a text file, 200 lines by default, or up to 32 with `reads`. A cut result names the arguments
-    that continue it."""
+    """Read a text file, 200 lines by default, or up to 32 with `reads`; also notebooks, PDF, docx and xlsx.
+    For code, outline and symbol save reading it all. A cut result names the arguments that continue it."""
 
     tool_name = "herdr_fs_read"
     tool_title = "Read files"
@@ -159,7 +185,8 @@ class FileGates(Arguments):
 
 class FsEdit(FileGates, ChangingTool):
     """Replace exact text, which must be unique unless replace_all. Keeps the file's encoding and line
-    endings, and returns the diff. Pass a read's sha256 as expected_sha256 to edit uncommitted work."""
+    endings, and returns the diff. With replace_all, path may be a folder: one call renames across it.
+    Pass a read's sha256 as expected_sha256 to edit uncommitted work."""
 
     tool_name = "herdr_fs_edit"
     tool_title = "Edit a file"
@@ -170,18 +197,43 @@ class FsEdit(FileGates, ChangingTool):
     old_string: str = Field(description="The text to replace")
     new_string: str = Field(description="What takes its place")
     replace_all: bool = Field(False, description="Replace every occurrence")
+    whole_word: bool = Field(False, description="Not inside a longer word")
+    glob: str | None = Field(None, description="In a folder, only paths like this, such as *.py")
     encoding: EncodingName = None
+    raw: bool = Field(False, description="A notebook's JSON, not its cells")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        return await runtime.require(FileChanges).edit(
-            call,
-            self.path,
-            self.old_string,
-            self.new_string,
-            everywhere=self.replace_all,
-            consent=self.consent,
-            encoding=self.encoding,
+        wanted = Replacement(
+            self.old_string, self.new_string, self.replace_all, self.whole_word, self.encoding, self.raw
         )
+        files = runtime.require(FileChanges)
+        call.target = self.path
+        if self.replace_all and os.path.isdir((place := readable_place(call, runtime, self.path)).path):
+            found = await self._search(call, runtime, place)
+            names = [entry["file"] for entry in found["files"]]
+            result = await files.edit_folder(call, place, names, wanted, self.consent)
+            return result | ({"skipped": found["skipped"]} if found.get("skipped") else {})
+        if self.glob:
+            raise ToolError("invalid_params", "glob needs a folder as path, and replace_all: true.")
+        return await files.edit(call, self.path, wanted, self.consent)
+
+    async def _search(self, call: Call, runtime: Runtime, folder: Place) -> Json:
+        """Find the files that may hold the text, by its longest part that JSON would not escape."""
+        part = max(re.split(r'[\r\n\t"\\]', self.old_string), key=len) or self.old_string.strip("\r\n")
+        if not part or "\n" in part:
+            raise ToolError("invalid_params", "For a folder, old_string needs some text to search for.")
+        request = Search(folder.path, folder.top, part[:4096], glob=self.glob and parse_name(self.glob))
+        request = request._replace(output="files", max_matches=_MAX_FOLDER_FILES, max_bytes=sys.maxsize)
+        found = await runtime.require(SearchPool).ask(request, call.seconds_left() / 2)
+        if found.get("timed_out"):
+            raise ToolError("timeout", "The search ran out of time.", hint="Narrow path or glob.")
+        if found["truncated"]:
+            message = f"old_string may be in more than {_MAX_FOLDER_FILES} files, the limit for one change."
+            raise ToolError("invalid_params", message, hint="Narrow path or glob.")
+        if not found["files"]:
+            message = f"old_string is in no file of {show_name(folder.path)} that a search covers."
+            raise ToolError("no_match", message, hint=found.get("hint"), skipped=found.get("skipped"))
+        return found
 
 
 class Attachment(Arguments):

@@ -12,12 +12,13 @@ from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place, Policy
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
-from herdr_mcp.workstation.files import patching
-from herdr_mcp.workstation.files.diffs import unified_diff
+from herdr_mcp.workstation.files import editing, patching
 from herdr_mcp.workstation.files.dirty import require_committed
-from herdr_mcp.workstation.files.document import Document, require_unicode, to_overwrite
+from herdr_mcp.workstation.files.document import require_unicode, to_overwrite
+from herdr_mcp.workstation.files.notebooks import from_cells
 from herdr_mcp.workstation.files.patch_text import IndentedMarkers, parse_patch
-from herdr_mcp.workstation.files.replacing import replace
+from herdr_mcp.workstation.files.replacing import Replacement
+from herdr_mcp.workstation.files.syntax import syntax_errors
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo.history import History
 from herdr_mcp.workstation.undo.records import Origin
@@ -51,7 +52,7 @@ class FileChanges:
     ) -> Place:
         """Put a path through the gates that need nothing else."""
         call.target = call.target or path
-        place = self._policy.resolve(call.caller, parse_name(path), base=base, follow=follow)
+        place = self._policy.resolve(call.caller, parse_name(path), base=base, follow=follow, changing=True)
         if base is None:
             call.target = show_name(place.path)
         if path.endswith(("/", "/.", "/..")):
@@ -82,38 +83,35 @@ class FileChanges:
         require_unicode(text, "content")
 
         def content(path: str, old: bytes | None) -> tuple[bytes, str | None]:
-            return to_overwrite(path, old or b"", encoding).rewrite(text)
+            file = to_overwrite(path, old or b"", encoding)
+            notebook = from_cells(file, text)
+            return (notebook, None) if notebook else file.rewrite(text)
 
         return await self._write(call, path, content, overwrite, consent)
 
-    async def edit(
-        self,
-        call: Call,
-        path: str,
-        old: str,
-        new: str,
-        *,
-        everywhere: bool,
-        consent: Consent,
-        encoding: str | None = None,
-    ) -> Json:
-        require_unicode(old, "old_string")
-        require_unicode(new, "new_string")
+    async def edit(self, call: Call, path: str, wanted: Replacement, consent: Consent) -> Json:
         place = self.writable_place(call, path, consent, may_name_a_line=True)
 
         def plan() -> tuple[list[Step], Json]:
             if (before := _expected(place.path, consent)) is None:
                 raise ToolError("not_found", f"{path} does not exist.", hint="herdr_fs_write creates a file.")
-            document = Document.decode(place.path, before.content, encoding)
-            text, count = replace(document, old, new, everywhere=everywhere)
-            after = Snapshot.of(document.encode(text), like=before)
-            diff, cut = unified_diff(show_name(place.relative), document, text)
-            result = {"path": document.name, "replacements": count, "diff": diff, "sha256": after.sha256}
-            if cut:
-                result |= {"truncated": True, "hint": "Only the diff is cut; herdr_fs_read shows the file."}
-            return [Step(place.path, before, after)], result
+            return editing.plan_file(place.path, place.relative, before, wanted)
 
         return await self._carry_out(call, place, plan, consent)
+
+    async def edit_folder(
+        self, call: Call, folder: Place, names: list[str], wanted: Replacement, consent: Consent
+    ) -> Json:
+        """Replace in these files of a folder, as one change. Each passes the gates as if named alone."""
+        if consent.expected_sha256:
+            raise ToolError("invalid_params", "expected_sha256 is for one file; use confirm_dirty.")
+        paths = []
+        for name in names:
+            paths.append(self.writable_place(call, f"./{name}", consent, base=folder.path, follow=False).path)
+            await asyncio.sleep(0)  # let other calls in
+        return await self._carry_out(
+            call, folder, lambda: editing.plan_folder(folder.path, paths, wanted), consent
+        )
 
     async def patch(self, call: Call, root: str, patch: str, *, dry_run: bool, consent: Consent) -> Json:
         call.target = root
@@ -180,13 +178,18 @@ class FileChanges:
         self, call: Call, place: Place, plan: Plan, consent: Consent, *, dry_run: bool = False
     ) -> Json:
         origin = Origin.of(call, place.root.path)
+        guard = await self._policy.guard_for(call.caller, place.top)
 
         def finish(steps: list[Step]) -> Json:
             return {"change_id": None if dry_run else self._history.apply(origin, steps, call.acting)}
 
         def attempt() -> tuple[list[Step], Json, list[str]]:
             steps, result = plan()
+            for step in steps:
+                guard(step.path)
             _require_feasible(steps)
+            if errors := syntax_errors(steps, place.path):
+                result["syntax_errors"] = errors
             vouched = consent.confirm_dirty or consent.expected_sha256
             foreign = [
                 s.path
@@ -215,7 +218,13 @@ def _expected(path: str, consent: Consent) -> Snapshot | None:
 
 
 def _require_feasible(steps: list[Step]) -> None:
+    linked: dict[tuple[int, int], str] = {}  # the new checksum of each file that has hard links
     for step in steps:
+        old, new = step.before, step.after
+        identity = old and old.irreplaceable and old.attributes and old.attributes.identity
+        if identity and new and linked.setdefault(identity, new.sha256) != new.sha256:
+            message = f"{show_name(step.path)} is a hard link to a file that this changes in another way."
+            raise ToolError("invalid_patch", message, hint="Make all the changes under one name.")
         with os_errors(show_name(step.path)):
             require_permission(step)
         if step.after and len(step.after.content) > MAX_FILE_BYTES:

@@ -1,7 +1,7 @@
 """One page of a text file of any size, in bounded memory."""
 
 import hashlib
-import os
+import math
 import threading
 import time
 from bisect import bisect_left
@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from herdr_mcp.contract.budget import fitting_text
 from herdr_mcp.contract.results import Json
-from herdr_mcp.workstation.files.encoding import HEAD_BYTES, Encoding, line_break, shown
-from herdr_mcp.workstation.opening import chunks
+from herdr_mcp.workstation.files.encoding import HEAD_BYTES, Encoding, ReadAt, line_break, shown
 
 CHUNK_BYTES = 256 * 1024
 _PIECE_BYTES = 20 * 1024  # one is enough for a page of the default size
@@ -37,23 +36,21 @@ class _Mark(NamedTuple):
 class LineIndex:
     """A file's checksum, its number of lines, and where they are. It can stop and go on later."""
 
-    def __init__(self, descriptor: int, encoding: Encoding) -> None:
+    def __init__(self, read_at: ReadAt, encoding: Encoding) -> None:
         self.encoding = encoding
         self.sha256: str | None = None
         self._lock = threading.Lock()
         self._hash = hashlib.sha256(encoding.bom)
         self._decoder = encoding.decoder()
         self._marks = [_Mark(1, 0, len(encoding.bom), self._decoder.getstate())]
-        self._break = line_break(
-            encoding.decoder().decode(os.pread(descriptor, HEAD_BYTES, len(encoding.bom)))
-        )
+        self._break = line_break(encoding.decoder().decode(read_at(HEAD_BYTES, len(encoding.bom))))
 
-    def advance(self, descriptor: int, deadline: float) -> None:
+    def advance(self, read_at: ReadAt, deadline: float) -> None:
         with self._lock:
             if self.sha256:
                 return
             line, column, offset, _ = self._marks[-1]
-            for chunk in chunks(descriptor, CHUNK_BYTES, offset):
+            for chunk in _chunks(read_at, CHUNK_BYTES, offset):
                 self._hash.update(chunk)
                 text = self._decoder.decode(chunk)
                 last = text.rfind(self._break)
@@ -68,9 +65,9 @@ class LineIndex:
     def reaches(self, span: Span) -> bool:
         return bool(self.sha256) or self._marks[-1][:2] >= (span.start_line, span.line_offset)
 
-    def page(self, descriptor: int, span: Span) -> Json:
+    def page(self, read_at: ReadAt, span: Span) -> Json:
         last_line = span.end_line or span.start_line + 199
-        raw = self._text_from(descriptor, span)
+        raw = self._text_from(read_at, span)
         ahead = shown(raw)
         text, line_ended = _fitting(ahead, self._break, last_line - span.start_line + 1, span)
         breaks = text.count(self._break)
@@ -93,14 +90,14 @@ class LineIndex:
             page["undecodable_bytes"] = True
         return page | self.encoding.describe()
 
-    def _text_from(self, descriptor: int, span: Span) -> str:
+    def _text_from(self, read_at: ReadAt, span: Span) -> str:
         """Return more than a page can hold, unless the file ends first."""
         index = bisect_left(self._marks, (span.start_line, span.line_offset), key=lambda mark: mark[:2])
         mark = self._marks[max(index - 1, 0)]
         lines = span.start_line - mark.line
         columns = span.line_offset - (0 if lines else mark.column)
         text = ""
-        for piece in self._decoded(descriptor, mark):
+        for piece in self._decoded(read_at, mark):
             if lines:
                 parts = piece.split(self._break, min(lines, len(piece) + 1))
                 lines -= len(parts) - 1
@@ -115,11 +112,28 @@ class LineIndex:
                 break
         return text[: span.max_bytes + 1]
 
-    def _decoded(self, descriptor: int, mark: _Mark) -> Iterator[str]:
+    def _decoded(self, read_at: ReadAt, mark: _Mark) -> Iterator[str]:
         decoder = self.encoding.decoder()
         decoder.setstate(mark.decoder_state)
-        yield from map(decoder.decode, chunks(descriptor, _PIECE_BYTES, mark.offset))
+        yield from map(decoder.decode, _chunks(read_at, _PIECE_BYTES, mark.offset))
         yield decoder.decode(b"", True)
+
+
+def page_of(data: bytes, encoding: Encoding, span: Span) -> Json:
+    """Return a page of a text that is in memory."""
+
+    def read_at(size: int, offset: int) -> bytes:
+        return data[offset : offset + size]
+
+    index = LineIndex(read_at, encoding)
+    index.advance(read_at, math.inf)
+    return index.page(read_at, span)
+
+
+def _chunks(read_at: ReadAt, size: int, offset: int) -> Iterator[bytes]:
+    while chunk := read_at(size, offset):
+        offset += len(chunk)
+        yield chunk
 
 
 def _fitting(text: str, line_break: str, lines: int, span: Span) -> tuple[str, bool]:

@@ -9,6 +9,7 @@ from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.spelling import folded, ignores_case
 from herdr_mcp.workstation.files.document import Document
 from herdr_mcp.workstation.files.hunks import apply_hunks
+from herdr_mcp.workstation.files.notebooks import Notebook
 from herdr_mcp.workstation.files.patch_model import FilePatch
 from herdr_mcp.workstation.files.patch_text import require_quoted_markers
 from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, fingerprint, take_or_refuse
@@ -146,10 +147,25 @@ def _with_hunks(snapshot: Snapshot, file: FilePatch) -> Snapshot:
         raise ToolError("invalid_patch", f"{show_name(file.path)} is a symlink; move and edit it separately.")
     document = Document.decode(file.path, snapshot.content)
     require_quoted_markers(file, document.text)
+    if file.action != "delete" and (data := _with_hunks_in_cells(document, file)):
+        return Snapshot.of(data, like=snapshot)
     text = apply_hunks(document, file.hunks)
     if text and file.action == "delete":
         raise ToolError("no_match", f"{document.name} has more lines than the patch deletes.")
     return Snapshot.of(document.encode(text), like=snapshot)
+
+
+def _with_hunks_in_cells(document: Document, file: FilePatch) -> bytes | None:
+    """Patch a notebook's cells as a read shows them. None if the hunks are not for those."""
+    quotes_nothing = any(hunk.near is not None and not hunk.old for hunk in file.hunks)
+    if quotes_nothing or (notebook := Notebook.parse(document)) is None:
+        return None
+    try:
+        return notebook.encode(apply_hunks(Document(document.name, notebook.text(outputs=True)), file.hunks))
+    except ToolError as error:
+        if error.code != "no_match":
+            raise
+        return None
 
 
 def _with_mode(snapshot: Snapshot, executable: bool | None) -> Snapshot:

@@ -11,7 +11,7 @@ from functools import partial
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.policy.names import show_name
-from herdr_mcp.workstation.files.encoding import HEAD_BYTES, detect, named
+from herdr_mcp.workstation.files.encoding import HEAD_BYTES, ReadAt, detect, named
 from herdr_mcp.workstation.files.pages import CHUNK_BYTES, LineIndex, Span
 from herdr_mcp.workstation.opening import read_whole, reading
 from herdr_mcp.workstation.versions import Version, version_of
@@ -40,30 +40,30 @@ class Reader:
         with reading(path) as (descriptor, status):
             if status.st_size >= max_size:
                 return {}
-            index = self._index(path, descriptor, status, encoding, deadline)
-            index.advance(descriptor, deadline)
+            read_at = partial(os.pread, descriptor)
+            index = self._index(path, read_at, status, encoding, deadline)
+            index.advance(read_at, deadline)
             if not index.reaches(span):
                 message = (
                     f"{show_name(path)} is so large that line {span.start_line} was not reached in time."
                 )
                 hint = "Ask again; the count goes on from here."
                 raise ToolError("timeout", message, hint=hint, retryable=True)
-            return {"path": show_name(path), **index.page(descriptor, span)}
+            return {"path": show_name(path), **index.page(read_at, span)}
 
     def _index(
-        self, path: str, descriptor: int, status: os.stat_result, name: str | None, deadline: float
+        self, path: str, read_at: ReadAt, status: os.stat_result, name: str | None, deadline: float
     ) -> LineIndex:
         key = version_of(status), name
         if index := self._indexes.get(key):
             return index
-        read_at = partial(os.pread, descriptor)
         head = read_at(HEAD_BYTES, 0)
         encoding = (
             named(name, head) if name else detect(read_at, give_up=lambda: time.monotonic() > deadline + 1)
         )
         if encoding is None:
             raise binary_file(path, head, status.st_size)
-        index = LineIndex(descriptor, encoding)
+        index = LineIndex(read_at, encoding)
         if status.st_size > 4 * CHUNK_BYTES:
             with self._lock:
                 self._indexes[key] = index

@@ -3,27 +3,51 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from unicodedata import normalize
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.files.closest import closest_place
 from herdr_mcp.workstation.files.diffs import LineMatcher
-from herdr_mcp.workstation.files.document import Document, ending_of
+from herdr_mcp.workstation.files.document import Document, ending_of, require_unicode
 from herdr_mcp.workstation.files.encoding import shown
 from herdr_mcp.workstation.files.typography import as_typed, keeping_typography
 from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES
 
 _LINES_LISTED = 50
 _MAX_REPLACEMENTS = 100_000
+_WITHIN_A_WORD = re.compile(r"[\w\u0300-\u036f]{2}")  # an accent may follow its letter
 
 
-def replace(document: Document, old: str, new: str, *, everywhere: bool) -> tuple[str, int]:
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    old: str
+    new: str
+    everywhere: bool = False
+    whole_word: bool = False
+    encoding: str | None = None
+    raw: bool = False  # of a notebook, edit the JSON and not the cells
+
+    def __post_init__(self) -> None:
+        require_unicode(self.old, "old_string")
+        require_unicode(self.new, "new_string")
+        if self.old == self.new:
+            raise ToolError("invalid_params", "old_string and new_string are the same.")
+
+
+def occurs(document: Document, wanted: Replacement) -> bool:
+    """Return whether the document has the old text, with any line endings and in either Unicode form."""
+    text, old, _ = _with_plain_breaks(document.text, wanted.old, document.line_break)
+    forms = {old, normalize("NFC", old), normalize("NFD", old)}
+    return any(True for form in forms for _ in _starts(text, form, whole_word=wanted.whole_word))
+
+
+def replace(document: Document, wanted: Replacement) -> tuple[str, int]:
     """Return the new text, and how many places changed."""
+    old, new = wanted.old, wanted.new
     if document.encoding.bom and old.startswith("\ufeff"):
         old, new = old[1:], new.removeprefix("\ufeff")
-    if old == new:
-        raise ToolError("invalid_params", "old_string and new_string are the same.")
     old, new = _as_the_file_spells(document, old, new)
     if old == new:
         raise ToolError("invalid_params", "The file has new_string there already, as it spells that text.")
@@ -32,7 +56,7 @@ def replace(document: Document, old: str, new: str, *, everywhere: bool) -> tupl
         if text:
             raise ToolError("invalid_params", "old_string is empty; give the text to replace.")
         return new, 1
-    spans = _find(document, old, everywhere)
+    spans = _find(document, old, everywhere=wanted.everywhere, whole_word=wanted.whole_word)
     if len(text) + len(spans) * (len(new) - len(old)) > MAX_FILE_BYTES:
         raise ToolError("file_too_large", f"The edit would make the file larger than {MAX_FILE_BYTES} bytes.")
     # A caller who spells out the CRs that the file really has also means those of the new text.
@@ -60,7 +84,7 @@ def _as_the_file_spells(document: Document, old: str, new: str) -> tuple[str, st
         if normalize(form, wanted) in text:
             return normalize(form, old), normalize(form, new)
     typed, wanted = as_typed(text), as_typed(wanted)
-    starts = list(islice(_starts(typed, wanted, 1), _LINES_LISTED))
+    starts = list(islice(_starts(typed, wanted), _LINES_LISTED))
     if len(starts) > 1:
         raise ToolError(
             "ambiguous_match",
@@ -74,35 +98,41 @@ def _as_the_file_spells(document: Document, old: str, new: str) -> tuple[str, st
     return found, keeping_typography(found, old.replace("\r\n", "\n"), new)
 
 
-def _starts(text: str, wanted: str, step: int) -> Iterator[int]:
+def _starts(text: str, wanted: str, *, overlapping: bool = True, whole_word: bool = False) -> Iterator[int]:
+    def splits_a_word(at: int) -> bool:
+        return at > 0 and bool(_WITHIN_A_WORD.match(text, at - 1))
+
     start = text.find(wanted)
     while start >= 0:
-        yield start
-        start = text.find(wanted, start + step)
+        counts = not whole_word or not (splits_a_word(start) or splits_a_word(start + len(wanted)))
+        if counts:
+            yield start
+        start = text.find(wanted, start + (len(wanted) if counts and not overlapping else 1))
 
 
-def _find(document: Document, old: str, everywhere: bool) -> list[tuple[int, int]]:
+def _find(document: Document, old: str, *, everywhere: bool, whole_word: bool) -> list[tuple[int, int]]:
     exact = shown(document.text) if "\ufffd" in old else document.text
     text, wanted, position = _with_plain_breaks(exact, old, document.line_break)
     if wanted not in text:
         text, wanted, position = exact, old, int
-    if everywhere:
-        starts = list(islice(_starts(text, wanted, len(wanted)), _MAX_REPLACEMENTS + 1))
-    else:
-        starts = list(islice(_starts(text, wanted, 1), _LINES_LISTED))
+    found = _starts(text, wanted, overlapping=not everywhere, whole_word=whole_word)
+    starts = list(islice(found, _MAX_REPLACEMENTS + 1))
     if not starts:
         closest = closest_place(document.lines(document.text), old.splitlines())
         hint = "Copy the text exactly as the file has it." if closest else "Read the file again."
-        raise ToolError("no_match", f"old_string is not in {document.name}.", hint=hint, closest=closest)
-    if len(starts) > _MAX_REPLACEMENTS:
+        message = f"old_string is not in {document.name}{' as a whole word' * whole_word}."
+        raise ToolError("no_match", message, hint=hint, closest=closest)
+    if len(starts) > _MAX_REPLACEMENTS and everywhere:
         raise ToolError("invalid_params", f"old_string occurs more than {_MAX_REPLACEMENTS} times.")
     if len(starts) > 1 and not everywhere:
-        count = max(len(starts), text.count(wanted))
+        count = len(starts) if whole_word else max(len(starts), text.count(wanted))
         raise ToolError(
             "ambiguous_match",
             f"old_string occurs {count} times in {document.name}.",
             hint="Add the text around the one you mean, or pass replace_all: true.",
-            lines=_line_numbers(exact, document.line_break, [position(start) for start in starts]),
+            lines=_line_numbers(
+                exact, document.line_break, [position(start) for start in starts[:_LINES_LISTED]]
+            ),
             count=count,
         )
     return [(position(start), position(start + len(wanted))) for start in starts]
