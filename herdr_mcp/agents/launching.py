@@ -71,6 +71,8 @@ class Launcher:
             pane = await self._open_tab(call, launch)
             await self._view.refresh()
             draft = self._dispatcher.draft(call, pane, launch.prompt, launch.session_ref)
+            if self._tracker.watch and launch.prompt:
+                await self._tracker.watch.begin(call, replace(draft, agent=launch.kind), launch.cwd)
             title = launch.title or draft.title
             self._own_tabs.save(OwnTab(pane.terminal_id, pane.tab_id, launch.kind, launch.session_id, title))
             task = self._store.save(

@@ -73,8 +73,16 @@ class Dispatcher:
             if len(earlier) >= MAX_TASKS_PER_PANE or any(task.launching for task in earlier):
                 message = "The agent has yet to take the prompts it was given. Nothing was sent."
                 raise ToolError("agent_not_ready", message, retryable=True)
-            task = _about_to_send(self.draft(call, pane, prompt, session_ref), pane, session, earlier)
+            draft = self.draft(call, pane, prompt, session_ref)
+            if self._tracker.watch:
+                await self._tracker.watch.begin(call, draft, pane.foreground_cwd or pane.cwd)
+            task = _about_to_send(draft, pane, session, earlier)
             task = self._store.save(replace(task, title=title or task.title))
+            try:
+                await self._require_input_box(pane)  # again, since a first checkpoint can take seconds
+            except ToolError:
+                self._store.withdraw(task)
+                raise
             call.acting()
             try:
                 await self._keyboard.prompt(pane, prompt, mid_turn=task.turns_ahead > 0)

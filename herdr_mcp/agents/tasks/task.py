@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 
 from herdr_mcp.agents.text import shorten
 from herdr_mcp.contract.results import Json
@@ -57,6 +57,7 @@ class Task:
     question: str | None = None
     question_kind: str | None = None
     options: tuple[str, ...] = ()
+    changes: Json = field(default_factory=dict)  # changed_files, change_id and the like, once settled
     revision: int = 0  # rises with each change of state or question
     acknowledged: bool = False
     updated_ms: int = 0
@@ -116,6 +117,7 @@ class Task:
             "created_ms": self.created_ms,
             "updated_ms": self.updated_ms,
             **{key: value for key, value in optional.items() if value},
+            **self.changes,
         }
 
     def dumps(self) -> str:

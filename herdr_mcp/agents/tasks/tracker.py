@@ -9,6 +9,7 @@ from dataclasses import replace
 from herdr_mcp.agents.keyboard import Keyboard
 from herdr_mcp.agents.sessions import Session, Sessions
 from herdr_mcp.agents.tasks import machine
+from herdr_mcp.agents.tasks.changes import TaskWatch
 from herdr_mcp.agents.tasks.evidence import find_turn, sight_of
 from herdr_mcp.agents.tasks.presence import Mark, Presence
 from herdr_mcp.agents.tasks.store import TaskStore
@@ -34,6 +35,7 @@ class Tracker:
         self, view: LiveView, store: TaskStore, keyboard: Keyboard, sessions: Sessions, settle_s: float
     ) -> None:
         self.presence = Presence(view)
+        self.watch: TaskWatch | None = None
         self._view = view
         self._store = store
         self._keyboard = keyboard
@@ -84,7 +86,8 @@ class Tracker:
             sight = replace(sight, behind_another=behind_another, overtaken=overtaken)
             after = machine.conclude(located, sight, settle_s)
             if after.settled and after.revision != task.revision:
-                after = replace(after, settled_seq=mark.seq)
+                changes = await self.watch.changes(task) if self.watch else {}
+                after = replace(after, settled_seq=mark.seq, changes=changes)
                 if self._view.available:
                     await self._view.refresh()  # an event may be on its way, or lost
             if self.presence.mark(terminal_id) is not mark or self._store.get(task.task_id) != task:

@@ -16,6 +16,7 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.tokens import Tokens
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.task_checkpoints import TaskCheckpoints
 from herdr_mcp.runtime.tool import Arguments, ChangingTool, Method
 
 _LONGEST_WAIT_MS = 3_600_000
@@ -30,7 +31,9 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
         runtime.provide(Conversation(agents))
         runtime.registry.on_revoked.append(agents.revoked)
         runtime.registry.on_edge_contact.append(agents.outbox.edge_contact)
-        yield
+        agents.tracker.watch = checkpoints = TaskCheckpoints(runtime)
+        async with checkpoints.following(agents.store):
+            yield
 
 
 def _as_list(value: object) -> object:

@@ -80,6 +80,13 @@ class ChangeWatch:
         if not await self._in_time(partial(self._checkpoints.begin, run), seconds):
             self._unsaved[key] = run.fault or _STUCK
 
+    async def so_far(self, key: str) -> Json:
+        """Take a checkpoint of a run that may go on, and return the fields that `after` would now."""
+        if key in self._unsaved:
+            return no_checkpoint(self._unsaved[key])
+        result = await self._in_time(partial(self._checkpoints.so_far, key), TIME_LIMIT_S)
+        return no_checkpoint(_STUCK) if result is None else result
+
     async def after(self, key: str, exit_code: int | None = None, ended_at: float | None = None) -> Json:
         """Take the last checkpoint, and return the fields that the result gains."""
         doubt = None

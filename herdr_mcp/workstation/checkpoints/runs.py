@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.logs import get_logger
@@ -87,6 +88,25 @@ class Checkpoints:
             return run_result(run, changes)
         except ToolError as error:
             return no_checkpoint(_explain(error))
+
+    def so_far(self, key: str, deadline: float) -> Json:
+        """Take a checkpoint of a run that may go on, and return the fields that `end` would now."""
+        try:
+            for run in self.open_runs():
+                if run.key == key and run.is_watched:
+                    with self._mirrors.lock(run.origin.root, deadline):
+                        scan = self._checkpoint(run.origin.root, deadline, ending=key)
+                    moved = moved_refs(run.refs, read_refs(run.origin.root, scan.repositories))
+                    break
+            else:
+                moved = []
+            with self._history.turn() as store:
+                latest, changes = store.run(key), store.of_run(key)
+        except _FAULTS as error:
+            return no_checkpoint(_explain(error))
+        if latest is None:
+            return {}
+        return run_result(replace(latest, ended_ms=self._history.now_ms(), moved_refs=moved), changes)
 
     def open_runs(self) -> list[Run]:
         with self._history.turn() as store:

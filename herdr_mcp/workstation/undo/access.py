@@ -79,16 +79,23 @@ class CallerHistory:
         roots, is_secret = self._policy.roots.of(caller), self._secrecy(caller)
         # A command may have removed a secret, and whoever ran it or could reach it may put it back.
         may_restore_secrets = "exec" in caller.scopes or change.origin.caller_id == caller.id
+        guards = {
+            root.path: await self._policy.guard_for(caller, root.path)
+            for root in roots
+            if any(within(file.path, root.path) for file in change.files)
+        }
         folders: set[str] = set()
         for file in change.files:
+            if not (holding := _holding(file.path, roots)):
+                raise change_not_found(change.id)
+            guards[holding[0].path](file.path)
             if not may_restore_secrets and is_secret(file.path):
                 message = f"{show_name(file.path)} may hold secrets, so tools keep out."
                 raise ToolError("secret_path_denied", message, hint="The owner can undo this change.")
             if (folder := os.path.dirname(file.path)) not in folders:
                 folders.add(folder)
                 self._policy.require_writable(folder)
-                if holding := _holding(file.path, roots):
-                    self._policy.require_no_agent_working(holding[-1], confirm_busy=confirm_busy)
+                self._policy.require_no_agent_working(holding[-1], confirm_busy=confirm_busy)
                 await asyncio.sleep(0)  # a command can have changed thousands
 
     def _whole(self, change_id: str, visible: Callable[[Change], bool]) -> list[Change]:

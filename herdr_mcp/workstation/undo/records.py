@@ -89,9 +89,7 @@ class Run:
 
     @property
     def may_hold_others_work(self) -> bool:
-        """Whether a command's changes are so likely to include another's edits that they need care."""
-        if self.is_task:
-            return False
+        """Whether its changes are so likely to include another's edits that they need care."""
         if self.ended_ms is None or self.doubt:
             return True
-        return self.ended_ms - self.started_ms > _LONGEST_SURE_COMMAND_MS
+        return not self.is_task and self.ended_ms - self.started_ms > _LONGEST_SURE_COMMAND_MS

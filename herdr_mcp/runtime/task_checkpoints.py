@@ -1,0 +1,75 @@
+"""Checkpoints around agents' tasks: from before the prompt until the task is no longer followed."""
+
+import asyncio
+import os
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+from herdr_mcp.agents.tasks.store import TaskStore
+from herdr_mcp.agents.tasks.task import Task
+from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.results import Json
+from herdr_mcp.core.call import Call
+from herdr_mcp.policy.roots import Root, within
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.history import ChangeWatch
+from herdr_mcp.workstation.undo.reports import no_checkpoint
+
+
+class TaskCheckpoints:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._watch = runtime.require(ChangeWatch)
+        self._request_ids: dict[str, str | None] = {}  # of each open task, for the audit log
+        self._rootless: set[str] = set()
+
+    async def begin(self, call: Call, task: Task, folder: str | None) -> None:
+        if root := self._root_of(call.caller, folder):
+            await self._watch.before(call, task.task_id, root, task.agent, is_task=True)
+        else:
+            self._rootless.add(task.task_id)
+        self._request_ids[task.task_id] = call.request_id
+
+    async def changes(self, task: Task) -> Json:
+        if task.task_id in self._rootless:
+            return no_checkpoint("the agent isn't in a root")
+        return await self._watch.so_far(task.task_id) if task.prompt else {}
+
+    @asynccontextmanager
+    async def following(self, store: TaskStore) -> AsyncIterator[None]:
+        """Take each task's last checkpoint, however it ends."""
+        self._request_ids |= {task.task_id: None for task in store.followed.values() if task.prompt}
+        changed = asyncio.Event()
+        stop_listening = store.subscribe(changed.set)
+        follower = asyncio.create_task(self._follow(store, changed))
+        try:
+            yield
+        finally:
+            stop_listening()
+            follower.cancel()
+
+    async def _follow(self, store: TaskStore, changed: asyncio.Event) -> None:
+        await self._watch.end_all_but(set(self._request_ids), is_task=True)
+        while await changed.wait():
+            changed.clear()
+            for task_id in self._request_ids.keys() - store.followed.keys():
+                request_id = self._request_ids.pop(task_id)
+                self._rootless.discard(task_id)
+                fields = await self._watch.after(task_id)
+                with suppress(sqlite3.Error):
+                    if fields and (task := store.get(task_id)):
+                        store.save(replace(task, changes=fields))
+                if request_id and "change_id" in fields:
+                    self._runtime.pipeline.command_ended(request_id, None, fields["change_id"])
+
+    def _root_of(self, caller: Caller, folder: str | None) -> Root | None:
+        roots = self._runtime.policy.roots
+        real = os.path.realpath(folder) if folder else ""
+        holding = [root for root in roots.of(caller) if within(real, root.path)]
+        if holding:
+            return max(holding, key=lambda root: len(root.path))
+        # An agent may work where no root is served. Its checkout could lie beyond the caller's limits.
+        own = roots.of_pane(folder)[1]
+        return own if own and self._runtime.policy.sees(caller, own.path) else None
