@@ -35,7 +35,7 @@ relaxed_call(_forwarder.fetch, None).close()
 
 
 class Hub(DurableObject):  # type: ignore[misc]
-    """Built anew at each wake from hibernation."""
+    """The one Durable Object, built anew at each wake from hibernation."""
 
     _latest: ClassVar["Hub | None"] = None
 

@@ -78,7 +78,7 @@ class AdminApi:
         return {"devices": self._device_rows(device)}
 
     def _target(self, device: Device, data: Json) -> Device:
-        """Any device may rename or revoke itself."""
+        """Find the device that a request is about. Any device may rename or revoke itself."""
         target = self._devices.find(text_field(data, "device"))
         if target.device_id != device.device_id:
             _require_admin(device)
@@ -139,7 +139,7 @@ class AdminApi:
         return Limits([scope for scope in SCOPES if scope in scopes], roots, devices)
 
     def _deny(self, _device: Device, data: Json) -> Json:
-        """Denying grants nothing, so it needs no code."""
+        """Deny a waiting request. Denying grants nothing, so it needs no code."""
         self._oauth.approvals.deny(text_field(data, "request_id"))
         return {}
 

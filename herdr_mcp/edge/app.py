@@ -21,7 +21,10 @@ from herdr_mcp.edge.signatures import Signatures
 
 
 class Edge:
-    """Cheap to build, since a Durable Object does so at each wake. It is the `records.Directory` too."""
+    """The whole edge.
+
+    Cheap to build, since a Durable Object does so at each wake. It is the `records.Directory` too.
+    """
 
     def __init__(self, host: Host, config: EdgeConfig) -> None:
         schema.prepare(host.sql)
@@ -50,7 +53,7 @@ class Edge:
             return Refusal(500, "server_error", "The edge failed to answer. Its log says why.").response()
 
     async def admit_link(self, request: Request) -> Response | None:
-        """The answer to give instead of accepting a Link's WebSocket, if there is one.
+        """Give the answer to give instead of accepting a Link's WebSocket, if there is one.
 
         A stranger gets no socket: a Worker can't refuse a 32 MiB message before it is in memory.
         """
@@ -67,12 +70,12 @@ class Edge:
         return None
 
     def body_limit(self, path: str) -> int:
-        """The most that a host need read of a body. `handle` enforces its own limits anyway."""
+        """Give the most that a host need read of a body. `handle` enforces its own limits anyway."""
         takes_files = catalog_at(path) or path == artifacts.PATH
         return limits.MAX_BODY_BYTES if takes_files else MAX_FORM_BYTES
 
     def refuse_unread(self, request: Request) -> Response | None:
-        """Lets a host turn a stranger away, whatever the method, wherever `body_limit` is large."""
+        """Refuse a stranger before the body is read, whatever the method, wherever `body_limit` is large."""
         if name := catalog_at(request.path):
             return answer if isinstance(answer := self._admit(request, name), Response) else None
         if request.path == artifacts.PATH:

@@ -44,7 +44,7 @@ class Artifacts:
         self._host = host
 
     async def upload(self, request: Request, origin: str, uploader_id: str) -> Response:
-        """The caller has authenticated `uploader_id`."""
+        """Store a file and answer with its URL. The caller has authenticated `uploader_id`."""
         if (blobs := self._host.blobs) is None:
             return _turned_off()
         if len(request.body) > MAX_BYTES:

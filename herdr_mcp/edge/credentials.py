@@ -16,7 +16,7 @@ def new_secret(label: str) -> str:
 
 
 def label_of(secret: str, kind: str) -> str | None:
-    """The id in a secret made with the label `KIND_ID`. It says where to look, and proves nothing."""
+    """Read the id in a secret made with the label `KIND_ID`. It says where to look, and proves nothing."""
     head = secret.partition(".")[0]
     start = f"{SECRET_PREFIX}{kind}_"
     plausible = head.startswith(start) and len(head) < 64 and head.isascii() and head.isprintable()

@@ -53,7 +53,7 @@ class Devices:
         return list(self._by_id().values())
 
     def get(self, device_id: str) -> Device | None:
-        """Revoked ones too."""
+        """Find a device, even a revoked one."""
         if (device := self._by_id().get(device_id)) or not device_id.isascii():
             return device
         rows = self._sql.execute("SELECT * FROM devices WHERE device_id = ?", device_id)
@@ -82,7 +82,7 @@ class Devices:
         edge_secret: str | None = None,
         paired_by: str | None = None,
     ) -> Device:
-        """A key that is known already stays as it is, so a revoked one stays revoked."""
+        """Add a device. A key that is known already stays as it is, so a revoked one stays revoked."""
         device_id = device_id_of(public_key)
         if known := self.get(device_id):
             return known

@@ -132,11 +132,11 @@ class Links:
         self.relay.end_unsent(lambda order: order.caller.id == connector_id, "connector_changed", message)
 
     async def probe(self, device_id: str) -> Json:
-        """A real read, by a caller that sees no root, through the Link and back."""
+        """Make a real read, by a caller that sees no root, through the Link and back."""
         return decode_result(await self.call(Order(device_id, _HEALTH_CHECK, "herdr_inspect", {})))
 
     async def call(self, order: Order) -> str:
-        """The text of the CallToolResult. Cancelling this is the client leaving."""
+        """Relay a call, and return the text of its CallToolResult. Cancelling this is the client leaving."""
         answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         leave = self.relay.submit(order, lambda text: None if answer.done() else answer.set_result(text))
         try:
@@ -150,7 +150,7 @@ class Links:
         return {
             "device_id": device.device_id,
             "name": device.name,
-            "connection": "online" if reach.runtime else "no_runtime" if reach.linked else "offline",
+            "connection": reach.connection,
             "runtime_version": reach.runtime["version"] if reach.runtime else device.runtime_version,
             "last_seen_ago_ms": None if seen_ms is None else max(0, self._host.clock.now_ms() - seen_ms),
         }

@@ -37,7 +37,10 @@ class Pairing:
         self._limit = RateLimit(host.clock, burst=60, every_ms=2000)
 
     def invite(self, *, admin: bool, created_by: str | None, origins: Sequence[str] = ()) -> Invitation:
-        """`origins` are this edge's other names, passed on to the new device."""
+        """Open a pairing, and return its path and code.
+
+        `origins` are this edge's other names, passed on to the new device.
+        """
         now = self._host.clock.now_ms()
         self._sql.execute("DELETE FROM pairings WHERE expires_ms <= ?", now)
         if created_by is None:  # the host's latest code replaces its earlier ones
@@ -58,7 +61,7 @@ class Pairing:
         return bool(self._sql.execute(query, digest(path), self._host.clock.now_ms()))
 
     async def join(self, request: Request) -> Response:
-        """POST of `{code, public_key, name}`, signed with that key."""
+        """Enrol the device that posts `{code, public_key, name}`, signed with that key."""
         network = network_of(request.client_address)
         self._limit.spend(network)
         data = parse_object(request.body)

@@ -26,7 +26,10 @@ class Request:
 
 @dataclass(slots=True)
 class Response:
-    """With `stream`, the host sends each chunk as it comes, and closes it if the client leaves."""
+    """An HTTP response.
+
+    With `stream`, the host sends each chunk as it comes, and closes it if the client leaves.
+    """
 
     status: int
     body: str | bytes = ""
@@ -39,7 +42,10 @@ def json_response(status: int, data: object, headers: Mapping[str, str] | None =
 
 
 class Sql(Protocol):
-    """Bind only text, None and numbers below 2**53, and declare column types, as both hosts need."""
+    """The edge's database.
+
+    Bind only text, None and numbers below 2**53, and declare column types, as both hosts need.
+    """
 
     def execute(self, query: str, *params: str | float | None) -> list[dict[str, Any]]: ...
 
@@ -53,7 +59,7 @@ class Clock(Protocol):
     def now_ms(self) -> int: ...
 
     def call_later(self, delay_ms: float, callback: Callable[[], None]) -> Callable[[], None]:
-        """Returns the function that cancels it, which may be called more than once."""
+        """Schedule a callback. Return the function that cancels it, which may be called more than once."""
 
 
 class Socket(Protocol):
@@ -65,12 +71,12 @@ class Socket(Protocol):
     def close(self, code: int, reason: str) -> None: ...
 
     def load(self) -> Json:
-        """What `store` last saved (under 2 KB), even after hibernation; empty at first."""
+        """Return what `store` last saved (under 2 KB), even after hibernation; empty at first."""
 
     def store(self, state: Json) -> None: ...
 
     def last_ping_ms(self) -> int | None:
-        """When the host last answered `frames.PING` on it, which it does without telling the edge."""
+        """Say when the host last answered `frames.PING` on it, which it does without telling the edge."""
 
 
 class FetchError(Exception):
@@ -103,10 +109,10 @@ class Host(Protocol):
 
     @property
     def blobs(self) -> Blobs | None:
-        """None unless the artifact relay is on."""
+        """The artifacts' storage, or None unless the artifact relay is on."""
 
     def sockets(self) -> Iterable[Socket]:
-        """Every open Link socket, including those accepted before a hibernation."""
+        """List every open Link socket, including those accepted before a hibernation."""
 
     async def fetch_public(self, url: str, *, max_bytes: int, timeout_ms: int) -> Fetched:
         """GET a public https address without following redirects, or raise FetchError."""

@@ -10,7 +10,7 @@ MAX_TRACKED = 1024
 
 
 def network_of(address: str) -> str:
-    """Who shares a limit. One IPv6 customer can have a whole /48 (RFC 6177)."""
+    """Say who shares a limit. One IPv6 customer can have a whole /48 (RFC 6177)."""
     try:
         parsed = ipaddress.ip_address(address)
     except ValueError:
@@ -36,7 +36,7 @@ class RateLimit:
         self._full_at: dict[str, int] = {}  # least recently used first
 
     def spend(self, key: str) -> None:
-        """Raises a 429 Refusal when the key has nothing left."""
+        """Count one request, or raise a 429 Refusal when the key has nothing left."""
         now = self._clock.now_ms()
         debt = min(max(self._full_at.pop(key, now) - now, 0), self._burst_ms)  # the clock may step back
         wait_ms = debt + self._every_ms - self._burst_ms

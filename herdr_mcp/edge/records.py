@@ -30,13 +30,13 @@ class Grant:
 
 class Directory(Protocol):
     def device(self, device_id: str) -> Device | None:
-        """Revoked ones too."""
+        """Find a device, even a revoked one."""
 
     def devices(self) -> list[Device]:
-        """Those not revoked. Asked on every call, so answer from memory."""
+        """List the devices that aren't revoked. It is asked on every call, so answer from memory."""
 
     def record_presence(self, device_id: str, *, connected: bool, runtime_version: str | None) -> None:
         """Write one row. A `runtime_version` of None keeps the last one."""
 
     def revoked_connectors(self) -> list[str]:
-        """Ids of connectors that ended in the last 30 days, at most 1,000."""
+        """List the ids of connectors that ended in the last 30 days, at most 1,000."""

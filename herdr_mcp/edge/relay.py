@@ -35,6 +35,12 @@ class Reach(NamedTuple):
     linked: bool
     runtime: RuntimeInfo | None = None
 
+    @property
+    def connection(self) -> str:
+        if self.runtime:
+            return "online"
+        return "no_runtime" if self.linked else "offline"
+
 
 class Workstations(Protocol):
     def reach(self, device_id: str) -> Reach: ...
@@ -42,7 +48,7 @@ class Workstations(Protocol):
     def send(self, device_id: str, text: str) -> None: ...
 
     def offline_ms(self, device_id: str) -> float:
-        """How long it has had no Link; infinite if it never had one."""
+        """Say how long it has had no Link; infinite if it never had one."""
 
 
 class Order(NamedTuple):
@@ -86,7 +92,10 @@ class Relay:
         self._last_arrival_ms = 0
 
     def submit(self, order: Order, on_result: Callable[[str], None]) -> Callable[[], object]:
-        """`on_result` is called once, unless what is returned is called first: the client has left."""
+        """Take a call for its workstation.
+
+        `on_result` is called once, unless what is returned is called first: the client has left.
+        """
         body, device_id = compact_json(order.arguments), order.device_id
         calls = self._calls.setdefault(device_id, {})
         reach = self._workstations.reach(device_id)
@@ -115,7 +124,10 @@ class Relay:
         return partial(self._leave, call)
 
     def reach_changed(self, device_id: str, *, broke: bool) -> None:
-        """`broke`: whatever was sent before now will get no answer on this connection."""
+        """Send or hold a workstation's calls, now that it stands differently.
+
+        `broke`: whatever was sent before now will get no answer on this connection.
+        """
         reach = self._workstations.reach(device_id)
         for cancel in self._owed.pop(device_id, ()) if reach.runtime else ():
             self._workstations.send(device_id, cancel)

@@ -55,6 +55,6 @@ MIGRATIONS = (Migration((*_FIRST, *artifacts.SCHEMA)),)
 
 
 def prepare(sql: Sql) -> None:
-    """Writes nothing when the schema is current. Raises SchemaTooNew."""
+    """Create or migrate the tables. Writes nothing when the schema is current. Raises SchemaTooNew."""
     if schema_version(sql.execute, MIGRATIONS) < len(MIGRATIONS):
         sql.transaction(lambda: migrate(sql.execute, MIGRATIONS))

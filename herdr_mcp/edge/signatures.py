@@ -31,19 +31,19 @@ class Signatures:
         self._earliest_ms: dict[str, int] = {}
 
     async def authenticate(self, request: Request) -> Device:
-        """The enrolled device that signed `request`. Writes one row, and only for a good signature."""
+        """Find the enrolled device that signed `request`. Writes one row, and only for a good signature."""
         device, stamp = await self.signer(request)
         self._require_fresh(stamp)
         self._accept_once(device.device_id, stamp)
         return device
 
     async def signer(self, request: Request) -> tuple[Device, Stamp]:
-        """The enrolled device that signed `request`, perhaps long ago. Writes nothing."""
+        """Find the enrolled device that signed `request`, perhaps long ago. Writes nothing."""
         stamp = await self._stamp(request, self._claimed(request).public_key)
         return self.require_enrolled(request), stamp  # it may have been revoked meanwhile
 
     def require_enrolled(self, request: Request) -> Device:
-        """The device that `request` names, which proves nothing."""
+        """Find the device that `request` names, which proves nothing."""
         if (device := self._claimed(request)).revoked:
             message = "This device was revoked. Enrol it again with `herdr-mcp worker connect`."
             raise Refusal(401, frames.DEVICE_REVOKED, message)
@@ -54,7 +54,10 @@ class Signatures:
         self._require_fresh(await self._stamp(request, public_key))
 
     def refuse_signed_before(self, device_id: str, time_ms: int) -> None:
-        """For a device that shares the edge's clock. It lasts until the edge is rebuilt."""
+        """Refuse whatever a device signed before this time.
+
+        For a device that shares the edge's clock. It lasts until the edge is rebuilt.
+        """
         self._earliest_ms[device_id] = time_ms
 
     def _claimed(self, request: Request) -> Device:
@@ -87,7 +90,10 @@ class Signatures:
             raise Refusal(401, "clock_skew", f"This device's clock is {gap} the edge's. Set it.", now_ms=now)
 
     def _accept_once(self, device_id: str, stamp: Stamp) -> None:
-        """One row holds a device's latest nonces. Forgetting one raises the floor to its time."""
+        """Refuse a nonce that was seen before.
+
+        One row holds a device's latest nonces. Forgetting one raises the floor to its time.
+        """
         sql = self._host.sql
         rows = sql.execute("SELECT floor_ms, recent FROM device_nonces WHERE device_id = ?", device_id)
         floor_ms, recent = (rows[0]["floor_ms"], json.loads(rows[0]["recent"])) if rows else (0, [])

@@ -10,7 +10,7 @@ CHECK_EVERY_S = 1.0
 
 
 async def announcements(running: RunningEdge, *, pair: bool) -> AsyncIterator[Json]:
-    """First `{origin, local_origin}`; with `address` and `code` if no admin is enrolled, or if `pair`.
+    """Yield first `{origin, local_origin}`; with `address` and `code` if no admin is enrolled, or if `pair`.
 
     While there is still no admin, a code that expires or runs out of tries is followed by a new one.
     """

@@ -61,7 +61,10 @@ class Door:
         return Request(incoming.method, origin, path, query, headers, b"", self._client(incoming, headers))
 
     def _origin(self, host: str) -> str:
-        """Only names that are ours, so that neither DNS rebinding nor a forged header picks the issuer."""
+        """Give the origin for a `Host` that is ours.
+
+        Any other is refused, so that neither DNS rebinding nor a forged header picks the issuer.
+        """
         if self._public_url and host in self._public_hosts:
             return self._public_url
         if _LOOPBACK_HOST.fullmatch(host):
@@ -70,7 +73,10 @@ class Door:
         raise Refusal(421, "unknown_host", message)
 
     def _client(self, incoming: web.BaseRequest, headers: dict[str, str]) -> str:
-        """A tunnel on this computer appends the address it saw. Earlier entries are only claims."""
+        """Find the client's address.
+
+        A tunnel on this computer appends the address it saw. Earlier entries are only claims.
+        """
         peer = incoming.remote or "unknown"
         if self._public_url and (forwarded := headers.get("x-forwarded-for")) and _is_loopback(peer):
             return forwarded.rpartition(",")[2].strip()

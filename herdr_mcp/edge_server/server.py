@@ -40,7 +40,10 @@ class RunningEdge:
 
 @asynccontextmanager
 async def serve_edge(settings: Settings, *, embedded: bool) -> AsyncIterator[RunningEdge]:
-    """When `embedded`, this computer is enrolled as an admin device, with the port that is in use."""
+    """Run the edge.
+
+    When `embedded`, this computer is enrolled as an admin device, with the port that is in use.
+    """
     started_ms = LoopClock().now_ms()
     with (
         hold_lock(settings.home, "edge"),
@@ -83,7 +86,10 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 
 
 def _http_log() -> logging.Logger:
-    """Malformed HTTP gets its 400 in silence. The traceback would quote the line, secrets and all."""
+    """Make the HTTP server's logger.
+
+    Malformed HTTP gets its 400 in silence. The traceback would quote the line, secrets and all.
+    """
     logger = logging.getLogger("edge.http")
     logger.addFilter(_is_our_fault)
     return logger

@@ -45,7 +45,7 @@ class LinkSocket:
         self._wake.set()
 
     def close(self, code: int, reason: str) -> None:
-        """What is queued goes first, unless the peer won't take it."""
+        """Close the socket. What is queued goes first, unless the peer won't take it."""
         if not self._closing:
             self._closing = (code, reason)
             self._host.open_sockets.discard(self)

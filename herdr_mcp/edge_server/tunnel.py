@@ -41,7 +41,7 @@ class _Relay:
         self._far_ends: dict[ServerConnection, End] = {}
 
     async def admit(self, connection: ServerConnection, request: Request) -> Response | None:
-        """Connects before the upgrade, so that the Link learns from the status what went wrong."""
+        """Connect to the target before the upgrade, so that the status tells the Link what went wrong."""
         path, _, query = request.path.partition("?")
         if path.endswith("/health"):
             return connection.respond(HTTPStatus.OK, "herdr-mcp relay\n")
@@ -105,7 +105,7 @@ async def serve_relay(
     tls: ssl.SSLContext | None = None,
     max_tunnels: int,
 ) -> AsyncIterator[str]:
-    """Gives the relay's URL."""
+    """Run the relay, and yield its URL."""
     relay = _Relay(settings, allowed, max_tunnels)
     listener = listen(host, port, flag="--port")
     quiet = logging.getLogger("relay.connections")

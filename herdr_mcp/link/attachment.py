@@ -45,14 +45,20 @@ class Attachment:
         self._retry = min(self._retry * 2, _MAX_RETRY_S)
 
     def start_afresh(self, now: float) -> None:
-        """Closing tells the runtime that nobody waits for its answers."""
+        """Close the runtime's socket, to open a new one.
+
+        Closing tells the runtime that nobody waits for its answers.
+        """
         self._ports.close_runtime()
         self.runtime = self._clock = self._revoked = None
         self.wake_at = now
         self.tick(now)
 
     def forward(self, frame: str) -> None:
-        """Without a runtime the frame is dropped: the edge hears of the break, and sends its calls again."""
+        """Pass a frame to the runtime.
+
+        Without a runtime the frame is dropped: the edge hears of the break, and sends its calls again.
+        """
         if self.runtime is not None:
             self._ports.send_runtime(frame)
 

@@ -22,7 +22,10 @@ class Backoff:
         self._flaps = 0
 
     def after_loss(self, *, online_for: float, answered_calls: bool) -> float:
-        """Almost at once, unless connections keep dying unused: each costs the edge requests and rows."""
+        """Give the pause before a redial.
+
+        It is very short, unless connections keep dying unused: each costs the edge requests and rows.
+        """
         self._failures = 0
         self._flaps = 0 if answered_calls or online_for >= _STEADY_S else self._flaps + 1
         return self._delay(max(0, self._flaps - _FREE_FLAPS), _FIRST_S, _CAP_S)

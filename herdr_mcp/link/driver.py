@@ -22,7 +22,7 @@ from herdr_mcp.net.failures import Kind, NetError
 
 
 class Driver:
-    """Each connection is one task, and closing it is cancelling that task."""
+    """Does the session's I/O. Each connection is one task, and closing it is cancelling that task."""
 
     def __init__(self, settings: Settings, timers: Timers) -> None:
         self._loop = asyncio.get_running_loop()
@@ -143,7 +143,10 @@ class Driver:
                 return
 
     def _on_runtime(self, text: str | None) -> bool:
-        """Apart from the loop, so that a large frame isn't kept alive while the next is awaited."""
+        """Hand one of the runtime's frames to the session.
+
+        It is apart from the loop, so that a large frame isn't kept alive while the next is awaited.
+        """
         if text is None:
             self.session.runtime_lost()
         else:

@@ -42,7 +42,7 @@ class RouteFinder:
         self.failures: dict[Route, NetError] = {}
 
     async def find(self) -> tuple[Enrolment, Answered]:
-        """Reads the enrolment and the proxy settings anew. Raises NetError."""
+        """Race the routes to the edge. Reads the enrolment and the proxy settings anew. Raises NetError."""
         self.route = self.enrolment = None
         try:
             self.enrolment = enrolment = require_enrolment(self._settings)

@@ -48,12 +48,12 @@ class Liveness:
             self._probe_deadline = now + 2 * self._patience
 
     def heard_part(self, now: float) -> None:
-        """The probe's answer may be queued behind a long frame."""
+        """Note a piece of a long frame. The probe's answer may be queued behind a long frame."""
         if self._probe_deadline < math.inf:
             self._probe_deadline = now + 2 * self._patience
 
     def heard_probed(self, probe_id: object, now: float) -> float | None:
-        """The round trip, if this answers the probe that is out."""
+        """Return the round trip, if this answers the probe that is out."""
         if probe_id != str(self._probes) or self._next_probe < math.inf:
             return None
         self._probe_position, self._probe_deadline = None, math.inf
@@ -61,7 +61,7 @@ class Liveness:
         return now - self._probe_sent
 
     def tick(self, now: float) -> NetError | None:
-        """Sends what is due. Returns the reason, if the connection is dead."""
+        """Send what is due. Return the reason, if the connection is dead."""
         if now >= self._pong_deadline:
             return NetError(Kind.TIMEOUT, "The connection to the edge went silent.")
         if now >= self._probe_deadline:

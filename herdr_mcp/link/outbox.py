@@ -44,12 +44,12 @@ class Outbox:
 
     @property
     def backlog(self) -> int:
-        """Characters that are held here or not yet known to have arrived."""
+        """Count the characters that are held here or not yet known to have arrived."""
         return self._held + self.sent - self.received
 
     @property
     def ahead_of_next_pong(self) -> int | None:
-        """Characters that must arrive before the edge can answer; None if no answer is owed."""
+        """Count the characters that must arrive before the edge can answer; None if no answer is owed."""
         return self._pings[0][0] - self.received if self._pings else None
 
     def add(self, frame: str) -> None:
@@ -93,7 +93,7 @@ class Outbox:
             self.ping()
 
     def _admit(self) -> None:
-        """The edge holds only so much of unfinished frames."""
+        """Start the long frames that there is room for. The edge holds only so much of unfinished frames."""
         room = frames.MAX_PARTIAL_CHARS - sum(len(large.text) for large in self._taking_turns)
         for large in list(self._waiting):
             if len(large.text) <= room:

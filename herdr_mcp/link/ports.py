@@ -13,15 +13,18 @@ class Signer(Protocol):
 
 
 class Ports(Protocol):
-    """No method blocks or calls back into the session. A closed connection reports nothing more."""
+    """The outside world, as the session sees it.
+
+    No method blocks or calls back into the session. A closed connection reports nothing more.
+    """
 
     def monotonic(self) -> float:
-        """Seconds. It may stand still while the computer sleeps."""
+        """Read a clock in seconds. It may stand still while the computer sleeps."""
 
     def wall_ms(self) -> int: ...
 
     def enrolment_changed(self) -> bool:
-        """Whether the next dial would use another edge or key than the last one did."""
+        """Say whether the next dial would use another edge or key than the last one did."""
 
     def open_edge(self) -> None:
         """Dial, and later report `edge_opened` or `edge_lost`."""
@@ -39,4 +42,7 @@ class Ports(Protocol):
     def close_runtime(self) -> None: ...
 
     def note(self, event: str, error: NetError | None = None) -> None:
-        """For status and logs: online, lost, failed, stopped, runtime_attached or runtime_lost."""
+        """Record an event for status and logs.
+
+        It is one of online, lost, failed, stopped, runtime_attached and runtime_lost.
+        """

@@ -25,7 +25,10 @@ class Reputation:
             self._doubt(route)
 
     def lost(self, route: Route, error: NetError, now: float) -> None:
-        """Some filters let a connection start, and freeze it once it carries more than a little."""
+        """Note that a route's connection was lost.
+
+        Some filters let a connection start, and freeze it once it carries more than a little.
+        """
         if error.kind == Kind.TIMEOUT:
             if (
                 self._last_silence

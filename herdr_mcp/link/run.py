@@ -23,7 +23,7 @@ _MAX_HEARTBEAT_S = 30.0  # the edge lets go of a Link after 60 s of silence
 
 
 class LinkStopped(UserError):
-    """`reason` is `revoked`, which no restart will mend, or `offline`, which one may."""
+    """The Link gave up. `reason` is `revoked`, which no restart will mend, or `offline`, which one may."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -39,7 +39,7 @@ class Link:
         return self._driver.report.status()
 
     async def wait_online(self) -> None:
-        """Raises LinkStopped if the Link gives up first."""
+        """Wait until the Link is online. Raise LinkStopped if it gives up first."""
         online = asyncio.ensure_future(self._driver.online.wait())
         either: list[asyncio.Future[Any]] = [online, self._driver.ended]
         try:
@@ -50,7 +50,7 @@ class Link:
             raise await self.wait_stopped()
 
     async def wait_stopped(self) -> LinkStopped:
-        """Returns why the Link gave up, for the caller to raise or print."""
+        """Wait until the Link gives up, and return why, for the caller to raise or print."""
         await asyncio.shield(self._driver.ended)
         report = self._driver.report
         why = report.failure["message"] if report.failure else "No route has answered."
@@ -64,7 +64,7 @@ class Link:
 
 
 def check_settings(settings: Settings) -> None:
-    """A mistake in the Link's own settings is refused, where a fallback route would hide it."""
+    """Refuse a mistake in the Link's own settings, which a fallback route would hide."""
     if isinstance(proxy := link_proxy(settings), UnusableProxy):
         raise proxy.error()
     if settings.edge_url:
@@ -77,7 +77,7 @@ def check_settings(settings: Settings) -> None:
 
 @asynccontextmanager
 async def run_link(settings: Settings, *, exit_when_offline: bool) -> AsyncIterator[Link]:
-    """Without an enrolment it waits for one."""
+    """Run the Link. Without an enrolment it waits for one."""
     check_settings(settings)
     offline_exit = settings.link_offline_exit if exit_when_offline else 0
     timers = Timers(

@@ -60,7 +60,10 @@ class _Connection:
 
 
 class Session:
-    """`random` makes the nonces too: outside a simulation it must be a `SystemRandom`."""
+    """The Link's state machine.
+
+    `random` makes the nonces too: outside a simulation it must be a `SystemRandom`.
+    """
 
     def __init__(self, ports: Ports, timers: Timers, random: Random) -> None:
         self._ports = ports
@@ -83,7 +86,7 @@ class Session:
 
     @property
     def congested(self) -> bool:
-        """While true, read nothing more from the runtime."""
+        """Say whether to stop reading from the runtime for now."""
         return self._connection is not None and self._connection.outbox.backlog > MAX_BACKLOG_CHARS
 
     @property
@@ -149,7 +152,7 @@ class Session:
             self.edge_lost(error)
 
     def edge_lost(self, error: NetError) -> None:
-        """The connection has ended, or the attempt at one."""
+        """Note that the connection has ended, or the attempt at one."""
         if self.phase in (Phase.WAITING, Phase.STOPPED):
             return
         if error.code == frames.DEVICE_REVOKED and not self._ports.enrolment_changed():
@@ -196,7 +199,10 @@ class Session:
         self._announce_runtime()
 
     def _greet(self, connection: _Connection, frame: frames.Frame) -> None:
-        """Nothing reaches the runtime from here: whoever is speaking hasn't been checked yet."""
+        """Take the next frame of the handshake.
+
+        Nothing reaches the runtime from here: whoever is speaking hasn't been checked yet.
+        """
         if frame.kind == "rejected":
             raise rejection(frame.header)
         if frame.kind == "challenge" and not connection.said_hello:
@@ -256,7 +262,10 @@ class Session:
             connection.outbox.add(frames.encode("runtime", runtime=self.runtime))
 
     def _notice_sleep(self, now: float) -> None:
-        """After sleep the connection is surely dead, and after a clock change the offset is wrong."""
+        """Notice that the computer slept or its clock was changed.
+
+        After sleep the connection is surely dead, and after a clock change the offset is wrong.
+        """
         wall_ms = self._ports.wall_ms()
         elapsed, on_the_wall = now - self._last_tick, (wall_ms - self._last_wall_ms) / 1000
         self._last_tick, self._last_wall_ms = now, wall_ms

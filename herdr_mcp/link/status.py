@@ -41,7 +41,7 @@ def last_status_path(home: Path) -> Path:
 
 
 def evidence_path(home: Path) -> Path:
-    """The status and recent events of the last Link that gave up."""
+    """Name the file with the status and recent events of the last Link that gave up."""
     return home / "link-evidence.json"
 
 

@@ -27,7 +27,7 @@ class Address(NamedTuple):
 
     @property
     def authority(self) -> str:
-        """As in a `Host` header."""
+        """The address as in a `Host` header."""
         return str(self).removesuffix(":443" if self.secure else ":80")
 
 
@@ -40,7 +40,7 @@ def ip_address(host: str) -> IpAddress | None:
 
 
 def clean_host(host: str | None) -> str:
-    """Raises ValueError unless `host` is a name or an IP address."""
+    """Normalise a name or an IP address. Raise ValueError for anything else."""
     if host and "%" not in host and ip_address(host):
         return host.lower()
     name = (host or "").removesuffix(".").encode("idna").decode().lower()
@@ -50,7 +50,7 @@ def clean_host(host: str | None) -> str:
 
 
 def parse_host_port(text: str) -> Address:
-    """`host:port` or `[v6]:port`. Raises ValueError."""
+    """Parse `host:port` or `[v6]:port`. Raises ValueError."""
     url = urlsplit(f"//{text.strip()}")
     if not url.port or url.netloc != text.strip() or "@" in url.netloc:
         raise ValueError("not HOST:PORT")
@@ -60,7 +60,7 @@ def parse_host_port(text: str) -> Address:
 def parse_url(
     text: str, schemes: tuple[str, ...] = ("https", "http"), *, plain: bool = False
 ) -> tuple[Address, str]:
-    """Where to connect, and the path with its query. A refusal never quotes the URL: it may be secret.
+    """Return where to connect, and the path with its query. A refusal never quotes the URL: it may be secret.
 
     With `plain`, the caller sees to it that an address without TLS stays on the LAN.
     """
@@ -87,14 +87,14 @@ def is_loopback(host: str) -> bool:
 
 
 def is_on_lan(host: str) -> bool:
-    """As far as its spelling shows."""
+    """Say whether a host is on the LAN, as far as its spelling shows."""
     if ip_address(host):
         return not is_public(host)
     return "." not in host or host.endswith((".local", ".lan", ".home.arpa", ".internal"))
 
 
 def is_public(host: str) -> bool:
-    """Whether `host` is an IP address on the open internet."""
+    """Say whether `host` is an IP address on the open internet."""
     address = ip_address(host)
     if address is None or any(address in network for network in _SPECIAL):
         return False

@@ -13,7 +13,7 @@ from herdr_mcp.net.edge_client import EdgeClient
 
 
 def read_code(typed: str) -> str:
-    """Six digits, however they were spaced, pasted or typed through an input method."""
+    """Read six digits, however they were spaced, pasted or typed through an input method."""
     code = re.sub(r"[\s\ufeff-]", "", unicodedata.normalize("NFKC", typed))
     if not re.fullmatch(r"[0-9]{6}", code):
         raise UserError("The code is six digits, such as 123456.")
@@ -21,8 +21,11 @@ def read_code(typed: str) -> str:
 
 
 async def look_up(client: EdgeClient, typed: str) -> Json:
-    """The waiting request: `request_id`, `client_name`, `client_host` (None if unverified), `redirect_host`,
-    `redirect_is_local`, `endpoint`, `default_scopes`, `address` and `age_ms`. Show it before approving."""
+    """Fetch the waiting request with this code, to show before approving it.
+
+    It has the fields of `Approval.describe`; and, from an edge that has the sandbox scope, `known_scopes` and
+    `device_count`.
+    """
     answer = await client.call("POST", "/admin/approvals/lookup", {"user_code": read_code(typed)})
     request: Json = answer["request"]
     return request
@@ -37,7 +40,10 @@ async def approve(
     roots: Sequence[str] = (),
     devices: Sequence[str] = (),
 ) -> Json:
-    """Returns the new connector. An empty limit is no limit. Roots are absolute paths."""
+    """Approve a request, and return the new connector.
+
+    An empty limit is no limit. Roots are absolute paths.
+    """
     limits = {"scopes": scopes, "roots": roots, "devices": devices}
     data = {"user_code": read_code(typed), "request_id": request_id}
     chosen = {name: list(items) for name, items in limits.items() if items}
@@ -50,7 +56,7 @@ async def deny(client: EdgeClient, request_id: str) -> None:
 
 
 async def waiting(client: EdgeClient) -> list[Json]:
-    """As `look_up` gives them, so without their codes. Each call costs the edge a row: don't poll."""
+    """List the waiting requests, as `look_up` gives them. Each call costs the edge a row: don't poll."""
     requests: list[Json] = (await client.call("GET", "/admin/approvals"))["requests"]
     return requests
 

@@ -17,7 +17,10 @@ _bridges: set[asyncio.Task[None]] = set()
 
 
 class End(NamedTuple):
-    """`read` gives no bytes once the peer has gone; it and `write` may raise OSError."""
+    """The far end of a tunnel.
+
+    `read` gives no bytes once the peer has gone; it and `write` may raise OSError.
+    """
 
     read: Callable[[], Awaitable[bytes]]
     write: Callable[[bytes], Awaitable[None]]
@@ -77,7 +80,10 @@ async def carry(one: End, other: End) -> None:
 
 
 def as_socket(far: End) -> socket.socket:
-    """A plain socket that leads to `far`, so that TLS can run inside any tunnel. Closing it closes `far`."""
+    """Make a plain socket that leads to `far`, so that TLS can run inside any tunnel.
+
+    Closing it closes `far`.
+    """
     ours, theirs = socket.socketpair()
 
     async def run() -> None:

@@ -39,7 +39,7 @@ _INSPECTION_S = 4
 
 @dataclass(frozen=True, slots=True)
 class Way:
-    """Direct, through a proxy, through a relay, or through a relay behind a proxy."""
+    """How to reach an address: direct, through a proxy, through a relay, or through both."""
 
     proxy: ProxySetting | None = None
     relay: str | None = None
@@ -49,7 +49,10 @@ DIRECT = Way()
 
 
 class Dialler:
-    """Each method raises NetError, and waits as long as its caller lets it: see `time_limit`."""
+    """Opens streams and WebSockets.
+
+    Each method raises NetError, and waits as long as its caller lets it: see `time_limit`.
+    """
 
     def __init__(self, ca_file: str | None, resolver: Resolver = resolve) -> None:
         self._ca_file = ca_file
@@ -90,7 +93,10 @@ class Dialler:
             ) from None
 
     async def _issuer(self, address: Address, way: Way) -> str | None:
-        """Python keeps nothing of a certificate that it refused, so look at it again."""
+        """Name the issuer of a refused certificate.
+
+        Python keeps nothing of a certificate that it refused, so look at it again.
+        """
         with suppress(NetError, OSError, ValueError):
             async with asyncio.timeout(_INSPECTION_S):
                 connection = await self._connect(address, way)
@@ -190,7 +196,10 @@ async def _connect_tcp(ip: str, address: Address) -> socket.socket:
 
 
 def _send_at_once(connection: socket.socket) -> None:
-    """asyncio does this only for sockets that it made; without it a small reply can wait 40 ms."""
+    """Turn off Nagle's algorithm.
+
+    asyncio does this only for sockets that it made; without it a small reply can wait 40 ms.
+    """
     with suppress(OSError):  # a tunnel's near end isn't TCP
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 

@@ -48,9 +48,10 @@ def signature_headers(
 
 
 class EdgeClient:
-    """Each request is sent once, by a route through which the edge has just answered. Failures are NetError.
+    """A client of the edge's HTTP API. Failures are NetError.
 
-    Without a key, requests go unsigned, as for pairing or `/health`.
+    Each request is sent once, by a route through which the edge has just answered. Without a key, requests go
+    unsigned, as for pairing or `/health`.
     """
 
     def __init__(self, settings: Settings, origins: Sequence[str], key: DeviceKey | None = None) -> None:
@@ -73,7 +74,7 @@ class EdgeClient:
     async def call(
         self, method: str, target: str, data: Json | None = None, *, timeout: float = _TIMEOUT_S
     ) -> Json:
-        """JSON in and out. A refusal raises NetError with the edge's `status`, `code` and message."""
+        """Exchange JSON. A refusal raises NetError with the edge's `status`, `code` and message."""
         body = b"" if data is None else compact_json(data).encode()
         headers = {"accept": "application/json"} | ({"content-type": "application/json"} if body else {})
         response = await self.send(
@@ -91,7 +92,10 @@ class EdgeClient:
         max_bytes: int = MAX_BYTES,
         timeout: float = _TIMEOUT_S,
     ) -> HttpResponse:
-        """Bytes in and out; any status is a response. `target` is the percent-encoded path and query."""
+        """Send bytes and return the response, whatever its status.
+
+        `target` is the percent-encoded path and query.
+        """
         route = self.route
         if route is None:
             routes = await self._routes()

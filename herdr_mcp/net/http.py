@@ -27,7 +27,7 @@ class HttpResponse:
     body: bytes
 
     def json(self) -> Any:
-        """None if the body isn't JSON."""
+        """Parse the body, or return None if it isn't JSON."""
         try:
             return json.loads(self.body)
         except (ValueError, RecursionError):
@@ -46,7 +46,9 @@ async def request(
     lan: bool = False,
     resolver: Resolver = resolve,
 ) -> HttpResponse:
-    """For an address that the owner or we chose. Any status is a response; all else raises NetError.
+    """Make a request for an address that the owner or we chose.
+
+    Any status is a response; all else raises NetError.
 
     With `lan`, a host on the LAN is dialled without a proxy, and may be plain http.
     """
@@ -77,10 +79,11 @@ async def guarded_request(
     timeout: float = TIMEOUT_S,
     resolver: Resolver = resolve,
 ) -> HttpResponse:
-    """`request` for an address that someone else named: public https only, unless `outbound_allow` has it.
+    """Make a request to an address that someone else named.
 
-    The name is resolved once, and a direct connection goes to the very addresses that were checked.
-    A proxy gets the name; should it resolve that differently, the certificate won't match.
+    It must be public https, unless `outbound_allow` has it. The name is resolved once, and a direct
+    connection goes to the very addresses that were checked. A proxy gets the name; should it resolve that
+    differently, the certificate won't match.
     """
     address, target = check_guarded_url(settings, url)
     async with time_limit(address, timeout):
@@ -148,7 +151,7 @@ async def exchange(
     body: bytes,
     max_bytes: int,
 ) -> HttpResponse:
-    """One request and its response. The stream is closed afterwards."""
+    """Send one request and read its response. The stream is closed afterwards."""
     reader, writer = stream
     fields = {"user-agent": USER_AGENT, "accept-encoding": "identity"}
     fields |= {name.lower(): value for name, value in (headers or {}).items()}

@@ -71,7 +71,7 @@ def enrolment_path(home: Path, *, embedded: bool) -> Path:
 
 
 def load_enrolment(settings: Settings) -> Enrolment | None:
-    """The remote enrolment, else the embedded one. HERDR_EDGE_URL overrides its origin."""
+    """Load the remote enrolment, else the embedded one. HERDR_EDGE_URL overrides its origin."""
     saved = read_enrolment(settings, embedded=False) or read_enrolment(settings, embedded=True)
     if saved is None or settings.edge_url is None:
         return saved
@@ -92,7 +92,7 @@ def require_enrolment(settings: Settings) -> Enrolment:
 
 
 def read_enrolment(settings: Settings, *, embedded: bool) -> Enrolment | None:
-    """One of the two, exactly as it was saved."""
+    """Read one of the two, exactly as it was saved."""
 
     def parse(data: Json) -> Enrolment:
         secret = data.get("edge_secret")
@@ -110,7 +110,10 @@ def read_enrolment(settings: Settings, *, embedded: bool) -> Enrolment | None:
 
 
 def save_enrolment(settings: Settings, enrolment: Enrolment) -> None:
-    """A remote enrolment replaces the last remote one, and leaves the embedded one beside it."""
+    """Save an enrolment.
+
+    A remote enrolment replaces the last remote one, and leaves the embedded one beside it.
+    """
     record = {
         "origin": enrolment.origin,
         "other_origins": enrolment.other_origins,

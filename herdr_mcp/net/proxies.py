@@ -81,7 +81,7 @@ def link_proxy(settings: Settings) -> ProxySetting | None:
 
 
 def ambient_proxy(address: Address) -> ProxySetting | None:
-    """The chain after HERDR_LINK_PROXY. It may run `scutil`, so keep it off the event loop."""
+    """Follow the chain after HERDR_LINK_PROXY. It may run `scutil`, so keep it off the event loop."""
     no_proxy = f"{os.environ.get('NO_PROXY', '')},{os.environ.get('no_proxy', '')}"
     if is_exempt(address, re.split(r"[,\s]+", no_proxy)):
         return None
@@ -98,12 +98,15 @@ def ambient_proxy(address: Address) -> ProxySetting | None:
 
 
 def find_proxy(settings: Settings, address: Address) -> ProxySetting | None:
-    """The whole chain. It may run `scutil`, so keep it off the event loop."""
+    """Follow the whole chain. It may run `scutil`, so keep it off the event loop."""
     return link_proxy(settings) or ambient_proxy(address)
 
 
 def is_exempt(address: Address, entries: Iterable[str]) -> bool:
-    """Entries are `*`, a domain (with its subdomains), an IP address or range; each may end in `:port`."""
+    """Say whether an address bypasses the proxy.
+
+    Entries are `*`, a domain (with its subdomains), an IP address or range; each may end in `:port`.
+    """
     return any(_matches(address, entry.strip().lower()) for entry in entries if entry.strip())
 
 

@@ -23,7 +23,10 @@ def _needs_login(proxy: Proxy) -> NetError:
 
 
 async def http_connect(connection: socket.socket, proxy: Proxy, address: Address) -> None:
-    """RFC 9110 §9.3.6. We speak first inside the tunnel, so nothing follows the reply's head."""
+    """Ask an HTTP proxy for a tunnel (RFC 9110 §9.3.6).
+
+    We speak first inside it, so nothing follows the reply's head.
+    """
     loop = asyncio.get_running_loop()
     reply = b""
     try:

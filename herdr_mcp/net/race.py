@@ -18,7 +18,7 @@ async def race(
     failures: dict[Way, NetError],
     discard: Callable[[Result], object] = lambda _: None,
 ) -> tuple[Way, Result] | None:
-    """The first way that works, or None if none does.
+    """Return the first way that works, or None if none does.
 
     The next attempt starts when one fails, or after `head_start` seconds. `failures` is filled as they
     fail. A result that comes second goes to `discard`.

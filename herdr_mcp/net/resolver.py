@@ -17,7 +17,10 @@ _lookups: dict[str, Future[list[str] | str]] = {}  # each ends with the addresse
 
 
 async def resolve(host: str) -> list[str]:
-    """The IP addresses of `host`. Special names never reach DNS (RFC 6761 §6.3 and §6.4, RFC 7686)."""
+    """Look up the IP addresses of `host`.
+
+    Special names never reach DNS (RFC 6761 §6.3 and §6.4, RFC 7686).
+    """
     if ip_address(host):
         return [host]
     if is_loopback(host):
@@ -35,7 +38,10 @@ async def resolve(host: str) -> list[str]:
 
 
 def _start_lookup(host: str) -> Future[list[str] | str]:
-    """A lookup can't be cancelled. In asyncio's pool, stuck ones would block other work and the exit."""
+    """Start a lookup on a thread of its own.
+
+    A lookup can't be cancelled. In asyncio's pool, stuck ones would block other work and the exit.
+    """
     lookup = _lookups[host] = Future()
     lookup.set_running_or_notify_cancel()  # so one caller's leaving doesn't cancel it for the others
 

@@ -40,7 +40,9 @@ class Route:
 
     @property
     def kind(self) -> str:
-        return "relay" if self.way.relay else "proxy" if self.way.proxy else "direct"
+        if self.way.relay:
+            return "relay"
+        return "proxy" if self.way.proxy else "direct"
 
     def to_json(self) -> Json:
         proxy, relay = self.way.proxy, self.way.relay
@@ -54,9 +56,10 @@ class Route:
 
 
 def plan_routes(settings: Settings, origins: Sequence[str]) -> list[Route]:
-    """HERDR_LINK_PROXY, direct, the chain's proxy, then each relay; each for every origin.
+    """List the routes to try, in order.
 
-    It may run `scutil`, so keep it off the event loop.
+    That is HERDR_LINK_PROXY, direct, the chain's proxy, then each relay; each for every origin. It may run
+    `scutil`, so keep it off the event loop.
     """
     edges = [(origin, parse_url(origin)[0]) for origin in origins]
     ranked = [
@@ -104,7 +107,10 @@ def _memory_path(home: Path) -> Path:
 
 
 def _memory(routes: Sequence[Route], good: Route) -> Json:
-    """It holds only while the routes stay the same, so a proxy that was just set does get tried."""
+    """Make the record of the last good route.
+
+    It holds only while the routes stay the same, so a proxy that was just set does get tried.
+    """
     plan = hashlib.sha256(json.dumps([route.to_json() for route in routes]).encode()).hexdigest()
     return {"version": 1, "plan": plan, "good": routes.index(good)}
 

@@ -41,7 +41,10 @@ def parse_scutil(output: str) -> SystemProxy:
 
 
 def read_system_proxy() -> SystemProxy:
-    """Blocks for a moment. Where there is no working `scutil`, there are no settings."""
+    """Read macOS's proxy settings.
+
+    Blocks for a moment. Where there is no working `scutil`, there are no settings.
+    """
     # A service's PATH may lack /usr/sbin.
     program = shutil.which("scutil") or ("/usr/sbin/scutil" if sys.platform == "darwin" else None)
     if program is None:

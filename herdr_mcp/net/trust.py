@@ -16,7 +16,7 @@ _PEM = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFI
 
 
 def tls_context(ca_file: str | None) -> ssl.SSLContext:
-    """Built once, and again when the file changes."""
+    """Return the TLS context, which is built once and again when the file changes."""
     try:
         return _build_context(ca_file, os.stat(ca_file).st_mtime_ns if ca_file else 0)
     except (ssl.SSLError, ValueError):
@@ -48,7 +48,10 @@ def _build_context(ca_file: str | None, _modified: int) -> ssl.SSLContext:
 
 
 def inspection_context() -> ssl.SSLContext:
-    """For a handshake that only looks at a certificate which was refused. Send nothing over it."""
+    """Make a context for a handshake that only looks at a certificate which was refused.
+
+    Send nothing over it.
+    """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE

@@ -79,7 +79,8 @@ def _this_computer(settings: Settings) -> Workstation:
 
 
 def _preselected(offer: Json) -> Json:
-    return next(each for each in offer["choices"] if each["id"] == offer["preselected"])
+    choices: list[Json] = offer["choices"]
+    return next(each for each in choices if each["id"] == offer["preselected"])
 
 
 async def _menu_answer(ask: Ask, offer: Json) -> str | None:

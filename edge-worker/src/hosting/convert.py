@@ -20,7 +20,7 @@ def headers_from_js(headers: Any) -> dict[str, str]:
 
 
 async def read_bounded(stream: Any, max_bytes: int) -> bytes | None:
-    """All of a ReadableStream (or of null), or None once it proves too long, leaving the rest unread."""
+    """Read all of a ReadableStream (or of null), or None once it proves too long, leaving the rest unread."""
     if not stream:
         return b""
     reader = stream.getReader()

@@ -14,7 +14,7 @@ from hosting.convert import headers_from_js, plain_to_js, read_bounded
 
 
 def read_head(incoming: Any) -> Request:
-    """The request without its body."""
+    """Convert the request without its body."""
     headers = headers_from_js(incoming.headers)
     scheme, _, rest = incoming.url.partition("://")
     host, _, target = rest.partition("/")
@@ -29,14 +29,17 @@ def declared_length(request: Request) -> int | None:
 
 
 async def read_body(incoming: Any, length: int | None, limit: int) -> bytes | None:
-    """None if it is too long."""
+    """Read the body, or return None if it is too long."""
     if length is None:
         return await read_bounded(incoming.body, limit)
     return (await incoming.arrayBuffer()).to_bytes() if length <= limit else None
 
 
 async def discard_body(incoming: Any) -> None:
-    """Otherwise a client that is still sending would see a broken connection instead of its refusal."""
+    """Read the body and drop it.
+
+    Otherwise a client that is still sending would see a broken connection instead of its refusal.
+    """
     if incoming.body:
         await incoming.body.pipeTo(WritableStream.new())
 
@@ -54,8 +57,11 @@ def whole_response(response: Response) -> Any:
 def streamed_response(
     response: Response, chunks: AsyncGenerator[str, None]
 ) -> tuple[Any, asyncio.Task[None]]:
-    """The response and the task that feeds it. A write to a client that has left would never return, so
-    chunks are queued instead; the edge's own deadline bounds the queue."""
+    """Make the response and the task that feeds it.
+
+    A write to a client that has left would never return, so chunks are queued instead; the edge's own
+    deadline bounds the queue.
+    """
     controllers: list[Any] = []
     wanted = True
 

@@ -46,7 +46,7 @@ async def _take_body(edge: Edge, incoming: Any, request: Request) -> Response | 
 
 
 def _cancel_on_abort(signal: Any, task: "asyncio.Task[Any]") -> Callable[..., None]:
-    """Returns the function that stops listening."""
+    """Cancel the task when its client leaves. Return the function that stops listening."""
     listener = signal.onabort = create_proxy(lambda _event: task.cancel())
 
     def stop(*_: object) -> None:

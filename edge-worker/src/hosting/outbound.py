@@ -14,7 +14,10 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 def _is_public(host: str) -> bool:
-    """A Worker can't resolve a name. Cloudflare's network refuses one that leads to a private address."""
+    """Judge a host by its spelling.
+
+    A Worker can't resolve a name. Cloudflare's network refuses one that leads to a private address.
+    """
     try:
         address = ipaddress.ip_address(host.strip("[]"))
     except ValueError:

@@ -51,7 +51,7 @@ class LinkSockets:
         ctx.setWebSocketAutoResponse(WebSocketRequestResponsePair.new(frames.PING, frames.PONG))
 
     def accept(self) -> tuple[LinkSocket, Any]:
-        """Our end of a new connection, and the end that goes in the 101 response."""
+        """Return our end of a new connection, and the end that goes in the 101 response."""
         theirs, ours = WebSocketPair.new().object_values()
         self._ctx.acceptWebSocket(ours)
         return self.find(ours), theirs

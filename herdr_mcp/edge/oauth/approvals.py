@@ -73,7 +73,7 @@ class Approval:
         return DEFAULT_SCOPES_OF[self.catalog]
 
     def describe(self, now_ms: int) -> Json:
-        """For the owner. Never with the code, which has to be read off the page."""
+        """Describe the request for the owner. The code is left out, since it has to be read off the page."""
         return {
             "request_id": self.request_id,
             "client_name": self.client_name,
@@ -90,7 +90,7 @@ class Approval:
         }
 
     def progress(self, poll_key: str, now_ms: int) -> Json:
-        """What the browser is told. It can ask again, so a lost reply loses nothing."""
+        """Give what the browser is told. It can ask again, so a lost reply loses nothing."""
         if self.status == "denied":
             status, answer = "denied", {"error": "access_denied", "error_description": "The owner said no."}
         elif self.expires_ms <= now_ms:
@@ -107,12 +107,12 @@ _COLUMNS = ", ".join(field.name for field in fields(Approval))
 
 
 def _authorization_code(request_id: str, poll_key: str) -> str:
-    """Derived from the browser's key, so that the edge can repeat it while storing only hashes."""
+    """Derive the code from the browser's key, so that the edge can repeat it while storing only hashes."""
     return f"{SECRET_PREFIX}code_{request_id}.{b64url(hmac.digest(poll_key.encode(), b'code', 'sha256'))}"
 
 
 def _distinct_code(taken: Collection[str]) -> str:
-    """Unlike every other code in three digits, so two slips of the finger can't reach someone else's."""
+    """Draw a code that differs from every other in three digits, so two slips can't reach someone else's."""
     for _ in range(200):
         code = six_digits()
         if all(sum(map(str.__ne__, code, other)) >= 3 for other in taken):
@@ -130,7 +130,7 @@ class Approvals:
         return [Approval(**row) for row in rows]
 
     def open(self, wish: Wish) -> tuple[Approval, str]:
-        """The new request and the key with which its browser polls."""
+        """Store a new request, and return it with the key that its browser polls with."""
         now = self._clock.now_ms()
         known = self._sql.execute(
             "SELECT user_code, status, network, expires_ms FROM approvals WHERE expires_ms > ?",
@@ -170,7 +170,7 @@ class Approvals:
         return found[0] if found and matches(poll_key, found[0].poll_hash) else None
 
     def with_authorization_code(self, code: str) -> Approval | None:
-        """Only while it can be redeemed."""
+        """Find the request of a code that can still be redeemed."""
         found = self._select(
             "request_id = ? AND status = 'approved' AND expires_ms > ?",
             *(label_of(code, "code") or "", self._clock.now_ms()),
@@ -178,7 +178,10 @@ class Approvals:
         return found[0] if found and matches(code, found[0].code_hash) else None
 
     def with_user_code(self, user_code: str, request_id: str | None = None) -> Approval:
-        """`request_id` is the one that the owner was shown, so what is approved is what was seen."""
+        """Find the waiting request with these six digits.
+
+        `request_id` is the one that the owner was shown, so what is approved is what was seen.
+        """
         now = self._clock.now_ms()
         found = self._select("user_code = ? AND expires_ms > ?", user_code, now - LINGER_MS)
         if not found or request_id not in (None, found[0].request_id):

@@ -23,7 +23,7 @@ def wants_json(request: Request) -> bool:
 
 
 def _see_other(location: str) -> Response:
-    """Never 307, which would have the browser repeat a POST at the client's callback."""
+    """Redirect with 303. Never 307, which would have the browser repeat a POST at the client's callback."""
     return Response(303, headers={"location": location, "referrer-policy": "no-referrer", **NO_STORE})
 
 
@@ -86,14 +86,14 @@ class AuthorizeEndpoint:
         raise Refusal(400, "invalid_client", message)
 
     async def poll(self, request: Request) -> Response:
-        """A wrong key looks like a request that is long gone."""
+        """Tell the browser how its request stands. A wrong key looks like a request that is long gone."""
         poll_key = required(parse_form(request.query), "key")
         if (approval := self._approvals.with_poll_key(poll_key)) is None:
             return json_response(404, {"status": "expired"}, NO_STORE)
         return json_response(200, approval.progress(poll_key, self._host.clock.now_ms()), NO_STORE)
 
     async def wait(self, request: Request) -> Response:
-        """The same page again: for a reload, and for a browser without scripts."""
+        """Show the same page again: for a reload, and for a browser without scripts."""
         poll_key = required(parse_form(request.query), "key")
         if approval := self._approvals.with_poll_key(poll_key):
             progress = approval.progress(poll_key, self._host.clock.now_ms())

@@ -95,7 +95,7 @@ def _terms(facts: dict[str, str]) -> str:
 
 
 def approval_page(about: Json, user_code: str, *, poll_url: str, wait_url: str) -> Response:
-    """`about` is `Approval.describe`."""
+    """Draw the page with the six digits. `about` is `Approval.describe`."""
     host = about["client_host"]
     facts = {
         "Identity": f"Published by {host}" if host else "Not verified: the client chose its own name",

@@ -34,7 +34,7 @@ class OAuthServer:
         self._register_limit = RateLimit(host.clock, burst=120, every_ms=1000)
 
     def authenticate(self, request: Request, catalog: str) -> Grant:
-        """Raises the 401 that starts a client's OAuth flow (RFC 6750 §3, RFC 9728 §5.1)."""
+        """Find the request's grant, or raise the 401 that starts a sign-in (RFC 6750 §3, RFC 9728 §5.1)."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         presented = scheme.lower() == "bearer"
         access = self.connectors.access(token.strip()) if presented else None
@@ -52,7 +52,7 @@ class OAuthServer:
         raise Refusal(401, "invalid_token", message, headers={"www-authenticate": challenge})
 
     async def handle(self, request: Request) -> Response | None:
-        """None if the path is not one of ours."""
+        """Answer a request, or return None if its path is not one of ours."""
         if request.path == "/authorize":
             return await self._for_browsers(request, self._authorize.start, "GET", "POST")
         if request.path == WAIT_PATH:
@@ -93,7 +93,7 @@ class OAuthServer:
         return json_response(201, self._registrations.register(metadata), NO_STORE)
 
     def approve(self, approval: Approval, limits: Limits, *, approved_by: str) -> str:
-        """Returns the new connector's id."""
+        """Turn a waiting request into a connector, and return its id."""
 
         def work() -> str:
             connector_id = self.connectors.create(approval, limits, approved_by)

@@ -22,7 +22,10 @@ def _invalid_grant(message: str) -> Refusal:
 
 
 class TokenEndpoint:
-    """Nothing here awaits, so parallel requests take turns, and a client's document is never needed."""
+    """Issues, refreshes and revokes tokens.
+
+    Nothing here awaits, so parallel requests take turns, and a client's document is never needed.
+    """
 
     def __init__(
         self,
@@ -52,7 +55,10 @@ class TokenEndpoint:
         return json_response(200, tokens, {**NO_STORE, "pragma": "no-cache"})
 
     async def revoke(self, request: Request) -> Response:
-        """RFC 7009: a refresh token takes its whole grant with it, and an unknown token is no error."""
+        """End a token.
+
+        RFC 7009: a refresh token takes its whole grant with it, and an unknown token is no error.
+        """
         form = self._form(request)
         token = required(form, "token")
         if pair := self._connectors.with_refresh_token(token):
@@ -104,7 +110,10 @@ class TokenEndpoint:
         return self._host.sql.transaction(work)
 
     def _refresh(self, form: dict[str, str], request: Request) -> Json:
-        """`scope` is passed over: clients repeat what they first asked for, and the owner chose."""
+        """Exchange a refresh token for a new pair.
+
+        `scope` is passed over: clients repeat what they first asked for, and the owner chose.
+        """
         pair = self._connectors.with_refresh_token(required(form, "refresh_token"))
         if pair is None:
             raise _invalid_grant("The refresh token is unknown, expired, revoked or replaced.")
@@ -123,7 +132,10 @@ class TokenEndpoint:
 
 
 def _basic_user(request: Request) -> str | None:
-    """Some libraries send a public client's id as HTTP Basic. There is no secret to check."""
+    """Read the client id from an HTTP Basic header.
+
+    Some libraries send a public client's id as HTTP Basic. There is no secret to check.
+    """
     scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "basic":
         return None

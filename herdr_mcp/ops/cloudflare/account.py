@@ -31,7 +31,7 @@ Chooser = Callable[[Sequence[Choice]], Choice]
 
 
 async def choose_account(api: CloudflareApi, wanted: str | None, ask: Chooser | None) -> str:
-    """The id of the account that `wanted` names, else of the only one, else of the one `ask` picks."""
+    """Find the id of the account that `wanted` names, else of the only one, else of the one `ask` picks."""
     if wanted and re.fullmatch(r"[0-9a-f]{32}", wanted.lower()):
         return wanted.lower()
     found: list[Choice] = []
@@ -71,7 +71,7 @@ class Account:
         return subdomain
 
     async def bindings(self, name: str) -> dict[str, Json] | None:
-        """By name; None if there is no such Worker."""
+        """Fetch a Worker's bindings by name, or None if there is no such Worker."""
         path = f"{self._workers}/scripts/{name}/settings"
         found = await self.api.call(why.READ_WORKER, "GET", path, tolerate=why.NO_WORKER)
         return None if found is None else {each["name"]: each for each in found.get("bindings") or ()}
@@ -85,12 +85,12 @@ class Account:
         await self.api.call(why.SET_SUBDOMAIN, "POST", path, {"enabled": True, "previews_enabled": False})
 
     async def delete_worker(self, name: str) -> None:
-        """`force` deletes its Durable Object too."""
+        """Delete a Worker and, through `force`, its Durable Object."""
         path = f"{self._workers}/scripts/{name}?force=true"
         await self.api.call(why.DELETE_WORKER, "DELETE", path, tolerate=why.NO_WORKER)
 
     async def domains(self, field: str, value: str) -> list[Json]:
-        """The custom domains whose `service` or `hostname` is `value`."""
+        """List the custom domains whose `service` or `hostname` is `value`."""
         rows = await self.api.call(why.LIST_DOMAINS, "GET", f"{self._workers}/domains?{field}={value}")
         return [row for row in rows or () if row[field] == value]
 
@@ -102,7 +102,10 @@ class Account:
         await self.api.call(why.DETACH_DOMAIN, "DELETE", f"{self._workers}/domains/{domain['id']}")
 
     async def set_up_bucket(self, bucket: str) -> None:
-        """The edge deletes expired artifacts only when it is next used, so the bucket gets a rule too."""
+        """Create the artifacts' bucket.
+
+        The edge deletes expired artifacts only when it is next used, so the bucket gets a rule too.
+        """
         call, lifecycle = self.api.call, f"{self._buckets}/{bucket}/lifecycle"
         await call(why.SET_UP_BUCKET, "POST", self._buckets, {"name": bucket}, tolerate=why.BUCKET_EXISTS)
         rules = (await call(why.SET_UP_BUCKET, "GET", lifecycle) or {}).get("rules") or []
@@ -110,11 +113,14 @@ class Account:
         await call(why.SET_UP_BUCKET, "PUT", lifecycle, {"rules": [*others, _EXPIRY_RULE]})
 
     async def delete_bucket(self, bucket: str) -> None:
-        """Cloudflare refuses unless it is empty."""
+        """Delete a bucket. Cloudflare refuses unless it is empty."""
         await self.api.call(why.DELETE_BUCKET, "DELETE", f"{self._buckets}/{bucket}", tolerate=why.NO_BUCKET)
 
 
 def workers_dev_origin(name: str, subdomain: str) -> str:
-    """A stand-in for the API, at CLOUDFLARE_API_BASE_URL, serves its Workers under a domain of its own."""
+    """Give a Worker's own address.
+
+    A stand-in for the API, at CLOUDFLARE_API_BASE_URL, serves its Workers under a domain of its own.
+    """
     domain = os.environ.get("CLOUDFLARE_WORKERS_DOMAIN", "").strip() or "workers.dev"
     return f"https://{name}.{subdomain}.{domain}".lower()

@@ -32,7 +32,7 @@ _TIMEOUT_S = 120  # an upload is answered only after Python has started and been
 
 
 def multipart(metadata: Json, parts: Iterable[Part]) -> tuple[str, bytes]:
-    """The content type and body of a Worker's upload."""
+    """Build the content type and body of a Worker's upload."""
     boundary = f"herdr-mcp-{secrets.token_hex(16)}"
     sections = [('name="metadata"', json.dumps(metadata).encode())]
     sections += [
@@ -58,7 +58,10 @@ def _errors(envelope: Json) -> list[Json]:
 
 class CloudflareApi:
     def __init__(self, settings: Settings, token: str, progress: Progress, *, is_login: bool = False) -> None:
-        """`is_login`: the token is that of wrangler's login, which has no page to add a permission on."""
+        """Check the token's form.
+
+        `is_login`: the token is that of wrangler's login, which has no page to add a permission on.
+        """
         self._is_login = is_login
         self._token = token.strip().removeprefix("Bearer ").strip()
         remember_secret(self._token)
@@ -80,7 +83,10 @@ class CloudflareApi:
         *,
         tolerate: tuple[int, ...] = (),
     ) -> Any:
-        """The `result`, or None after an error in `tolerate`. `data` is JSON, or a type and bytes."""
+        """Make a call, and return the `result`, or None after an error in `tolerate`.
+
+        `data` is JSON, or a type and bytes.
+        """
         content = ("application/json", json.dumps(data).encode()) if isinstance(data, dict) else data
         response = await self._send_patiently(purpose, method, path, content)
         envelope = _envelope(response)
@@ -172,7 +178,10 @@ class CloudflareApi:
         return DeployError(Failure.PERMISSION, message)
 
     async def _token_is_unknown(self, path: str) -> bool:
-        """A bad token and a missing permission get the same refusal. A user or an account may own a token."""
+        """Ask Cloudflare whether it knows the token at all.
+
+        A bad token and a missing permission get the same refusal. A user or an account may own a token.
+        """
         account = re.match(r"/accounts/\w+", path)
         for owner in ("/user", *([account[0]] if account else [])):
             try:

@@ -11,7 +11,7 @@ from herdr_mcp.ops.services.record import is_installed
 
 
 async def destroy(target: Target, confirm: Callable[[str], None]) -> Json:
-    """`confirm` is told what would go, and raises to keep it."""
+    """Delete the Worker and what belongs to it. `confirm` is told what would go, and raises to keep it."""
     account, settings = target.account, target.account.api.settings
     remembered = saved.read_deployment(settings.home) == target.deployment
     was_enrolled = target.enrolled_here

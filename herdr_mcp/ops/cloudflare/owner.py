@@ -49,7 +49,10 @@ def refuse_to_replace(enrolment: Enrolment) -> DeployError:
 
 
 async def _introduce(client: EdgeClient, wait_s: float) -> Json:
-    """If only its variables changed, the earlier version passes for the new one, and may still answer."""
+    """Ask the Worker about this device until it knows the key.
+
+    If only its variables changed, the earlier version passes for the new one, and may still answer.
+    """
     deadline = time.monotonic() + wait_s
     while True:
         try:

@@ -46,7 +46,10 @@ def read_owner_key(home: Path) -> DeviceKey | None:
 
 
 def owner_key(home: Path) -> DeviceKey:
-    """The key that the next Worker will enrol. It is on disk before any upload, so a rerun finds it."""
+    """Return the key that the next Worker will enrol.
+
+    It is on disk before any upload, so a rerun finds it.
+    """
     if key := read_owner_key(home):
         return key
     key = DeviceKey.generate()

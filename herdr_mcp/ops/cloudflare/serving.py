@@ -16,7 +16,7 @@ _REQUEST_TIMEOUT_S = 30
 
 
 async def _health(settings: Settings, origins: Sequence[str]) -> tuple[str, str | None]:
-    """The edge's version, and its build if it is a Worker."""
+    """Fetch the edge's version, and its build if it is a Worker."""
     response = await EdgeClient(settings, origins).send("GET", "/health", timeout=_REQUEST_TIMEOUT_S)
     health = payload_of(response)
     if health.get("service") != EDGE_SERVICE:
@@ -25,7 +25,10 @@ async def _health(settings: Settings, origins: Sequence[str]) -> tuple[str, str 
 
 
 async def wait_for_build(settings: Settings, origin: str, build: str, seconds: float) -> NetError | None:
-    """None once `origin` serves that build; after `seconds`, the last thing that was wrong."""
+    """Wait for a Worker's new code.
+
+    Return None once `origin` serves that build; after `seconds`, the last thing that was wrong.
+    """
     deadline = time.monotonic() + seconds
     pause = 0.25
     while True:
@@ -46,7 +49,7 @@ def _release(version: str) -> list[int]:
 
 
 async def outdated_worker(settings: Settings) -> str | None:
-    """What to tell the owner if the enrolled edge is a Worker whose code is not this installation's.
+    """Say what to tell the owner if the enrolled edge is a Worker whose code is not this installation's.
 
     None for a current or newer Worker, and for any other edge. Raises NetError if it can't be asked.
     """

@@ -59,7 +59,10 @@ class Target:
         return (self.bindings or {}).get(OWNER_KEY, {}).get("text") == b64url(key.public_key)
 
     def require_edge(self) -> None:
-        """No flag lets us touch a Worker that does another job."""
+        """Refuse a Worker that is missing or is no edge.
+
+        No flag lets us touch a Worker that does another job.
+        """
         if self.bindings is None:
             message = (
                 f"This account has no Worker called {self.name}. Pass --name or --account, or deploy "
@@ -74,7 +77,7 @@ class Target:
             raise DeployError(Failure.CONFLICT, message)
 
     async def own_key(self) -> DeviceKey:
-        """The key that makes this Worker ours: the one it was deployed with, or one that it accepts."""
+        """Find the key that makes this Worker ours: the one it was deployed with, or one that it accepts."""
         self.require_edge()
         settings = self.account.api.settings
         for key in (saved.read_owner_key(settings.home), self.enrolment and self.enrolment.key):
@@ -99,7 +102,7 @@ class Target:
 async def find_target(
     api: CloudflareApi, account: str | None, name: str | None, ask: Chooser | None
 ) -> Target:
-    """What is not named is what this computer last deployed."""
+    """Look up the Worker that a command is about. What is not named is what this computer last deployed."""
     last = saved.read_deployment(api.settings.home)
     enrolment = read_enrolment(api.settings, embedded=False)
     name = dns_label(name or (last.name if last else DEFAULT_NAME), "A Worker's name")

@@ -17,7 +17,10 @@ def link_path() -> Path:
 
 
 def _displaced_path() -> Path:
-    """In the same folder, so that a relative link still leads where it did."""
+    """Say where an installer's command is set aside.
+
+    In the same folder, so that a relative link still leads where it did.
+    """
     return link_path().with_name(".herdr-mcp.before-install")
 
 
@@ -26,7 +29,10 @@ def is_linked(home: Path) -> bool:
 
 
 def make_link(home: Path) -> str | None:
-    """Why not, if it can't be made. What pipx, uv or pip put there is kept for `remove_link` to restore."""
+    """Link the command, or return why not, if it can't be made.
+
+    What pipx, uv or pip put there is kept for `remove_link` to restore.
+    """
     link = link_path()
     try:
         if is_linked(home):
@@ -53,7 +59,10 @@ def remove_link(home: Path) -> bool:
 
 
 def _was_put_by_an_installer(path: Path) -> bool:
-    """Or is a link to a checkout's. The owner's own wrapper isn't, nor another settings folder's launcher."""
+    """Say whether an installer put it there, or it links to a checkout's.
+
+    The owner's own wrapper is neither, nor is another settings folder's launcher.
+    """
     with path.open("rb") as file:
         head = file.read(2048)
     is_checkout = path.is_symlink() and b".venv/bin/herdr-mcp" in head
@@ -61,7 +70,7 @@ def _was_put_by_an_installer(path: Path) -> bool:
 
 
 def path_problem(home: Path) -> Json | None:
-    """Why typing `herdr-mcp` would not run the installed copy."""
+    """Say why typing `herdr-mcp` would not run the installed copy."""
     if not is_linked(home):
         return None
     found = shutil.which("herdr-mcp")

@@ -11,7 +11,10 @@ from herdr_mcp.ops.services.record import maintenance
 
 
 def change_services(action: str, names: Sequence[str]) -> list[Json]:
-    """A bad config.toml is refused before it can take working services down, but never prevents a stop."""
+    """Start, stop or restart services.
+
+    A bad config.toml is refused before it can take working services down, but never prevents a stop.
+    """
     services = Services.require(config_dir())
     chosen = services.named(names)
     settings = settings_or_defaults() if action == "stop" else load_settings()

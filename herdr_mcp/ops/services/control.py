@@ -50,7 +50,7 @@ class Services:
         raise UserError("The services are not installed. Run `herdr-mcp install`.")
 
     def named(self, names: Sequence[str]) -> list[Service]:
-        """All that are installed, if none is named."""
+        """List the named services, or all that are installed if none is named."""
         for name in names:
             if SERVICES[name] not in self.installed:
                 raise UserError(f"The {name} service is not installed here.")
@@ -60,7 +60,7 @@ class Services:
         return service in self.installed and self.manager.state(service).state in ("running", "waiting")
 
     def owns(self, service: Service, pid: int | None) -> bool:
-        """Whether that is the service's process, or the child of its broker."""
+        """Say whether that is the service's process, or the child of its broker."""
         if pid is None or service not in self.installed:
             return False
         return _is_or_child_of(pid, self.manager.state(service).pid)
@@ -84,7 +84,7 @@ class Services:
             self.wait_until_up(service)
 
     def stop(self, chosen: Sequence[Service], settings: Settings) -> None:
-        """The Link goes after the runtime, whose last answers it carries."""
+        """Stop services. The Link goes after the runtime, whose last answers it carries."""
         if SERVER in chosen:
             with drained(settings, tries=1) if self.runs_the_runtime() else nullcontext():
                 self.manager.stop(SERVER)
@@ -92,7 +92,7 @@ class Services:
             self.manager.stop(service)
 
     def restart(self, chosen: Sequence[Service], settings: Settings) -> None:
-        """One at a time, so that each gap is shorter than the edge's grace."""
+        """Restart services one at a time, so that each gap is shorter than the edge's grace."""
         self.refuse_rivals(chosen)
         for service in chosen:
             drains = service in (EDGE, SERVER) and self.runs_the_runtime()
@@ -113,7 +113,10 @@ class Services:
         return self.owns(SERVER, (runtime_info(self.home) or {}).get("pid"))
 
     def refuse_rivals(self, chosen: Sequence[Service]) -> None:
-        """A part that was started by hand holds its lock, so its service could only fail over and over."""
+        """Refuse to start a service whose part is already running.
+
+        A part that was started by hand holds its lock, so its service could only fail over and over.
+        """
         runtime = runtime_info(self.home)
         # One that `serve --stdio` started has no URL, and makes way by itself.
         pids = {SERVER: runtime and runtime["local_mcp_url"] and runtime["pid"], LINK: self._link_pid()}
@@ -125,7 +128,10 @@ class Services:
                 )
 
     def wait_until_up(self, service: Service, *, besides: int | None = None) -> None:
-        """Raises UserError, with the end of its log, once a new process has failed or the wait is over."""
+        """Wait until a service answers.
+
+        Raises UserError, with the end of its log, once a new process has failed or the wait is over.
+        """
         deadline = time.monotonic() + _START_PATIENCE_S
         first_pid, pause = None, 0.05
         while time.monotonic() < deadline:
@@ -171,7 +177,7 @@ def _is_or_child_of(pid: int | None, other: int | None) -> bool:
 
 
 def wait_for_link(home: Path, seconds: float) -> Json:
-    """Its status, once it is online with a runtime, or has stopped, or the time is up."""
+    """Return the Link's status once it is online with a runtime, or has stopped, or the time is up."""
     deadline = time.monotonic() + seconds
     while True:
         status = read_link_status(home)

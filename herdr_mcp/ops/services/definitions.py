@@ -21,7 +21,10 @@ class Service:
         return f"dev.herdr-mcp.{self.suffix}"
 
     def log(self, home: Path) -> Path:
-        """Both output streams. The name is the same under systemd, so that one manual serves both."""
+        """Name the file of both output streams.
+
+        The name is the same under systemd, so that one manual serves both.
+        """
         return log_folder(home) / f"{self.suffix}.launchd.err.log"
 
 

@@ -27,7 +27,9 @@ def resume(home: Path) -> None:
 
 @contextmanager
 def drained(settings: Settings, *, tries: int) -> Iterator[bool]:
-    """Gives False if calls are still running. A runtime that is there at the end takes calls again.
+    """Hold new calls and wait for those that run.
+
+    Gives False if calls are still running. A runtime that is there at the end takes calls again.
 
     A held call's deadline keeps running, so after a third of it the held calls are let through and the
     drain begins anew.

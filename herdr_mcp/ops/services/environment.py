@@ -38,7 +38,10 @@ def carried_variables(settings: Settings) -> Variables:
 
 
 def settings_to_save(settings: Settings) -> dict[str, object]:
-    """Settings given as variables go to config.toml: in a plist, they would overrule `config set` forever."""
+    """Pick the settings that `install` saves.
+
+    Settings given as variables go to config.toml: in a plist, they would overrule `config set` forever.
+    """
     return {
         key: getattr(settings, key)
         for key, item in DEFINITIONS.items()
@@ -48,7 +51,10 @@ def settings_to_save(settings: Settings) -> dict[str, object]:
 
 
 def _kept_out_of_config(settings: Settings) -> list[str]:
-    """A config.toml that is a link lives with the owner's dotfiles, which others may read."""
+    """List the secret variables that config.toml must not hold.
+
+    A config.toml that is a link lives with the owner's dotfiles, which others may read.
+    """
     if not config_path(settings.home).is_symlink():
         return []
     secret = {key: item.variable for key, item in DEFINITIONS.items() if item.secret}
@@ -56,7 +62,10 @@ def _kept_out_of_config(settings: Settings) -> list[str]:
 
 
 def settings_or_defaults() -> Settings:
-    """For what must work with a broken config.toml: stopping, uninstalling, and the watchdog."""
+    """Load the settings, or the defaults if config.toml is broken.
+
+    Stopping, uninstalling and the watchdog must work even then.
+    """
     try:
         return load_settings()
     except UserError:

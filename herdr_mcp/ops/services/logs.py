@@ -29,7 +29,10 @@ def _shown(line: bytes) -> str:
 
 
 def prepare(log: Path) -> None:
-    """The manager would make it readable by all, and fails if its folder is missing."""
+    """Create a private log file.
+
+    The manager would make it readable by all, and fails if its folder is missing.
+    """
     private_dir(log.parent)
     try:
         open(log, "ab", opener=_private).close()
@@ -38,7 +41,7 @@ def prepare(log: Path) -> None:
 
 
 def rotate(log: Path, max_bytes: float) -> None:
-    """Copies and truncates, since the service keeps the file open, for appending."""
+    """Rotate a log by copying and truncating, since the service keeps it open for appending."""
     if not log.exists() or log.stat().st_size < max_bytes:
         return
     for number in range(KEPT - 1, 0, -1):
@@ -57,7 +60,7 @@ def size(log: Path) -> int:
 
 
 def last_lines(log: Path, count: int, end: int | None = None) -> list[str]:
-    """Up to byte `end`, reaching back into the rotated files if need be."""
+    """Read a log's last lines up to byte `end`, reaching back into the rotated files if need be."""
     lines: list[bytes] = []
     for path in (log, *(_older(log, number + 1) for number in range(KEPT))):
         if len(lines) < count:
@@ -107,7 +110,7 @@ class _Follower:
 
 
 def read_logs(logs: Mapping[str, Path], count: int, *, follow: bool) -> Iterator[tuple[str, str]]:
-    """(name, line): the last `count` of each log, merged by time; then, if following, each new one."""
+    """Yield (name, line): the last `count` of each log, merged by time; then, if following, each new one."""
     ends = {name: size(log) for name, log in logs.items()}
     followers = {name: _Follower(log, ends[name]) for name, log in logs.items()}
     timed = []

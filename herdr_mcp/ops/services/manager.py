@@ -14,7 +14,10 @@ _PATIENCE_S = 3 * STOP_TIMEOUT_S
 
 
 class State(NamedTuple):
-    """`waiting` has no process, and will be given one. `stopped` stays so until it is started."""
+    """How a service stands.
+
+    `waiting` has no process, and will be given one. `stopped` stays so until it is started.
+    """
 
     state: Literal["running", "waiting", "stopped", "missing"]
     pid: int | None = None
@@ -22,7 +25,7 @@ class State(NamedTuple):
 
 
 class Manager(ABC):
-    """Every operation may be repeated."""
+    """A service manager. Every operation may be repeated."""
 
     name: ClassVar[str]
     extension: ClassVar[str]
@@ -42,7 +45,10 @@ class Manager(ABC):
             raise UserError(f"Can't read {self.path(service)}: {error.strerror}.") from None
 
     def write(self, job: Job) -> None:
-        """The folder is shared with other programs, so its mode stays. launchd refuses a writable plist."""
+        """Write a service's definition.
+
+        The folder is shared with other programs, so its mode stays. launchd refuses a writable plist.
+        """
         path = self.path(job.service)
         draft = path.with_name(f".{path.name}.draft")
         try:
@@ -54,34 +60,34 @@ class Manager(ABC):
             raise UserError(f"Can't write {path}: {error.strerror}.") from None
 
     def notes(self) -> list[str]:
-        """What the owner should know after installing."""
+        """List what the owner should know after installing."""
         return []
 
     @abstractmethod
     def check(self) -> None:
-        """Raises UserError unless the manager answers for this user."""
+        """Raise UserError unless the manager answers for this user."""
 
     @abstractmethod
     def render(self, job: Job) -> bytes: ...
 
     @abstractmethod
     def serves(self, definition: bytes, home: Path) -> bool:
-        """Whether we wrote that definition, for that settings folder."""
+        """Say whether we wrote that definition, for that settings folder."""
 
     @abstractmethod
     def state(self, service: Service) -> State: ...
 
     @abstractmethod
     def start(self, service: Service) -> None:
-        """Now and at each login, from its definition as it stands."""
+        """Start a service now and at each login, from its definition as it stands."""
 
     @abstractmethod
     def stop(self, service: Service) -> None:
-        """Until `start` or the next login. Returns once its process has ended."""
+        """Stop a service until `start` or the next login. Returns once its process has ended."""
 
     @abstractmethod
     def restart(self, service: Service) -> None:
-        """For one that isn't stopped."""
+        """Restart a service that isn't stopped."""
 
     @abstractmethod
     def remove(self, service: Service) -> None: ...

@@ -49,7 +49,7 @@ def save_record(home: Path, record: Record) -> None:
 
 @contextmanager
 def maintenance(home: Path) -> Iterator[None]:
-    """Held by whoever starts, stops or replaces the services. Raises AlreadyRunning."""
+    """Hold the lock for starting, stopping or replacing the services. Raise AlreadyRunning if it is taken."""
     with ExitStack() as stack:
         try:
             stack.enter_context(hold_lock(home, "maintenance"))

@@ -23,7 +23,10 @@ from herdr_mcp.ops.services.record import maintenance, record_path
 
 
 def uninstall(*, purge: bool) -> Json:
-    """Works with damaged settings too, which may be why the owner is here."""
+    """Remove the services, the link and the native host.
+
+    It works with damaged settings too, which may be why the owner is here.
+    """
     settings = settings_or_defaults()
     home = settings.home
     if not home.exists():
@@ -56,7 +59,7 @@ def _remove_all_but_data(settings: Settings) -> list[str]:
 
 
 def _our_services(home: Path) -> Services | None:
-    """By their definitions, so that they are found when the record or its whole folder is lost."""
+    """Find our services by their definitions, which works even if the record or its folder is lost."""
     recorded = None
     with suppress(UserError):
         recorded = Services.find(home)

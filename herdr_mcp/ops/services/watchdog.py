@@ -35,7 +35,10 @@ _CALL_EVERY = 10  # checks; a tool call leaves a row in the audit log, which the
 
 
 class Strikes:
-    """Failed checks in a row of one process. Each restart that doesn't help doubles how many it takes."""
+    """Counts the failed checks in a row of one process.
+
+    Each restart that doesn't help doubles how many it takes.
+    """
 
     def __init__(self) -> None:
         self.count = 0
@@ -46,7 +49,7 @@ class Strikes:
         self.count, self._needed = 0, STRIKES
 
     def failed(self, pid: int) -> bool:
-        """True when it is time to restart."""
+        """Count a failed check, and say whether it is time to restart."""
         self.count = self.count + 1 if pid == self._pid else 1
         self._pid = pid
         return self.count >= self._needed
@@ -98,7 +101,7 @@ class Watchdog:
             services.manager.restart(SERVER)
 
     def _save_evidence(self, health: RuntimeHealth) -> Path | None:
-        """A full disk must not prevent the restart."""
+        """Save what is known before a restart. A full disk must not prevent the restart."""
         from herdr_mcp.ops.health.report import gather_evidence
 
         folder = log_folder(self._home)
