@@ -21,6 +21,7 @@ COMMANDS = (
     "request",
     "command",
     "audit",
+    "diff",
     "undo",
     "logs",
     "worker",

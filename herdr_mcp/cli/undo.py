@@ -8,12 +8,13 @@ import click
 from herdr_mcp.cli.asking import ask
 from herdr_mcp.cli.diff import INCOMPLETE, connector_option, since_option, tell_beyond_undo, what_ran
 from herdr_mcp.cli.output import ago, json_option, print_json, print_table
+from herdr_mcp.contract.callers import owner
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.redaction import printable
 
 if TYPE_CHECKING:
-    from herdr_mcp.ops.undoing import Review, Selection
+    from herdr_mcp.workstation.undo.review import Review, Selection
 
 _HEADINGS = ("CHANGE", "WHEN", "BY", "TOOL", "STATE", "FILES")
 _CONFLICTS = {
@@ -122,7 +123,7 @@ def _show(preview: Json) -> None:
 def _undo(review: "Review", selection: "Selection", *, force: bool) -> Json:
     if not selection.changes:
         raise UserError("There is no change to undo.")
-    result = review.undo(selection, force=force)
+    result = review.undo(selection, owner("cli"), force=force)
     if result["ok"] and selection.sweeping:
         result["undone_change_ids"] = [change.id for change in selection.changes]
     return result

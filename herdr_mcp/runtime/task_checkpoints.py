@@ -22,7 +22,7 @@ class TaskCheckpoints:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._watch = runtime.require(ChangeWatch)
-        self._request_ids: dict[str, str | None] = {}  # of each open task, for the audit log
+        self._open: set[str] = set()
         self._rootless: set[str] = set()
 
     async def begin(self, call: Call, task: Task, folder: str | None) -> None:
@@ -30,7 +30,7 @@ class TaskCheckpoints:
             await self._watch.before(call, task.task_id, root, task.agent, is_task=True)
         else:
             self._rootless.add(task.task_id)
-        self._request_ids[task.task_id] = call.request_id
+        self._open.add(task.task_id)
 
     async def changes(self, task: Task) -> Json:
         if task.task_id in self._rootless:
@@ -40,7 +40,7 @@ class TaskCheckpoints:
     @asynccontextmanager
     async def following(self, store: TaskStore) -> AsyncIterator[None]:
         """Take each task's last checkpoint, however it ends."""
-        self._request_ids |= {task.task_id: None for task in store.followed.values() if task.prompt}
+        self._open |= {task.task_id for task in store.followed.values() if task.prompt}
         changed = asyncio.Event()
         stop_listening = store.subscribe(changed.set)
         follower = asyncio.create_task(self._follow(store, changed))
@@ -51,18 +51,16 @@ class TaskCheckpoints:
             follower.cancel()
 
     async def _follow(self, store: TaskStore, changed: asyncio.Event) -> None:
-        await self._watch.end_all_but(set(self._request_ids), is_task=True)
+        await self._watch.end_all_but(set(self._open), is_task=True)
         while await changed.wait():
             changed.clear()
-            for task_id in self._request_ids.keys() - store.followed.keys():
-                request_id = self._request_ids.pop(task_id)
+            for task_id in self._open - store.followed.keys():
+                self._open.remove(task_id)
                 self._rootless.discard(task_id)
                 fields = await self._watch.after(task_id)
                 with suppress(sqlite3.Error):
                     if fields and (task := store.get(task_id)):
                         store.save(replace(task, changes=fields))
-                if request_id and "change_id" in fields:
-                    self._runtime.pipeline.command_ended(request_id, None, fields["change_id"])
 
     def _root_of(self, caller: Caller, folder: str | None) -> Root | None:
         roots = self._runtime.policy.roots

@@ -40,5 +40,3 @@ def test_a_started_agents_work_is_recorded_even_if_its_pane_is_closed(world):
     fill(folder, {"half": "done"})
     world.close(started["pane_id"])
     assert until(lambda: changed(world.task(started["task_id"]))) == {"half": "added"}
-    change_id = world.task(started["task_id"])["change_id"]
-    until(lambda: change_id in world.home.run("audit", "--tool", "agent.start").stdout)

@@ -17,7 +17,7 @@ from herdr_mcp.core.redaction import redact_command
 from herdr_mcp.policy.roots import Root
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.tool import Method
-from herdr_mcp.workstation.checkpoints.runs import GRACE_S, TIME_LIMIT_S, Checkpoints
+from herdr_mcp.workstation.checkpoints.runs import GRACE_S, TIME_LIMIT_S, Checkpoints, explain_fault
 from herdr_mcp.workstation.undo.access import CallerHistory
 from herdr_mcp.workstation.undo.history import History
 from herdr_mcp.workstation.undo.records import Origin, Run
@@ -64,12 +64,15 @@ class ChangeWatch:
         self._threads = ThreadPoolExecutor(_THREADS, "checkpoint")
         self._started_ms = int(time.time() * 1000)
         self._unsaved: dict[str, str] = {}  # why each run that the history doesn't know has no checkpoint
+        self._unended: set[str] = set()  # runs whose end couldn't be saved, as on a full disk
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def before(self, call: Call, key: str, root: Root, text: str, *, is_task: bool = False) -> None:
         """Take the first checkpoint of a command, or of a task. `text` is the command, or the agent."""
+        if self._unended:
+            await self.after(self._unended.pop(), ended_at=1)
         run = Run(key, Origin.of(call, root.path), int(time.time() * 1000), is_task)
         if is_task or self._runtime.settings.audit_commands:
             shown = redact_command(text[: 4 * _MAX_COMMAND_CHARS])[:_MAX_COMMAND_CHARS]
@@ -92,10 +95,14 @@ class ChangeWatch:
         doubt = None
         if ended_at and time.time() - ended_at > _LATE_S:
             doubt = "Its end was noticed late, so these include whatever was edited since."
-        result = await self._in_time(partial(self._checkpoints.end, key, exit_code, doubt), TIME_LIMIT_S)
-        if key in self._unsaved:
-            return no_checkpoint(self._unsaved.pop(key))
-        return no_checkpoint(_STUCK) if result is None else result
+        fault = self._unsaved.pop(key, None)
+        try:
+            result = await self._in_time(partial(self._checkpoints.end, key, exit_code, doubt), TIME_LIMIT_S)
+        except ToolError as error:
+            if not fault:
+                self._unended.add(key)
+            return no_checkpoint(explain_fault(error))
+        return no_checkpoint(fault or _STUCK) if fault or result is None else result
 
     async def end_all_but(self, keys: set[str], *, is_task: bool) -> None:
         """End the commands, or the tasks, that an earlier runtime began and that no longer exist."""

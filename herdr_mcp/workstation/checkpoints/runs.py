@@ -31,7 +31,7 @@ _FAULTS = (OSError, sqlite3.Error, ToolError, TooLarge)
 
 
 class Checkpoints:
-    """Every method blocks, and none fails a command: a fault becomes a sentence in its result.
+    """Every method blocks. A checkpoint's fault becomes a sentence in its command's result.
 
     Threads and processes take turns at each root. A root's lock is taken before the history's.
     """
@@ -65,7 +65,7 @@ class Checkpoints:
         except _FAULTS as error:
             if isinstance(error, TooLarge):
                 self._too_large_until[root] = too_large_until or time.monotonic() + _RETRY_TOO_LARGE_S
-            run.fault, run.is_watched = _explain(error), False
+            run.fault, run.is_watched = explain_fault(error), False
             try:
                 self._save(run)
             except ToolError:
@@ -73,21 +73,21 @@ class Checkpoints:
         return True
 
     def end(self, key: str, exit_code: int | None, doubt: str | None, deadline: float) -> Json:
-        """Take the checkpoint after a run, and return its result's fields. Asking again gives the same."""
-        try:
-            with self._history.turn() as store:
-                run = store.run(key)
-            if run is None:
-                return {}
-            if run.ended_ms is None:
-                run = self._end(run, deadline, exit_code, doubt)
-            with self._history.turn() as store:
-                changes = store.of_run(key)
-                if not (changes or run.moved_refs or run.not_kept or run.overlaps or run.fault):
-                    store.forget_run(key)
-            return run_result(run, changes)
-        except ToolError as error:
-            return no_checkpoint(_explain(error))
+        """Take the checkpoint after a run, and return its result's fields.
+
+        Raises ToolError if the history can't be written, and the run then stays open.
+        """
+        with self._history.turn() as store:
+            run = store.run(key)
+        if run is None:
+            return {}
+        if run.ended_ms is None:
+            run = self._end(run, deadline, exit_code, doubt)
+        with self._history.turn() as store:
+            changes = store.of_run(key)
+            if not (changes or run.moved_refs or run.not_kept or run.overlaps or run.fault):
+                store.forget_run(key)
+        return run_result(run, changes)
 
     def so_far(self, key: str, deadline: float) -> Json:
         """Take a checkpoint of a run that may go on, and return the fields that `end` would now."""
@@ -103,7 +103,7 @@ class Checkpoints:
             with self._history.turn() as store:
                 latest, changes = store.run(key), store.of_run(key)
         except _FAULTS as error:
-            return no_checkpoint(_explain(error))
+            return no_checkpoint(explain_fault(error))
         if latest is None:
             return {}
         return run_result(replace(latest, ended_ms=self._history.now_ms(), moved_refs=moved), changes)
@@ -133,7 +133,7 @@ class Checkpoints:
                     stack.enter_context(self._mirrors.lock(root, deadline))
                     scan = self._checkpoint(root, deadline, ending=run.key)
                 except _FAULTS as error:
-                    fault = _explain(error)
+                    fault = explain_fault(error)
             moved = moved_refs(run.refs, read_refs(root, scan.repositories)) if scan else []
             with self._history.turn() as store:
                 run = store.run(run.key) or run
@@ -244,7 +244,7 @@ def _is_nested(one: str, other: str) -> bool:
     return within(one, other) or within(other, one)
 
 
-def _explain(error: BaseException) -> str:
+def explain_fault(error: BaseException) -> str:
     """Say why a checkpoint failed, as the end of a sentence."""
     if isinstance(error, ToolError):
         return f"the undo history can't be written ({error.__cause__})"
@@ -260,4 +260,4 @@ def _logging_faults(root: str) -> Iterator[None]:
     try:
         yield
     except _FAULTS as error:
-        log.warning("a checkpoint failed", root=root, cause=_explain(error))
+        log.warning("a checkpoint failed", root=root, cause=explain_fault(error))

@@ -109,7 +109,8 @@ def named_files(files: list[ChangedFile]) -> list[ChangedFile]:
 
 def shown_path(file: ChangedFile, root: str | None = None) -> str:
     """Spell a path for a result, relative to `root` if one is given. A folder's ends in a slash."""
-    return show_name(os.path.relpath(file.path, root) if root else file.path) + "/" * file.is_folder
+    path = file.path.removeprefix(f"{root}/") if root else file.path
+    return show_name(path) + "/" * file.is_folder
 
 
 def _notes(run: Run, *, changed: bool, shared: bool) -> list[str]:

@@ -149,6 +149,14 @@ class Store:
                 self._db.execute("UPDATE pruned SET until_ms = ?", (last[1],))
         self._db.execute("DELETE FROM runs WHERE ended_ms < ?", (oldest_ms,))
 
+    def version(self) -> str:
+        """Return a text that differs whenever the timeline does."""
+        query = (
+            "SELECT (SELECT min(number) FROM changes), (SELECT id FROM changes ORDER BY number DESC LIMIT 1),"
+            " (SELECT max(ended_ms) FROM runs)"
+        )
+        return "/".join(map(str, self._db.execute(query).fetchone()))
+
     def pruned_until_ms(self) -> int:
         """Return the time of the newest change that was dropped, or 0."""
         return int(self._db.execute("SELECT until_ms FROM pruned").fetchone()[0])

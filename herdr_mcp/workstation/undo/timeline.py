@@ -97,6 +97,10 @@ class Timeline:
             Event(run.ended_ms or 0, None, run) for run in runs if run.moved_refs or run.not_kept or run.fault
         ]
 
+    def version(self) -> str:
+        with self._history.turn() as store:
+            return store.version()
+
     def is_complete_since(self, since_ms: int) -> bool:
         """Return whether no change from that time on has been dropped."""
         with self._history.turn() as store:
@@ -116,17 +120,19 @@ class Timeline:
             "conflicts": len(plan.conflicts),
         } | beyond_undo(events + others)
 
-    def diff(self, change: Change, is_secret: Callable[[str], bool] = lambda _: False) -> Iterator[FileDiff]:
-        """Yield each file's diff, working it out only when it is asked for."""
+    def diff(
+        self, change: Change, is_secret: Callable[[str], bool] = lambda _: False, start: int = 0
+    ) -> Iterator[FileDiff]:
+        """Yield each file's diff from the one at `start`, working it out only when it is asked for."""
         named = {file.path for file in named_files(change.files)}
-        for position, file in enumerate(change.files):
-            if file.path in named:
-                path = shown_path(file, change.origin.root)
-                plain = FileDiff(path, file.kind_of_change, file.old_mode, file.new_mode)
-                if file.is_folder or is_secret(file.path):
-                    yield plain._replace(omitted="folder" if file.is_folder else "secret")
-                else:
-                    yield self._with_hunks(plain, change, position)
+        files = [(position, file) for position, file in enumerate(change.files) if file.path in named]
+        for position, file in files[start:]:
+            path = shown_path(file, change.origin.root)
+            plain = FileDiff(path, file.kind_of_change, file.old_mode, file.new_mode)
+            if file.is_folder or is_secret(file.path):
+                yield plain._replace(omitted="folder" if file.is_folder else "secret")
+            else:
+                yield self._with_hunks(plain, change, position)
 
     def _with_hunks(self, diff: FileDiff, change: Change, position: int) -> FileDiff:
         file = change.files[position]
