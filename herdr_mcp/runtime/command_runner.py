@@ -10,6 +10,7 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import show_name
+from herdr_mcp.runtime.confinement import Confinement
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.history import ChangeWatch
 from herdr_mcp.runtime.owner_requests import OwnerRequests
@@ -42,6 +43,7 @@ class CommandRunner:
 
     def __init__(self, runtime: Runtime, sessions: Sessions) -> None:
         self.sessions = sessions
+        self.confinement = Confinement(runtime, sessions)
         self._runtime = runtime
         self._policy = runtime.policy
         self._panes = Panes(runtime.settings, runtime.view, runtime.policy.roots, sessions)
@@ -66,7 +68,9 @@ class CommandRunner:
         except ToolError as error:
             if error.code == "exec_lost":
                 error.details |= await self._report(call, session)
+            error.details |= await self.confinement.details(session)
             raise
+        result |= await self.confinement.details(session, hint=result.get("hint", ""))
         return result if result.get("running") else result | await self._report(call, session)
 
     async def find(self, call: Call, session_id: str, seconds: float = 0) -> Session:
@@ -123,6 +127,7 @@ class CommandRunner:
         # One from a release that didn't record its caller may be a connector's.
         theirs = [session for session in live if applies_to(session.fields.get("connector_id", ""))]
         results = await asyncio.gather(*(following.kill(session, _STOP_WITHIN_S) for session in theirs))
+        await self.confinement.end(applies_to)
         return sum(result["killed"] for result in results)
 
     async def _start(self, call: Call, launch: Launch) -> Session:
@@ -134,16 +139,17 @@ class CommandRunner:
         with os_errors(show_name(place.path)):
             await asyncio.to_thread(lambda: os.scandir(place.path).close())
         requests = self._runtime.require(OwnerRequests)
+        promised = requests.session_promised_to(call)
+        session_id, changes = promised or new_session_id(), self._runtime.require(ChangeWatch)
         if "exec" not in call.caller.scopes:
             if launch.visible:
                 message = "visible runs in one of the owner's panes, which takes the exec scope."
                 raise ToolError("insufficient_scope", message, hint="Leave it out.", required_scope="exec")
             if launch.unsandboxed:
                 await requests.ask_to_run(call, plan, launch.reason)
-            plan = await self._confine(call, place, plan)
-        if session_id := requests.session_promised_to(call):
+            plan = await self.confinement.sandbox.confine(call.caller, plan, session_id)
+        elif promised:
             plan = replace(plan, notes=plan.notes | {"sandboxed": False})
-        session_id, changes = session_id or new_session_id(), self._runtime.require(ChangeWatch)
         await changes.before(call, session_id, place.root, plan.text)
         try:
             if launch.visible:
@@ -152,10 +158,6 @@ class CommandRunner:
         except ToolError:
             await changes.after(session_id)
             raise
-
-    async def _confine(self, call: Call, place: Place, plan: Plan) -> Plan:
-        """Give the plan that runs the same command in the caller's sandbox."""
-        raise ToolError("sandbox_unavailable", "This computer has no working sandbox.")
 
     def _may_use(self, caller: Caller, session: Session) -> bool:
         """Say whether a caller may read or end a session. Another's may hold what a sandbox hides."""

@@ -1,5 +1,6 @@
 """`uninstall --purge`: deleting the settings folder, provided that it is nothing else as well."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -37,6 +38,7 @@ _FOLDERS = {
     "native-host": ("herdr-extension-host", "registration.json"),
     "damaged": ("??????",),
     "commands": ("exec_*",),
+    "sandbox": ("lock", "[0-9a-f]" * 12),
     "notes": ("*.json",),
     "artifacts": ("[0-9a-f]" * 64,),
 }
@@ -81,6 +83,14 @@ def _has_our_settings(folder: Path) -> bool:
         return False
 
 
+def _make_removable(top: Path) -> None:
+    """Open every folder below this one. Go, for one, leaves its package cache read-only."""
+    for parent, names, _ in os.walk(top):
+        for folder in (Path(parent, name) for name in names):
+            if not folder.is_symlink():
+                folder.chmod(0o700)
+
+
 def purge_folder(home: Path) -> None:
     with ExitStack() as locks:
         for part in ("runtime", "link", "edge"):
@@ -88,5 +98,6 @@ def purge_folder(home: Path) -> None:
                 locks.enter_context(hold_lock(home, part))
             except UserError as error:
                 raise UserError(f"{error} The data was kept; stop it and run this again.") from None
+        _make_removable(home / "sandbox")
         shutil.rmtree(home.resolve())
         home.unlink(missing_ok=True)  # if it was a link to that

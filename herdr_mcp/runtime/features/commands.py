@@ -51,6 +51,7 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
     async def look_after_sessions() -> None:
         await runtime.started.wait()  # by then every feature has said what it adds to a report
         sessions.watch_earlier_sessions()
+        await runner.confinement.resume()
         known = {session.id for session in sessions.all()}
         await runtime.require(ChangeWatch).end_all_but(known, is_task=False)
         await sessions.tidy_forever()
@@ -68,6 +69,7 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
     finally:
         upkeep.cancel()
         sessions.close()
+        runner.confinement.close()
 
 
 class Step(Arguments):

@@ -12,6 +12,7 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
+from herdr_mcp.runtime.confinement import unless_redirected
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.tool import Tool
 from herdr_mcp.workstation.git import diffs, history, revisions
@@ -58,6 +59,9 @@ class Git(Tool):
     offset: int = Field(0, ge=0, description="Bytes to skip: a result's next_offset")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
+        return await unless_redirected(call.caller, runtime.settings, lambda: self._read(call, runtime))
+
+    async def _read(self, call: Call, runtime: Runtime) -> Json:
         policy = runtime.policy
         folder = policy.folder(call.caller, parse_name(self.root))
         only, call.target = folder.path, show_name(folder.path)

@@ -18,6 +18,7 @@ from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
 from herdr_mcp.policy.secrets import Secrets
+from herdr_mcp.runtime.confinement import unless_redirected
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.git import GitTurns
 from herdr_mcp.runtime.tool import Method
@@ -96,8 +97,12 @@ async def _git_state(call: Call, runtime: Runtime, place: Place) -> Json:
     def is_secret(path: str, is_dir: bool) -> bool:
         return runtime.policy.secrets.hides(path, place.top, is_dir=is_dir)
 
+    async def read() -> Json:
+        folder = runtime.policy.folder(call.caller, place.path).path  # it may lead elsewhere by now
+        return await state.git_state(await Scope.open(folder, folder, is_secret))
+
     async with asyncio.timeout(min(call.seconds_left() / 2, _PART_SECONDS)), runtime.require(GitTurns):
-        return await state.git_state(await Scope.open(place.path, place.path, is_secret))
+        return await unless_redirected(call.caller, runtime.settings, read)
 
 
 def _add_from_disk(project: Json, call: Call, runtime: Runtime, place: Place, warnings: list[str]) -> None:

@@ -14,6 +14,7 @@ from herdr_mcp.workstation import utf8
 from herdr_mcp.workstation.commands import marks, record, segments
 from herdr_mcp.workstation.commands.terminal import Terminal
 from herdr_mcp.workstation.commands.unattended import unattended
+from herdr_mcp.workstation.sandbox.cell.process import CellProcess
 
 _READ_BYTES = 64 * 1024
 _LARGEST_PIPE_BYTES = 1024 * 1024
@@ -37,7 +38,7 @@ class Job:
         self._on_output = on_output
         self._output = segments.Writer(request["store"], request["max_bytes"])
         self._steps: list[record.Step] = []
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | CellProcess | None = None
         self._reading: dict[int, int] = {}  # stream by descriptor
         self._writing: list[int] = []
         self._stdin: int | None = None
@@ -110,6 +111,9 @@ class Job:
         """If the running step has ended, start the next or record the end."""
         if self._process is None or (status := self._process.poll()) is None:
             return
+        if isinstance(self._process, CellProcess):
+            self._selector.unregister(self._process)
+            self._process.close()
         self._process = None
         self._steps[-1] = self._steps[-1]._replace(reaped=record.process_clock())
         if status == 0 and len(self._steps) < len(self._request["steps"]):
@@ -134,10 +138,12 @@ class Job:
             self._stop_writing()
         self._note({"steps": self._steps})
 
-    def _spawn(self, argv: list[str]) -> subprocess.Popen[bytes]:
+    def _spawn(self, argv: list[str]) -> subprocess.Popen[bytes] | CellProcess:
         folder = self._request["cwd"]
         environment = unattended(self._request["environment"] or os.environ, tty=bool(self._terminal))
         environment |= {"PWD": folder, marks.VARIABLE: self._request["id"]}
+        if self._request.get("cell"):
+            return self._spawn_in_cell(argv, environment)
         if self._terminal:  # the keeper has one thread, so running Python after the fork is safe
             return subprocess.Popen(argv, cwd=folder, env=environment, preexec_fn=self._terminal.attach)
         return subprocess.Popen(
@@ -149,6 +155,19 @@ class Job:
             stderr=self._writing[segments.STDERR],
             start_new_session=True,
         )
+
+    def _spawn_in_cell(self, argv: list[str], environment: dict[str, str]) -> CellProcess:
+        if self._terminal:
+            streams = [self._terminal.open()] * 3
+        else:
+            stdin = os.open(os.devnull, os.O_RDONLY) if self._stdin is None else os.dup(self._stdin)
+            streams = [stdin, *self._writing]
+        try:
+            process = CellProcess(self._request["cell"], argv, self._request["cwd"], environment, streams)
+        finally:
+            os.close(streams[0])
+        self._selector.register(process, selectors.EVENT_READ, self.check_exit)
+        return process
 
     def _stop_writing(self) -> None:
         while self._writing:

@@ -26,6 +26,7 @@ class Plan:
     stdin: str | None = None
     tty: bool = False
     environment: dict[str, str] | None = None  # in place of the keeper's
+    cell: str | None = None  # the socket of the sandbox that starts each step, on Linux
     notes: Json = field(default_factory=dict)  # further fields for the session's record
 
     @classmethod

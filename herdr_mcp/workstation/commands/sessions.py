@@ -157,7 +157,7 @@ class Sessions:
             self.release(session, keep=False)
             raise
         request = {"id": session.id, "store": store, "cwd": plan.folder, "max_bytes": self._max_bytes}
-        streams = {"stdin": plan.stdin, "tty": plan.tty}
+        streams = {"stdin": plan.stdin, "tty": plan.tty, "cell": plan.cell}
         return session, request | streams | {"steps": plan.steps, "environment": plan.environment}
 
     def release(self, session: Session, *, keep: bool = True) -> None:

@@ -29,12 +29,13 @@ class Terminal:
         self._waiting_on = self._typed
         selector.register(self._typed, selectors.EVENT_READ, self._pass_on)
 
-    def attach(self) -> None:
-        """Make this the controlling terminal and the standard streams of a process about to start.
+    def open(self) -> int:
+        """Open the command's end anew: macOS revokes a terminal when the step that controlled it ends."""
+        return os.open(self._name, os.O_RDWR | os.O_NOCTTY)
 
-        It is opened anew, because macOS revokes a terminal when the step that controlled it ends.
-        """
-        os.login_tty(os.open(self._name, os.O_RDWR))
+    def attach(self) -> None:
+        """Make this the controlling terminal and the standard streams of a process about to start."""
+        os.login_tty(self.open())
 
     def close(self) -> None:
         """Stop taking input."""

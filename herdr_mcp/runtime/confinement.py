@@ -1,0 +1,90 @@
+"""The runtime's hold on the sandbox, whose code is loaded only once a confined caller needs it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.owner_requests import OwnerRequests
+from herdr_mcp.workstation.commands.session import Session
+from herdr_mcp.workstation.commands.sessions import Sessions
+from herdr_mcp.workstation.sandbox import redirects
+
+if TYPE_CHECKING:
+    from herdr_mcp.workstation.sandbox.service import Sandbox
+
+_ATTEMPTS = 3
+
+
+async def unless_redirected(caller: Caller, settings: Settings, read: Callable[[], Awaitable[Json]]) -> Json:
+    """Run a read by Git for a confined caller, again if a command could have led it out of the roots."""
+    if not caller.is_confined:
+        return await read()
+    for _ in range(_ATTEMPTS):
+        before = redirects.stamp(settings.home)
+        try:
+            result = await read()
+        except ToolError:
+            if redirects.stamp(settings.home) == before:
+                raise
+        else:
+            if redirects.stamp(settings.home) == before:
+                return result
+    message = "A sandboxed command keeps making symlinks or moving folders, so Git's answer can't be trusted."
+    raise ToolError("git_failed", message, hint="Wait for it, or run git with herdr_exec.", retryable=True)
+
+
+class Confinement:
+    def __init__(self, runtime: Runtime, sessions: Sessions) -> None:
+        self._runtime = runtime
+        self._sessions = sessions
+        self._ending: set[asyncio.Task[None]] = set()
+        runtime.registry.on_revoked.append(self._on_revoked)
+        runtime.policy.protected_in = self._protected_in
+
+    @cached_property
+    def sandbox(self) -> "Sandbox":
+        from herdr_mcp.workstation.sandbox.service import Sandbox
+
+        runtime = self._runtime
+        requests = runtime.require(OwnerRequests)
+        return Sandbox(runtime.settings, runtime.policy, self._sessions, requests, self._pane_folders)
+
+    async def resume(self) -> None:
+        """Give their network back to the confined commands that outlived the last runtime."""
+        has_cells = any((self._runtime.settings.home / redirects.FOLDER).glob("*/*.cell"))
+        if has_cells or any(one.kept and one.fields.get("sandboxed") for one in self._sessions.all()):
+            await self.sandbox.resume()
+
+    async def end(self, chosen: Callable[[str], bool]) -> None:
+        """End whatever is left in the sandboxes of the connectors whose ids are chosen."""
+        if "sandbox" in vars(self):
+            await self.sandbox.end(chosen)
+
+    def _on_revoked(self, connector_ids: list[str]) -> None:
+        task = asyncio.create_task(self.end(connector_ids.__contains__))
+        self._ending.add(task)
+        task.add_done_callback(self._ending.discard)
+
+    async def details(self, session: Session, *, hint: str | None = None) -> Json:
+        """Give what an answer says of a command's sandbox. Given the answer's hint, add ours to it."""
+        if not session.fields.get("sandboxed"):
+            return {}
+        details = await self.sandbox.details(session)
+        if (ours := details.pop("hint", None)) and hint is not None:
+            details["hint"] = f"{ours} {hint}".strip()
+        return details
+
+    def close(self) -> None:
+        if "sandbox" in vars(self):
+            self.sandbox.close()
+
+    async def _protected_in(self, root: str) -> Callable[[str], bool]:
+        return await self.sandbox.surveyor.protected_in(root)
+
+    def _pane_folders(self) -> Iterator[str]:
+        return (pane.cwd for pane in self._runtime.view.panes.values() if pane.cwd)

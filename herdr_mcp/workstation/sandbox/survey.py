@@ -1,0 +1,171 @@
+"""Working out a caller's policy from the settings, its roots and what is in them now."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.policy.protected import Protection, lineage
+from herdr_mcp.policy.roots import Root, within
+from herdr_mcp.policy.secrets import Secrets
+from herdr_mcp.workstation.sandbox import repositories, surroundings
+from herdr_mcp.workstation.sandbox.inventory import Inventory, Scanner
+from herdr_mcp.workstation.sandbox.policy import Hidden, SandboxPolicy
+from herdr_mcp.workstation.sandbox.private import PrivateFolder
+from herdr_mcp.workstation.sandbox.surroundings import trail
+
+# Below a root, a project's own GitHub Copilot hooks. The rest of `.github` runs elsewhere.
+_RESERVED_IN_ROOT = (".github/hooks",)
+_START_UP_IN_HOME = (".", "Library/", "bin/")
+
+
+def is_in(path: str, folders: Iterable[str]) -> bool:
+    return any(within(path, folder) for folder in folders)
+
+
+@dataclass(slots=True)
+class Findings:
+    """What some roots hold."""
+
+    inventory: Inventory
+    git_folders: set[str] = field(default_factory=set)
+    reserved: set[str] = field(default_factory=set)
+
+
+class Surveyor:
+    def __init__(self, settings: Settings, secrets: Secrets) -> None:
+        self.git_settings = repositories.GitSettings()
+        self.home = os.path.realpath(os.path.expanduser("~"))
+        self._settings = settings
+        self._settings_folder = os.path.realpath(settings.home)
+        self._scanner = Scanner(secrets)
+        self._ours = {step for path in surroundings.our_programs() for step in trail(path)}
+        self._own_code = surroundings.our_own_code()
+        self._ours.update(self._own_code)
+        # A settings file is often a symlink into a checkout of the owner's dotfiles.
+        self._ours.update(trail(f"{settings.home}/config.toml"))
+        self._system: dict[tuple[str, ...], list[str]] = {}
+
+    async def protected_in(self, root: str) -> Callable[[str], bool]:
+        """Return a test of whether a file tool's change to a path in this root could run by itself."""
+        if within(self.home, root):  # too large to look through, and full of start-up files
+            findings = Findings(Inventory(), reserved=self._ours)
+            start_up = tuple(f"{self.home}/{name}" for name in _START_UP_IN_HOME)
+        else:
+            findings, start_up = await self._look_through([root]), ()
+        protection = Protection([root], findings.reserved, findings.git_folders)
+        # A patch could move a symlink to where a folder on the way to one of these would be.
+        on_the_way = {folder for path in findings.reserved for folder in lineage(path)}
+        return lambda path: protection.covers(path) or path in on_the_way or path.startswith(start_up)
+
+    async def _look_through(self, roots: list[str]) -> Findings:
+        findings = Findings(Inventory())
+        inventory = findings.inventory
+        for root in roots:
+            if not any(other != root and within(root, other) for other in roots):
+                inventory.add(await asyncio.to_thread(self._scanner.scan, root))
+        running = [*inventory.links, *(f"{root}/{name}" for root in roots for name in _RESERVED_IN_ROOT)]
+        findings.git_folders.update(inventory.bare)
+        for checkout in inventory.checkouts:
+            own, common = repositories.git_folders_of(checkout)
+            findings.git_folders.update((own, common))
+            settings = [
+                *await self.git_settings.of_owner("/"),
+                *await self.git_settings.of_file(f"{common}/config"),
+                *await self.git_settings.of_file(f"{own}/config.worktree"),
+            ]
+            running += repositories.paths_that_run(settings, checkout)
+        for folder in findings.git_folders:
+            running += repositories.parts_that_run(folder)
+        steps = {step for path in set(running) for step in trail(path)} | self._ours
+        around = {*roots, *findings.git_folders}
+        findings.reserved = {step for step in steps if not around.isdisjoint(lineage(step))}
+        return findings
+
+    async def policy(
+        self, roots: list[Root], private: PrivateFolder, environment: Mapping[str, str]
+    ) -> SandboxPolicy:
+        """Work out the policy for these roots, none of which holds the home folder."""
+        paths = [root.path for root in roots]
+        writable = [root.path for root in roots if root.writable]
+        readable = [root.path for root in roots if not root.writable]
+        further = self._usable(self._settings.sandbox_write, paths)
+        writable += [path for path in further if os.path.realpath(path) == path]
+        findings = await self._look_through(sorted({*readable, *writable}))
+        for root in roots:
+            if (shared := repositories.shared_git_folder(root.path)) and not within(self.home, shared):
+                (writable if root.writable else readable).append(shared)
+        writable = [path for path in writable if not within(path, self._settings_folder)]
+        readable = [path for path in readable if not within(path, self._settings_folder)]
+        system = self._system_folders(environment, [*readable, *writable])
+        private.link_into_home(self.home, {*system, *readable, *writable} - {f"{self.home}/.local/bin"})
+
+        existing = {*findings.inventory.protected, *findings.reserved}
+        existing.update(f"{path}/.git" for path in paths if os.path.isfile(f"{path}/.git"))
+        protected = [path for path in existing if is_in(path, writable) and _is_file_or_folder(path)]
+        hidden = self._hidden(findings, private)
+        pinned = {*writable, *protected, *findings.reserved, *findings.git_folders, *findings.inventory.links}
+        return SandboxPolicy(
+            private=str(private.path),
+            readable=(*system, *readable),
+            writable=tuple(writable),
+            closed=(self.home, self._settings_folder),
+            hidden=tuple(hidden),
+            protected=tuple(sorted(protected)),
+            reserved=tuple(sorted(findings.reserved)),
+            git_folders=tuple(sorted(findings.git_folders)),
+            pinned=tuple(sorted(pinned.union(item.path for item in hidden))),
+        )
+
+    def _hidden(self, findings: Findings, private: PrivateFolder) -> list[Hidden]:
+        hidden = []
+        system_secrets = surroundings.SYSTEM_SECRETS if os.getuid() == 0 else ()
+        for path in sorted((*findings.inventory.secrets, *system_secrets)):
+            try:
+                status = os.lstat(path)
+            except FileNotFoundError:
+                continue
+            if not stat.S_ISLNK(status.st_mode):
+                hidden.append(Hidden(path, stat.S_ISDIR(status.st_mode), private.blank_like(status)))
+        for config in sorted(f"{folder}/config" for folder in findings.git_folders):
+            if (content := repositories.without_logins(config)) is not None:
+                hidden.append(Hidden(config, False, private.file(content)))
+        return hidden
+
+    def _system_folders(self, environment: Mapping[str, str], roots: list[str]) -> list[str]:
+        """List the system, toolchains and `sandbox_read`, as far as they exist."""
+        spelt_home = os.path.expanduser("~")
+        wanted = (
+            *surroundings.SYSTEM,
+            *self._own_code,
+            *surroundings.toolchains(spelt_home, environment),
+            *self._settings.sandbox_read,
+        )
+        existing = [path for path in dict.fromkeys(wanted) if os.path.isabs(path) and os.path.exists(path)]
+        key = (*existing, "", *roots)
+        if key not in self._system:
+            self._system[key] = self._usable(existing, roots)
+        return self._system[key]
+
+    def _usable(self, paths: Iterable[str], roots: list[str]) -> list[str]:
+        """Keep, both as spelt and as they really are, those whose way leads through no root.
+
+        A command could bend a symlink in a root to anything that it wished to see.
+        """
+        usable = []
+        for path in paths:
+            steps = trail(path)
+            in_settings = within(steps[-1], self._settings_folder) and steps[-1] not in self._own_code
+            is_closed = within(self.home, steps[-1]) or in_settings
+            if os.path.exists(path) and not is_closed and not any(is_in(step, roots) for step in steps):
+                usable += [steps[-1], os.path.normpath(path)]
+        return list(dict.fromkeys(usable))
+
+
+def _is_file_or_folder(path: str) -> bool:
+    with suppress(OSError):
+        return stat.S_IFMT(os.lstat(path).st_mode) in (stat.S_IFREG, stat.S_IFDIR)
+    return False

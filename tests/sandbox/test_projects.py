@@ -1,0 +1,146 @@
+"""A connector with `read`, `write` and `sandbox` does whole jobs through the edge."""
+
+import io
+import json
+import shutil
+import sys
+import tarfile
+import urllib.request
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+
+from tests.sandbox.decoys import SCOPES, web_server
+from tests.support.chain import Workstation, connect
+from tests.support.edges import start_edge
+from tests.support.home import Home, free_port, missing
+
+WHEEL = "greeting-1.0-py3-none-any.whl"
+PYTHON_PROJECT = {
+    ".gitignore": ".venv/\n__pycache__/\n",
+    "requirements.txt": "greeting==1.0\n",
+    "app.py": "import http.server, sys, greeting\n\ndef page():\n    return greeting.WORD + ' wrold'\n\n"
+    "class Handler(http.server.BaseHTTPRequestHandler):\n    def do_GET(self):\n"
+    "        self.send_response(200); self.end_headers(); self.wfile.write(page().encode())\n\n"
+    "if __name__ == '__main__':\n"
+    "    server = http.server.HTTPServer(('127.0.0.1', int(sys.argv[1])), Handler)\n"
+    "    print('listening', flush=True); server.serve_forever()\n",
+    "test_app.py": "import unittest, app\n\nclass Page(unittest.TestCase):\n    def test_page(self):\n"
+    "        self.assertEqual(app.page(), 'hello world')\n",
+}
+NODE_PROJECT = {
+    ".gitignore": "node_modules/\n",
+    "package.json": json.dumps({"scripts": {"test": "node test.js"}, "dependencies": {"greeting": "1.0.0"}}),
+    "app.js": "exports.page = () => require('greeting') + ' wrold';\n"
+    "if (require.main === module) require('http').createServer((_, r) => r.end(exports.page()))\n"
+    "  .listen(process.argv[2], 'localhost', () => console.log('listening'));\n",
+    "test.js": "require('assert').equal(require('./app').page(), 'hello world');\n",
+}
+
+
+def wheel():
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("greeting/__init__.py", "WORD = open(__path__[0] + '/word.pem').read()\n")
+        archive.writestr("greeting/word.pem", "hello")  # as certifi has its cacert.pem
+        info = "greeting-1.0.dist-info"
+        archive.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(f"{info}/RECORD", "")
+    return packed.getvalue()
+
+
+def tarball():
+    packed = io.BytesIO()
+    files = {
+        "package.json": '{"name": "greeting", "version": "1.0.0"}',
+        "index.js": "module.exports = 'hello';",
+        ".vscode/settings.json": "{}",  # as many published packages have
+    }
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, text in files.items():
+            member = tarfile.TarInfo(f"package/{name}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return packed.getvalue()
+
+
+@pytest.fixture(scope="module")
+def chain(working_sandbox):
+    pages = {
+        "/simple/greeting/": ("text/html", f'<a href="/{WHEEL}">{WHEEL}</a>'.encode()),
+        f"/{WHEEL}": ("application/zip", wheel()),
+        "/greeting.tgz": ("application/gzip", tarball()),
+    }
+    with web_server(pages) as registry, start_edge("server") as edge:
+        origin = f"http://127.0.0.1:{registry.port}"
+        version = {"name": "greeting", "version": "1.0.0", "dist": {"tarball": f"{origin}/greeting.tgz"}}
+        pages["/greeting"] = ("application/json", json.dumps({"versions": {"1.0.0": version}}).encode())
+        with Home(HERDR_MCP_SANDBOX_HOSTS=f"127.0.0.1:{registry.port}") as home:
+            home.env = {name: value for name, value in home.env.items() if "_AUTHOR_" not in name}
+            (home.path / ".gitconfig").write_text("[user]\n\tname = The Owner\n\temail = owner@example.com\n")
+            home.repository("python", PYTHON_PROJECT)
+            home.repository("node", NODE_PROJECT)
+            edge.enrol(home)
+            Workstation(home, home.path / "code").start()
+            yield SimpleNamespace(home=home, mcp=connect(edge, scopes=SCOPES), registry=origin)
+
+
+def do_the_job(chain, name, *, install, test, source, serve):
+    root, mcp = chain.home.path / "code" / name, chain.mcp
+
+    def run(command, exit_code=0):
+        result = mcp.call("herdr_exec", command=command, project_root=str(root), timeout_ms=44_000)
+        if result.get("code") == "exec_timeout":  # on a busy machine
+            result = mcp.call(
+                "herdr_exec_read", session_id=result["session_id"], until_exit=True, wait_ms=44_000
+            )
+        assert result["ok"] and result["sandboxed"] and result["exit_code"] == exit_code, result
+        return result.get("output") or result.get("text", "")
+
+    assert "warn" not in run(install).lower()
+    assert "wrold" in run(test, exit_code=1)
+    assert mcp.call("herdr_fs_edit", path=str(root / source), old_string="wrold", new_string="world")["ok"]
+    run(test)
+
+    port = free_port()
+    server = mcp.call("herdr_exec_start", root=str(root), command=f"{serve} {port}", until_text="listening")
+    try:
+        assert server["matched"] and server["running"], server
+        fetch = f"import urllib.request as u; print(u.urlopen('http://localhost:{port}/').read().decode())"
+        assert run(f'{sys.executable} -c "{fetch}"') == "hello world\n"
+        with urllib.request.urlopen(f"http://localhost:{port}/") as as_the_owners_browser:
+            assert as_the_owners_browser.read() == b"hello world"
+    finally:
+        assert mcp.call("herdr_exec_kill", session_id=server["session_id"])["killed"]
+
+    run("git switch -qc fix && git add -A && git commit -qm 'Fix the greeting'")
+    assert chain.home.git(root, "log", "-1", "--format=%an: %s") == "The Owner: Fix the greeting\n"
+    assert chain.home.git(root, "status", "--short") == ""
+
+
+def test_a_python_project(chain):
+    pip = f"{sys.executable} -m pip --python .venv/bin/python install -q --disable-pip-version-check"
+    install = f"{sys.executable} -m venv --without-pip .venv"
+    install += f" && {pip} -i {chain.registry}/simple -r requirements.txt"
+    python = ".venv/bin/python"
+    do_the_job(
+        chain,
+        "python",
+        install=install,
+        test=f"{python} -B -m unittest",
+        source="app.py",
+        serve=f"{python} app.py",
+    )
+
+
+def test_a_node_project(chain):
+    if not shutil.which("npm"):
+        missing("npm")
+    npm = "npm --no-update-notifier"
+    install = f"{npm} install --no-audit --no-fund --registry {chain.registry}"
+    do_the_job(chain, "node", install=install, test=f"{npm} test", source="app.js", serve="node app.js")
+    assert not (chain.home.path / ".npm").exists()
+    cached = chain.mcp.call("herdr_exec", command="ls ~/.npm", project_root=str(chain.home.path / "code"))
+    assert "_cacache" in cached["output"]
