@@ -100,6 +100,9 @@ CHECKS = {
         "ripgrep (rg) isn't on the PATH, so searches are several times slower.",
         "Install it with `brew install ripgrep` or `sudo apt install ripgrep`.",
     ),
+    "sandbox_unavailable": Check(
+        "runtime", "warning", "{why} Connectors with the sandbox scope can't run commands.", "{fix}"
+    ),
     "root_missing": Check(
         "runtime",
         "warning",

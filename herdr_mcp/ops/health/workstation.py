@@ -14,6 +14,7 @@ from herdr_mcp.ops.health.status import LocalChecks
 from herdr_mcp.ops.permissions.access import check_roots, is_blocked
 from herdr_mcp.ops.services.command_link import path_problem
 from herdr_mcp.ops.services.findings import service_findings
+from herdr_mcp.workstation.sandbox.availability import sandbox_problem
 
 
 def workstation_findings(seen: LocalChecks, timeout: float) -> Iterator[Finding]:
@@ -25,6 +26,8 @@ def workstation_findings(seen: LocalChecks, timeout: float) -> Iterator[Finding]
             yield found("root_missing", root=root)
     if not shutil.which("rg"):
         yield found("ripgrep_missing")
+    if no_sandbox := sandbox_problem():
+        yield found("sandbox_unavailable", why=no_sandbox.message, fix=no_sandbox.fix)
     for damage in find_damage(settings.home):
         yield found("database_damaged", why=damage.message, step=damage.next_step)
     if runtime.healthy:
