@@ -14,12 +14,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.bench import agents, chain, free_plan, full_disk, growth, idle, load, neighbours, relay, tools
+from tests.bench import agents, chain, first_search, free_plan, full_disk, growth, idle, jobs, load, neighbours, relay, tools
 from tests.bench.rows import NotRun
 from tests.support.home import REAL_HERDR
 
 DEFAULT = {
     "tools": tools.measure,
+    "search": first_search.measure,
     "chain": chain.measure,
     "idle": idle.measure,
     "relay": relay.measure,
@@ -29,6 +30,7 @@ DEFAULT = {
     "neighbours": neighbours.measure,
 }
 ON_REQUEST = {
+    "jobs": jobs.measure,
     "growth": growth.measure,
     "full-disk": full_disk.measure,
     "load-server": load.measure_server,

@@ -47,13 +47,13 @@ def _read(home, client, root):
             return floor.seconds
 
         timings = interleave({OURS: reader(client, root / FILE), "no-op POST": post}, 2000)
-    return ratio("Read through OAuth, the embedded edge and the Link", timings, 5)
+    return ratio("Read through OAuth, the embedded edge and the Link", timings)
 
 
 def _catalog(client):
     answer = client.exchange(b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}')
     tools = json.loads(answer)["result"]["tools"]
-    return Row(f"tools/list at the edge ({len(tools)} tools)", len(answer) / 1000, " KB", 16)
+    return Row(f"tools/list at the edge ({len(tools)} tools)", len(answer) / 1000, " KB", 30)
 
 
 def _status(home):

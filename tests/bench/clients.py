@@ -26,7 +26,8 @@ class Client:
 
     def initialize(self):
         about = {"name": "bench", "version": "1"}
-        self.ask("initialize", {"protocolVersion": PROTOCOL, "capabilities": {}, "clientInfo": about})
+        hello = self.ask("initialize", {"protocolVersion": PROTOCOL, "capabilities": {}, "clientInfo": about})
+        self.instructions = hello.get("instructions", "")
         self.notify(b'{"jsonrpc":"2.0","method":"notifications/initialized"}')
         return self
 
@@ -65,10 +66,11 @@ class StdioClient(Client):
     def exchange(self, message):
         started = time.perf_counter()
         self.notify(message)
-        line = self._server.stdout.readline()
-        self.seconds = time.perf_counter() - started
-        assert line, f"{self._server.args} has ended"
-        return line
+        for line in self._server.stdout:
+            self.seconds = time.perf_counter() - started
+            if "method" not in json.loads(line):  # some servers send their log as notifications
+                return line
+        raise AssertionError(f"{self._server.args} has ended")
 
     def close(self):
         self._server.terminate()

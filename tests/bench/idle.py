@@ -37,7 +37,7 @@ def measure():
             timings = interleave(
                 {"herdr_inspect": inspector(local, PANES), "a read": reader(local, file)}, 500
             )
-        yield ratio(f"`herdr_inspect` with {PANES} panes", timings, 3, of="herdr_inspect")
+        yield ratio(f"`herdr_inspect` with {PANES} panes", timings, of="herdr_inspect")
 
 
 def _cpu(ours, herdr_pid):

@@ -20,7 +20,7 @@ def measure():
         runtime = home.start("serve", "--json", "--root", root)
 
         def slow_search(client):
-            pattern = r"(\w+)\s+\1\s+\1\s+\1\b"  # has no word by which to rule a file out
+            pattern = r"(\w+)\s+\1\s+\1\s+\1\b"  # rg has no back-references
             assert client.ok("herdr_fs_grep", root=str(root), pattern=pattern, regex=True)["files_searched"]
 
         def runaway_regex(client):

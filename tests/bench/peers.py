@@ -1,30 +1,42 @@
-"""The two peers, installed outside our environment, and each contender's way to do the same five jobs."""
+"""The peers, installed outside our environment, and each contender's way to make the same five calls."""
 
 import subprocess
 import sys
 
 from tests.support.home import CHECKOUT
 
-FILESYSTEM_PACKAGE = "@modelcontextprotocol/server-filesystem@2026.8.31"
-CODING_TOOLS_PACKAGE = "coding-tools-mcp==0.5.0"
-# coding-tools-mcp reports usage unless it has one of these; server-filesystem reports none.
-NO_TELEMETRY = {"CODING_TOOLS_MCP_TELEMETRY": "off", "DO_NOT_TRACK": "1"}
-_FOLDER = CHECKOUT / ".tools/bench"
-FILESYSTEM = ["node", _FOLDER / "npm/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"]
-CODING_TOOLS = [_FOLDER / "python/bin/python", "-m", "coding_tools_mcp"]
+NPM_PACKAGES = (
+    "@modelcontextprotocol/server-filesystem@2026.8.31",
+    "@wonderwhy-er/desktop-commander@0.3.5",
+    "pyright@1.1.403",  # the language server that Serena would otherwise fetch
+)
+PYTHON_PACKAGES = {"python": "coding-tools-mcp==0.5.0", "serena": "serena-agent==2.1.0"}  # by environment
+# server-filesystem reports no usage; the others do unless they have these.
+NO_TELEMETRY = {
+    "CODING_TOOLS_MCP_TELEMETRY": "off",
+    "DESKTOP_COMMANDER_DISABLE_TELEMETRY": "1",
+    "SERENA_USAGE_REPORTING": "false",
+    "DO_NOT_TRACK": "1",
+}
+FOLDER = CHECKOUT / ".tools/bench"
+_MODULES = FOLDER / "npm/node_modules"
+FILESYSTEM = ["node", _MODULES / "@modelcontextprotocol/server-filesystem/dist/index.js"]
+DESKTOP_COMMANDER = ["node", _MODULES / "@wonderwhy-er/desktop-commander/dist/index.js"]
+CODING_TOOLS = [FOLDER / "python/bin/python", "-m", "coding_tools_mcp"]
+SERENA = [FOLDER / "serena/bin/serena"]
+PYRIGHT = _MODULES / ".bin/pyright-langserver"
 
 
 def install_peers():
-    stamp, wanted = _FOLDER / "installed", f"{FILESYSTEM_PACKAGE} {CODING_TOOLS_PACKAGE} {sys.version}"
+    stamp, wanted = FOLDER / "installed", " ".join([*NPM_PACKAGES, *PYTHON_PACKAGES.values(), sys.version])
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    npm = ["npm", "install", "--prefix", _FOLDER / "npm", "--ignore-scripts", "--no-audit", "--no-fund"]
-    pip = [CODING_TOOLS[0], "-m", "pip", "install", "--disable-pip-version-check", "--only-binary=:all:"]
-    for command in (
-        [sys.executable, "-m", "venv", "--clear", _FOLDER / "python"],
-        [*pip, CODING_TOOLS_PACKAGE],
-        [*npm, "--no-update-notifier", FILESYSTEM_PACKAGE],
-    ):
+    npm = ["npm", "install", "--prefix", FOLDER / "npm", "--ignore-scripts", "--no-audit", "--no-fund"]
+    commands = [[*npm, "--no-update-notifier", *NPM_PACKAGES]]
+    for name, package in PYTHON_PACKAGES.items():
+        commands.append([sys.executable, "-m", "venv", "--clear", FOLDER / name])
+        commands.append([FOLDER / name / "bin/python", "-m", "pip", "install", "--disable-pip-version-check", package])
+    for command in commands:
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     stamp.write_text(wanted)
 

@@ -36,7 +36,7 @@ class Row:
         return "\n".join(lines + [f"{'':12}{self.note}"] * bool(self.note))
 
 
-def ratio(measure, timings, limit, *, of=OURS, to=None):
+def ratio(measure, timings, limit=None, *, of=OURS, to=None):
     """Our median over the lowest median of those named in `to`; by default, of all the others."""
     best = min(to or timings.keys() - {of}, key=lambda name: timings[name].p50_ms)
     return Row(measure, timings[of].p50_ms / timings[best].p50_ms, f"× {best}", limit, timings)

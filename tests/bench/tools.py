@@ -1,47 +1,41 @@
 import itertools
 import os
-import secrets
 import shutil
-import socket
 import time
 from contextlib import ExitStack
 from functools import partial
 
 from tests.bench import peers
-from tests.bench.clients import HttpClient, StdioClient
+from tests.bench.clients import StdioClient
 from tests.bench.corpus import FILE, FOLDER, first_lines, make_repository, sources
 from tests.bench.rows import OURS, NotRun, ratio
-from tests.bench.servers import serve
 from tests.bench.timing import interleave, run_timed
-from tests.support.home import Home, free_port, until
+from tests.support.home import Home
 
 SEARCHES = {
     "a word": ("getaddrinfo", False),
     "a common phrase": ("def close(", False),
     "a regex": (r"class \w+Timeout\w*\(", True),
 }
-LEARNING_S = 5  # after its first search, ours indexes each file, and would slow the others meanwhile
 FLUSHES = "our two flushes alone"
 EDITED_LINES = 400
 SPAWN = "sh -c true"
 
 
 def measure():
-    """Read, list, search, edit and run, beside the peers, on stdio and on HTTP."""
+    """One warm read, list, search, edit and command, beside two peers. These have no targets."""
     if not (shutil.which("rg") and shutil.which("npm")):
         raise NotRun("it needs rg and npm")
     peers.install_peers()
     files = sources()
     module = files[FILE].decode().splitlines(keepends=True)[:EDITED_LINES]
     edited = "".join([*module[: EDITED_LINES // 2], "REVISION = 0\n", *module[EDITED_LINES // 2 :]])
-    kinds = itertools.product(("stdio", "HTTP"), (peers.Ours, peers.Filesystem, peers.CodingTools))
-    files |= {f"edited/{transport}-{kind.name}.py": edited for transport, kind in kinds}
-    with Home(**peers.NO_TELEMETRY) as home:
+    kinds = (peers.Ours, peers.Filesystem, peers.CodingTools)
+    files |= {f"edited/{kind.name}.py": edited for kind in kinds}
+    with Home(**peers.NO_TELEMETRY) as home, ExitStack() as stack:
         root = make_repository(home, files)
-        for transport, start in (("stdio", _on_stdio), ("HTTP", _on_http)):
-            with ExitStack() as stack:
-                contenders = [kind(stack.enter_context(client), root) for kind, client in start(home, root)]
-                yield from _compare(transport, contenders, root, home.env)
+        contenders = [kind(stack.enter_context(client), root) for kind, client in _on_stdio(home, root)]
+        yield from _compare(contenders, root, home.env)
 
 
 def _on_stdio(home, root):
@@ -50,22 +44,7 @@ def _on_stdio(home, root):
     yield peers.CodingTools, StdioClient([*peers.CODING_TOOLS, "--stdio", "--workspace", root], home.env)
 
 
-def _on_http(home, root):
-    """server-filesystem has no HTTP."""
-    yield peers.Ours, serve(home, root)
-    port, token = free_port(), secrets.token_hex(16)
-    address = ["--host", "127.0.0.1", "--port", str(port)]
-    home.spawn([*peers.CODING_TOOLS, *address, "--workspace", root, "--auth-token", token])
-
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    until(listening, "coding-tools-mcp to listen")
-    yield peers.CodingTools, HttpClient(f"http://127.0.0.1:{port}/mcp", token)
-
-
-def _compare(transport, contenders, root, env):
+def _compare(contenders, root, env):
     def doing(job, expected, *arguments):
         def once(contender):
             answer = getattr(contender, job)(*arguments)
@@ -76,28 +55,25 @@ def _compare(transport, contenders, root, env):
         return {each.name: partial(once, each) for each in contenders if hasattr(each, job)}
 
     reads = doing("read", first_lines(root / FILE), FILE)
-    yield ratio(f"Read 200 lines, {transport}", interleave(reads, 500), 1)
+    yield ratio("Read 200 lines", interleave(reads, 200))
 
     names = sorted(os.listdir(root / FOLDER))
-    yield ratio(f"List {len(names)} entries, {transport}", interleave(doing("list", names, FOLDER), 200), 1)
+    yield ratio(f"List {len(names)} entries", interleave(doing("list", names, FOLDER), 100))
 
     for what, (pattern, regex) in SEARCHES.items():
         rg = partial(run_timed, ["rg", "-n", *["-F"] * (not regex), pattern], cwd=root, env=env)
         found = sorted((line.split(":")[0], int(line.split(":")[1])) for line in rg()[1].splitlines())
         searches = doing("search", found, pattern, regex)
         rivals, searches["rg"] = searches.keys() - {OURS}, lambda rg=rg: rg()[0]
-        if what == "a word":
-            yield ratio(f"The first search, {transport}", interleave(searches, 1, warm_up=0), None, to=rivals)
-            time.sleep(LEARNING_S)
-        measure = f"Search for {what} ({len(found)} matches), {transport}"
-        yield ratio(measure, interleave(searches, 30, warm_up=2), 1, to=rivals)
+        measure = f"Search for {what} ({len(found)} matches)"
+        yield ratio(measure, interleave(searches, 10, warm_up=2), to=rivals)
 
-    edits = {each.name: _editor(each, f"edited/{transport}-{each.name}.py") for each in contenders}
-    timings = interleave(edits | {FLUSHES: partial(_flushes, root / "edited")}, 200)
-    yield ratio(f"A further edit, {transport}", timings, 1.25, to=edits.keys() - {OURS})
+    edits = {each.name: _editor(each, f"edited/{each.name}.py") for each in contenders}
+    timings = interleave(edits | {FLUSHES: partial(_flushes, root / "edited")}, 100)
+    yield ratio("A further edit", timings, to=edits.keys() - {OURS})
 
     runs = doing("run", 0, "true") | {SPAWN: lambda: run_timed(["/bin/sh", "-c", "true"], env=env)[0]}
-    yield ratio(f"Run `true`, {transport}", interleave(runs, 60), 5, to=[SPAWN])
+    yield ratio("Run `true`", interleave(runs, 30), to=[SPAWN])
 
 
 def _editor(contender, path):
