@@ -14,7 +14,20 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.bench import agents, chain, first_search, free_plan, full_disk, growth, idle, jobs, load, neighbours, relay, tools
+from tests.bench import (
+    agents,
+    chain,
+    first_search,
+    free_plan,
+    full_disk,
+    growth,
+    idle,
+    jobs,
+    load,
+    neighbours,
+    relay,
+    tools,
+)
 from tests.bench.rows import NotRun
 from tests.support.home import REAL_HERDR
 

@@ -35,7 +35,9 @@ def install_peers():
     commands = [[*npm, "--no-update-notifier", *NPM_PACKAGES]]
     for name, package in PYTHON_PACKAGES.items():
         commands.append([sys.executable, "-m", "venv", "--clear", FOLDER / name])
-        commands.append([FOLDER / name / "bin/python", "-m", "pip", "install", "--disable-pip-version-check", package])
+        commands.append(
+            [FOLDER / name / "bin/python", "-m", "pip", "install", "--disable-pip-version-check", package]
+        )
     for command in commands:
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     stamp.write_text(wanted)

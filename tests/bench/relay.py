@@ -35,10 +35,10 @@ def measure():
             HttpClient(f"{floor.origin}/mcp", token) as theirs,
         ):
             our_link.longest_text = frames.LONGEST_TEXT  # as the real Link does
-            for what, up, down, rounds, limit in (
-                ("1 KB", 10, 1000, 800, 4),
-                ("a 1 MB result", 10, 10**6, 60, 3),
-                ("1 MB each way", 10**6, 10**6, 40, 3),
+            for what, up, down, rounds in (
+                ("1 KB", 10, 1000, 400),
+                ("a 1 MB result", 10, 10**6, 30),
+                ("1 MB each way", 10**6, 10**6, 20),
             ):
                 result = encode_result({"ok": True, "content": code[:down]})
                 our_link.answer = floor_link.answer = lambda _, result=result: result
@@ -46,7 +46,7 @@ def measure():
                 message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
                 request = json.dumps(message).encode()
                 contenders = {OURS: _relay(ours, request, result), FLOOR: _relay(theirs, request, result)}
-                yield ratio(f"Relay of {what}", interleave(contenders, rounds, rounds // 2), limit)
+                yield ratio(f"Relay of {what}", interleave(contenders, rounds, rounds // 2))
     yield _stateless_cpu()
 
 

@@ -26,7 +26,9 @@ def measure():
             today, release = today + costs[ours.Today], release + costs[ours.Release]
         fewest = min(costs[peer].calls for peer in PEERS if costs[peer])
         note = f"\n{'':12}".join(f"{kind.name:<20}{cost or 'not possible'}" for kind, cost in costs.items())
-        yield Row(job.__doc__.splitlines()[0].rstrip("."), costs[ours.Today].calls, " calls", fewest, note=note)
+        yield Row(
+            job.__doc__.splitlines()[0].rstrip("."), costs[ours.Today].calls, " calls", fewest, note=note
+        )
     note = f"today {today}; the release {release}"
     yield Row("Calls, over the jobs that the release can do", today.calls / release.calls, "× its", 0.5)
     yield Row("Bytes, over the same jobs", today.size / release.size, "× its", 0.25, note=note)

@@ -2,10 +2,12 @@
 
 import json
 import re
+from dataclasses import replace
 from itertools import groupby
 
 from tests.bench import peers
-from tests.bench.jobs.side import START_MS, TAIL_BYTES, CannotDo, Side
+from tests.bench.jobs.side import START_MS, TAIL_BYTES, Side
+from tests.support.home import until
 
 
 class GitByShell(Side):
@@ -29,13 +31,12 @@ class Filesystem(Side):
     """It can't search content or run a command."""
 
     name = "server-filesystem"
+    lacks = ("open", "learn_rules", "survey", "start_asking", "branch_summary", "leave_note")
 
     def command(self):
         return [*peers.FILESYSTEM, self.root]
 
     def definition(self, name, last_line, file=None):
-        if not file:
-            raise CannotDo("search")
         self.call("read_text_file", path=f"{self.root}/{file}")
 
     def edit(self, file, old, new):
@@ -76,7 +77,9 @@ class CodingTools(GitByShell):
         self._patch(f"*** Update File: {file}\n@@\n-{old}\n+{new}\n")
 
     def rename(self, old, new):
-        found = self.tool("search_text", query=rf"\b{old}\b", regex=True, case_sensitive=True, context_lines=1)
+        found = self.tool(
+            "search_text", query=rf"\b{old}\b", regex=True, case_sensitive=True, context_lines=1
+        )
         patch = ""
         for file, matches in groupby(found["matches"], lambda match: match["path"]):
             patch += f"*** Update File: {file}\n"
@@ -127,16 +130,28 @@ class DesktopCommander(GitByShell):
         names = [name for name in ("AGENTS.md", "NOTES.md") if name in listing]
         self.call("read_multiple_files", paths=[f"{self.root}/{name}" for name in names])
 
-    def _search(self, pattern, path="", **more):
-        more = {"contextLines": 0, "ignoreCase": False} | more
-        text = self.call("start_search", path=f"{self.root}/{path}", pattern=pattern, searchType="content", **more)
-        return text
+    def _search(self, pattern, **more):
+        """Start a search and fetch its results. Waiting costs nothing, so that load can't add calls."""
+        before = self.cost
+        more = {"searchType": "content", "contextLines": 0, "ignoreCase": False} | more
+        started = self.call("start_search", path=str(self.root), pattern=pattern, **more)
+        wanted = {"sessionId": re.search(r"session: (\S+)", started)[1], "length": 10_000}
+        until(lambda: "COMPLETED" in str(self.client.result("get_more_search_results", **wanted)))
+        self.cost = before
+        found = re.findall(r"📄 (\S+):(\d+) - (.*)", self.call("get_more_search_results", **wanted))
+        if len(found) > 10:  # with up to ten, a quick computer's first answer has them all
+            self.cost = replace(self.cost, calls=self.cost.calls + 1)
+        return found
 
     def survey(self, word):
         self._search(word, ignoreCase=True)
 
     def definition(self, name, last_line, file=None):
-        self._search(rf"(def|class) {name}\b", file or "")
+        if file:
+            self.call("read_file", path=f"{self.root}/{file}")
+            return
+        (path, line, _), *_ = self._search(rf"(def|class) {name}\b")
+        self.call("read_file", path=path, offset=int(line) - 1, length=80)
 
     def edit(self, file, old, new, count=1):
         path = f"{self.root}/{file}"
@@ -156,7 +171,9 @@ class DesktopCommander(GitByShell):
                 self.edit(file, spelling, spelling.replace(old, new), text.count(spelling))
 
     def _start(self, command, timeout_ms):
-        self._pid = int(re.search(r"PID (\d+)", self.call("start_process", command=command, timeout_ms=timeout_ms))[1])
+        self._pid = int(
+            re.search(r"PID (\d+)", self.call("start_process", command=command, timeout_ms=timeout_ms))[1]
+        )
 
     def run(self, command):
         self._start(command, 30_000)
@@ -180,6 +197,7 @@ class Serena(GitByShell):
     """Its REPL could run a whole program in one call. That is the long shell line, so it gets one step."""
 
     name = "Serena"
+    lacks = ("start", "start_asking")  # a command has no input, and must end before the call does
 
     def command(self):
         settings = {
@@ -200,7 +218,9 @@ class Serena(GitByShell):
     def _do(self, operation, *arguments, **more):
         if self._session is None:  # each call needs the id that comes with its manual
             self._session = re.search(r"session id is `(\w+)`", self.call("initial_instructions"))[1]
-        return self.call("serena_repl", session=self._session, code=f"s.{operation}(*{arguments!r}, **{more!r})")
+        return self.call(
+            "serena_repl", session=self._session, code=f"s.{operation}(*{arguments!r}, **{more!r})"
+        )
 
     def learn_rules(self):
         self._do("fs.list_dir", ".", recursive=False)

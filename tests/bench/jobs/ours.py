@@ -27,9 +27,20 @@ def unpack_release():
 class Release(Side):
     name = "the release"
     folder = _UNPACKED
+    lacks = ("start_asking",)
 
     def command(self):
-        return ["env", "HERDR_MCP_PORT=0", sys.executable, "-m", "herdr_mcp", "serve", "--stdio", "--root", self.root]
+        return [
+            "env",
+            "HERDR_MCP_PORT=0",
+            sys.executable,
+            "-m",
+            "herdr_mcp",
+            "serve",
+            "--stdio",
+            "--root",
+            self.root,
+        ]
 
     def tool(self, name, /, **arguments):
         return json.loads(self.call(f"herdr_{name}", **arguments))
@@ -95,6 +106,7 @@ class Release(Side):
 class Today(Release):
     name = "herdr-mcp"
     folder = CHECKOUT
+    lacks = ()
 
     def open(self):
         self.tool("inspect", project=".")

@@ -176,7 +176,10 @@ def review_a_branch(side):
     """
     root = _project(side, "click")
     side.home.git(root, "checkout", "-q", "-b", "wider-help")
-    edits = {"formatting": ("width: int = 78", "width: int = 100"), "utils": ("max_length: int = 45", "max_length: int = 60")}
+    edits = {
+        "formatting": ("width: int = 78", "width: int = 100"),
+        "utils": ("max_length: int = 45", "max_length: int = 60"),
+    }
     for module, (old, new) in edits.items():
         _replace(root / f"click/{module}.py", old, new)
         side.home.git(root, "commit", "-qam", f"Widen the help in {module}")
@@ -195,7 +198,11 @@ def pick_up_work(side):
 
     "Note where we are." Then, in a new chat: "Carry on from yesterday."
     """
-    file, old, new = "jsonschema/_utils.py", "    if one is two:  # TODO say why", "    if one is two:  # even NaN"
+    file, old, new = (
+        "jsonschema/_utils.py",
+        "    if one is two:  # TODO say why",
+        "    if one is two:  # even NaN",
+    )
     note = "Explaining equal() in comments. Left: the TODO, whose reason is NaN; then run the tests."
     root = _project(side, "jsonschema", f"Test with `{_TEST_JSONSCHEMA}`.\n")
     _replace(root / file, "    if one is two:", old)

@@ -10,7 +10,17 @@ from tests.bench.clients import StdioClient
 from tests.bench.peers import NO_TELEMETRY
 
 # No network but its own loopback, and nothing that it starts outlives it.
-ISOLATED = ("bwrap", "--dev-bind", "/", "/", "--proc", "/proc", "--unshare-net", "--unshare-pid", "--die-with-parent")
+ISOLATED = (
+    "bwrap",
+    "--dev-bind",
+    "/",
+    "/",
+    "--proc",
+    "/proc",
+    "--unshare-net",
+    "--unshare-pid",
+    "--die-with-parent",
+)
 TAIL_BYTES = 4000  # what a user asks for of a noisy command, where only bytes can be asked for
 START_MS = 8000  # what a user waits for a server, where only time can be waited for
 
@@ -37,12 +47,13 @@ class Side:
 
     name = ""
     folder = "/"  # where the server starts
+    lacks = ()  # the steps that it has no tool for
 
     def __init__(self, home):
         self.home, self.cost, self.client = home, Cost(), None
 
     def __getattr__(self, step):
-        raise CannotDo(step)
+        raise CannotDo(step) if step in self.lacks else AttributeError(step)
 
     def connect(self, root):
         self.root = root
@@ -79,7 +90,9 @@ class Side:
     def must_have_seen(self, *facts):
         """Check that a script uses nothing that this chat hasn't been shown."""
         for fact in facts:
-            assert self.has_seen(fact), f"{self.name} has not shown {fact!r}; it last said {self.last[-1500:]}"
+            assert self.has_seen(fact), (
+                f"{self.name} has not shown {fact!r}; it last said {self.last[-1500:]}"
+            )
 
     def must_have_said(self, fact):
         assert fact in self.last, f"{self.name} did not say {fact!r}, but {self.last[-1500:]}"
