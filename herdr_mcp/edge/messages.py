@@ -55,7 +55,7 @@ def _check_size(data: str | bytes) -> None:
 
 
 def parse_form(data: str | bytes) -> dict[str, str]:
-    """A query or a form. An empty value counts as absent and none may be repeated (RFC 6749 §3.1)."""
+    """Parse a query or a form. An empty value counts as absent and none may be repeated (RFC 6749 §3.1)."""
     _check_size(data)
     try:
         text = data.decode() if isinstance(data, bytes) else data.encode().decode()
@@ -94,7 +94,10 @@ def text_field(data: Json, name: str) -> str:
 
 
 def list_field(data: Json, name: str, *, most: int = 100) -> list[str] | None:
-    """None when absent. An empty list is refused, so that "none" is never taken for "all"."""
+    """Read a list of text, or None when it is absent.
+
+    An empty one is refused, so that "none" is never taken for "all".
+    """
     items = data.get(name)
     if items is None:
         return None
@@ -106,7 +109,7 @@ def list_field(data: Json, name: str, *, most: int = 100) -> list[str] | None:
 
 
 def as_label(text: str, longest: int) -> str:
-    """A stranger's words as one short line, with nothing that could move or reorder other text."""
+    """Give a stranger's words as one short line, with nothing that could move or reorder other text."""
     line = " ".join(text.split())
     if len(line) > longest:
         line = line[: longest - 1] + "…"

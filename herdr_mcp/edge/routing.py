@@ -13,7 +13,7 @@ from herdr_mcp.edge.records import Device
 def choose_device(
     named: object, tool: str, arguments: Json, devices: list[Device], is_online: Callable[[str], bool]
 ) -> Device:
-    """`devices` are those that this connector may use."""
+    """Pick the workstation for a call. `devices` are those that this connector may use."""
 
     def refuse(code: str, message: str) -> ToolError:
         choices = [

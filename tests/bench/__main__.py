@@ -18,6 +18,7 @@ from tests.bench import (
     agents,
     chain,
     first_search,
+    forwarder,
     free_plan,
     full_disk,
     growth,
@@ -44,6 +45,7 @@ DEFAULT = {
 }
 ON_REQUEST = {
     "jobs": jobs.measure,
+    "forwarder": forwarder.measure,
     "growth": growth.measure,
     "full-disk": full_disk.measure,
     "load-server": load.measure_server,

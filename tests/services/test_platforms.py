@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import shutil
+import socket
 import subprocess
 from dataclasses import replace
 
@@ -22,9 +23,12 @@ from herdr_mcp.net.proxies import parse_proxy
 from herdr_mcp.ops.generations import in_use
 from herdr_mcp.ops.generations.ledger import Ledger, running_copy
 from herdr_mcp.ops.services import macos_privacy
-from herdr_mcp.ops.services.definitions import WATCHDOG, Job
+from herdr_mcp.ops.services.control import Services
+from herdr_mcp.ops.services.definitions import SERVER, WATCHDOG, Job
 from herdr_mcp.ops.services.launchd import Launchd
-from tests.support.home import CHECKOUT
+from herdr_mcp.ops.services.record import Record, save_record
+from herdr_mcp.ops.services.systemd import Systemd
+from tests.support.home import CHECKOUT, until
 from tests.support.releases import OFFLINE, Release
 from tests.support.service_manager import StandInManager, put_on_path
 
@@ -122,6 +126,25 @@ def test_a_process_that_ends_in_mid_call_is_passed_over(home, monkeypatch, metho
         assert in_use.runs_generation(os.getpid(), running_copy()) is None
         in_use.prune(home.config, Ledger(running_copy()))
     assert not old.exists()
+
+
+def test_systemd_gets_its_units_where_it_looks_and_commands_find_the_ssh_agent(home):
+    def agent_of_a_command():
+        return call_tool(home.config, "herdr_exec", {"command": "echo $SSH_AUTH_SOCK"})["output"].strip()
+
+    elsewhere = Systemd(home.path / "xdg/systemd/user")  # where the release put them, and then failed
+    elsewhere.write(Job(SERVER, ("x",), {"HERDR_MCP_CONFIG_DIR": str(home.config)}, home.base / "log"))
+    save_record(home.config, Record("systemd", elsewhere.folder, [SERVER], ""))
+    first, later = str(home.base / "first"), str(home.base / "later")
+    shell = {"XDG_CONFIG_HOME": str(home.path / "xdg"), "SSH_AUTH_SOCK": first}
+    with StandInManager(home, "systemctl") as standin, socket.create_server(later, family=socket.AF_UNIX):
+        with socket.create_server(first, family=socket.AF_UNIX):
+            home.run("install", "--root", home.repository(), env=shell)
+            assert agent_of_a_command() == first
+        assert Services.find(home.config).manager.folder == standin.folder
+        assert not elsewhere.definition(SERVER)
+        standin.system.environment["SSH_AUTH_SOCK"] = later  # as after the next login
+        until(lambda: agent_of_a_command() == later)
 
 
 @pytest.mark.parametrize("has_uv", [True, False])

@@ -45,7 +45,10 @@ _FOLDERS = {
 
 
 def refuse_more_than_ours(settings: Settings) -> None:
-    """The usual folder is ours by its name. One that the owner chose, or linked to, may be shared."""
+    """Refuse to purge a folder that holds anything else.
+
+    The usual folder is ours by its name. One that the owner chose, or linked to, may be shared.
+    """
     folder = settings.home.resolve()
     for other in (Path.home(), *map(Path, settings.roots)):
         if other.resolve().is_relative_to(folder):

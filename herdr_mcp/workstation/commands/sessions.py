@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
@@ -21,6 +22,7 @@ from herdr_mcp.workstation.commands.launcher import KeeperChannel
 from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.segments import Reader
 from herdr_mcp.workstation.commands.session import Session
+from herdr_mcp.workstation.commands.ssh_agent import SshAgent
 from herdr_mcp.workstation.os_errors import os_errors
 
 MAX_LIVE = 64  # each takes three of the keeper's descriptors (four with a terminal), and macOS allows 256
@@ -45,6 +47,7 @@ class Sessions:
         self._clock = clock
         self._sessions: dict[str, Session] = {}
         self._environment: dict[str, str] | None = None
+        self._ssh_agent = SshAgent(settings.home)
         self._keeper: KeeperChannel | None = None
         self._starting = asyncio.Lock()
         self._last_start = 0.0
@@ -68,6 +71,10 @@ class Sessions:
     async def start(self, call: Call, plan: Plan, session_id: str | None = None) -> Session:
         """Hand the command to our keeper. Call `release` when done with the session."""
         keeper = await self._open_keeper()
+        if plan.environment is None:
+            usual = await self.environment()
+            if (with_agent := await self._ssh_agent.add_to(usual)) is not usual:
+                plan = replace(plan, environment=with_agent)
         session, request = await self.create(call, plan, session_id)
         call.acting()
         if keeper.open:
