@@ -27,7 +27,7 @@ def command(context: click.Context, as_json: bool) -> None:
             click.echo(token)
 
 
-@command.command(epilog="Example: herdr-mcp token create --scope agents --name 'Home Assistant'")
+@command.command(epilog="Example: herdr-mcp token create --scope read --name dashboard")
 @click.option(
     "--scope", "scopes", type=click.Choice(SCOPES), multiple=True, required=True, help="Repeat for more."
 )

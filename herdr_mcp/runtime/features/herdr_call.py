@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from herdr_mcp.contract.budget import PAGE_BYTES, fitting_items, fitting_text, json_size
 from herdr_mcp.contract.effects import DRIVE_HERDR, method_effect
 from herdr_mcp.contract.nesting import check_depth
 from herdr_mcp.contract.results import Json, ToolError
@@ -22,6 +23,7 @@ from herdr_mcp.runtime.tool import ChangingTool
 
 _WAITS = frozenset({"agent.wait", "events.wait", "pane.wait_for_output"})
 _STREAMS = frozenset({"events.subscribe", "pane.graphics.stream"})
+_LONGEST_NAME = 200  # characters; a shorter text may be an id, so it is never cut
 _WAIT_MARGIN_S = 1.0  # so that Herdr's own `timeout` arrives before we give up on it
 
 
@@ -47,13 +49,14 @@ class HerdrCall(ChangingTool):
 
     method: str = Field(max_length=200, description="A name from herdr_methods")
     params: Params = Field(default_factory=dict, description="Its parameters: a JSON object, as text")
+    max_bytes: int = Field(PAGE_BYTES, ge=1, le=1048576, description="Most bytes of an answer from Herdr")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
         """Call one of Herdr's methods. The registry hands ours to their own classes."""
-        return await call_native(runtime, call, self.method, self.params)
+        return await call_native(runtime, call, self.method, self.params, self.max_bytes)
 
 
-async def call_native(runtime: Runtime, call: Call, method: str, params: Json) -> Json:
+async def call_native(runtime: Runtime, call: Call, method: str, params: Json, max_bytes: int) -> Json:
     """Check a call to one of Herdr's methods, apply the caller's limits, and send it once."""
     view, schema = runtime.view, runtime.require(HerdrReference).schema
     changes, limited = method_effect(method).changes, call.caller.roots is not None
@@ -91,7 +94,29 @@ async def call_native(runtime: Runtime, call: Call, method: str, params: Json) -
         sight = Sight(runtime, call.caller)
         sight.require_targets(params)
         result = sight.narrowed(result)
-    return {"result": result} | ({"warnings": warnings} if warnings else {})
+    answer: Json = {"result": _shortened(result, max_bytes)}
+    if answer["result"] != result:
+        hint = f"Lists lost their ends and texts their starts. All of it takes max_bytes {json_size(result)}."
+        answer |= {"truncated": True, "hint": hint + " Don't repeat the change." * changes}
+    return answer | ({"warnings": warnings} if warnings else {})
+
+
+def _shortened(value: Any, room: int) -> Any:
+    """Fit Herdr's answer in `room` bytes. A text keeps its end, since that is a screen's latest lines."""
+    if json_size(value) <= room:
+        return value
+    if isinstance(value, list):
+        return fitting_items(value, room)
+    if isinstance(value, str) and len(value) > _LONGEST_NAME:
+        return fitting_text(value[::-1], room)[::-1]
+    if not isinstance(value, dict):
+        return value
+    kept = dict.fromkeys(value)
+    room -= json_size(kept)
+    for done, name in enumerate(sorted(value, key=lambda name: json_size(value[name]))):
+        kept[name] = _shortened(value[name], room // (len(value) - done))
+        room -= json_size(kept[name])
+    return kept
 
 
 async def _check(

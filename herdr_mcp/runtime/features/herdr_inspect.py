@@ -56,7 +56,7 @@ class Inspect(Tool):
             raise ToolError("invalid_params", message)
         if method.startswith(PRIVATE_PREFIX):
             return await runtime.registry.bind_method(call, method, self.params)()
-        return await call_native(runtime, call, method, self.params)
+        return await call_native(runtime, call, method, self.params, self.max_bytes)
 
 
 class Since(Tool):
@@ -134,15 +134,19 @@ async def _events_since(runtime: Runtime, call: Call, arguments: Since) -> Json:
         chosen = {wanted} if closed else workspace_ids(runtime, call.caller, wanted)
         panes = [pane for pane in panes if pane.workspace_id in chosen]
         rows = [row for row in rows if "workspace_id" not in row or row["workspace_id"] in chosen]
-    truncated = len(rows) > MAX_EVENTS
+    agents = [_agent_row(pane, full=False) for pane in panes if pane.is_agent]
+    shown_agents = fitting_items(agents, PAGE_BYTES // 2)
+    shown = fitting_items(rows[:MAX_EVENTS], PAGE_BYTES - json_size(shown_agents))
+    truncated = len(shown) < len(rows)
     return {
-        "events": rows[:MAX_EVENTS],
-        "agents": [_agent_row(pane, full=False) for pane in panes if pane.is_agent],
-        "cursor": rows[MAX_EVENTS - 1]["cursor"] if truncated else view.events.cursor,
+        "events": shown,
+        "agents": shown_agents,
+        "cursor": shown[-1]["cursor"] if truncated else view.events.cursor,
         "cursor_reset": lost,
         "herdr": {"available": view.available},
         **_given(
             truncated=truncated,
+            omitted=_given(agents=len(agents) - len(shown_agents)),
             hint="Events may have been missed; herdr_inspect has the present state." if lost else None,
             warnings=list(view.warnings),
         ),
