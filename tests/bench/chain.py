@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from tests.bench import no_op
-from tests.bench.clients import HttpClient
+from tests.bench.clients import HttpClient, StdioClient
 from tests.bench.corpus import FILE, make_repository
 from tests.bench.rows import OURS, Row, ratio
 from tests.bench.servers import reader
@@ -20,7 +20,7 @@ CUTS = 30
 
 
 def measure():
-    """A read through OAuth, the edge and the Link; the catalog's size; `status`; reconnection."""
+    """A read through OAuth, the edge and the Link; the catalog's size; `status`; starting; reconnection."""
     with Home() as home, herdr_for(home):
         root = make_repository(home)
         up = home.start("up", "--json", "--root", root)
@@ -33,6 +33,7 @@ def measure():
             yield _read(home, client.initialize(), root)
             yield _catalog(client)
         yield _status(home)
+    yield _stdio_start()
     yield _reconnection()
 
 
@@ -63,6 +64,24 @@ def _status(home):
         "python -c pass": lambda: run_timed([sys.executable, "-c", "pass"], env=home.env)[0],
     }
     return ratio("`herdr-mcp status`", interleave(contenders, 30), 8)
+
+
+def _stdio_start():
+    program = Path(sys.executable).with_name("herdr-mcp")
+    with Home() as home:
+        root = home.repository()
+
+        def list_tools():
+            started = time.perf_counter()
+            with StdioClient([program, "serve", "--stdio", "--root", root], home.env) as client:
+                assert len(client.initialize().ask("tools/list", {})["tools"]) == 18
+                return time.perf_counter() - started
+
+        def bare_python():
+            return run_timed([sys.executable, "-c", "pass"], env=home.env)[0]
+
+        timings = interleave({OURS: list_tools, "python -c pass": bare_python}, 15)
+    return ratio("`serve --stdio` to its list of tools, with no runtime running", timings, 15)
 
 
 def _reconnection():

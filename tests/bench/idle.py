@@ -33,7 +33,7 @@ def measure():
         yield Row("Idle Link", resident_mib(link.pid), " MiB", 45)
 
         with local_client(home, runtime).initialize() as local:
-            yield Row("Runtime once a local MCP client has connected", resident_mib(runtime.pid), " MiB")
+            yield Row("Runtime once a local MCP client has connected", resident_mib(runtime.pid), " MiB", 65)
             timings = interleave(
                 {"herdr_inspect": inspector(local, PANES), "a read": reader(local, file)}, 500
             )
