@@ -57,3 +57,23 @@ def test_with_no_limit_given_each_page_fits_the_client(mcp, folder):
     assert [match["file"] for page in search for match in page["matches"]] == names
     assert context["matches"][0]["context_cut"]
     assert len(mcp.ok("herdr_fs_list", path=str(folder), max_entries=200)["entries"]) == 151
+
+
+def test_a_symbol_is_read_from_the_one_file_in_a_folder_that_defines_it(mcp, folder):
+    job = "class Job:\n    def run(self):\n        return parse()\n"
+    fill(folder, {"a/job.py": job, "b.py": "\ndef parse():\n    pass\n", "c.js": "function run() {}\n"})
+    fill(folder, {"notes.md": "# parse\n", ".gitignore": "out/\n", "out/b.py": "def parse(): 1\n"})
+    fill(folder, {".secrets/k.py": "def key(): 1\n"})
+
+    def read(symbol):
+        return mcp.call("herdr_fs_read", path=str(folder), symbol=symbol)
+
+    assert (read("parse")["path"], read("parse")["content"]) == (f"{folder}/b.py", "def parse():\n    pass\n")
+    assert read("Job.run")["content"] == job.partition("\n")[2]
+    assert read("run")["places"] == [
+        {"path": f"{folder}/a/job.py", "line": 2},
+        {"path": f"{folder}/c.js", "line": 1},
+    ]
+    assert [read(symbol)["code"] for symbol in ("pars", "key", "()")] == ["not_found"] * 2 + [
+        "invalid_params"
+    ]

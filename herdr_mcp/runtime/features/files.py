@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Annotated, ClassVar
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
@@ -19,6 +20,7 @@ from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.runtime.arguments import MAY_BE_EMPTY
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.definitions import read_definition
 from herdr_mcp.runtime.tool import Arguments, ChangingTool, Tool
 from herdr_mcp.workstation.files import views
 from herdr_mcp.workstation.files.changes import Consent, FileChanges
@@ -61,7 +63,9 @@ class ReadOptions(Arguments):
     line_offset: int = Field(0, ge=0, description="Characters to skip in the first line")
     max_bytes: int = Field(16384, ge=1, le=262144, description="Most bytes of text")
     outline: bool = Field(False, description="List definitions or headings, with their lines")
-    symbol: str | None = Field(None, max_length=1000, description="Read one definition: run, or Job.run")
+    symbol: str | None = Field(
+        None, max_length=1000, description="Read one definition: run, or Job.run. path may then be a folder"
+    )
     encoding: EncodingName = None
     raw: bool = Field(False, description="A notebook's JSON, not its cells")
 
@@ -84,16 +88,20 @@ class OneRead(ReadOptions):
         )
         with os_errors(self.path):
             seconds = call.seconds_left() / 2
-            page = await self._special_view(runtime, place.path, span, seconds)
+            page = await self._special_view(runtime, place, span, seconds)
             return page or await runtime.require(Reader).read(place.path, span, seconds, self.encoding)
 
-    async def _special_view(self, runtime: Runtime, path: str, span: Span, seconds: float) -> Json | None:
+    async def _special_view(self, runtime: Runtime, place: Place, span: Span, seconds: float) -> Json | None:
+        path = place.path
         if self.outline and self.symbol:
             raise ToolError("invalid_params", "Give either outline or symbol.")
         if self.outline:
             return await asyncio.to_thread(views.read_outline, path, span, self.encoding)
         if self.symbol:
-            return await asyncio.to_thread(views.read_symbol, path, self.symbol, span, self.encoding)
+            read = partial(views.read_symbol, symbol=self.symbol, span=span, encoding_name=self.encoding)
+            if await asyncio.to_thread(os.path.isdir, path):
+                return await read_definition(runtime.require(SearchPool), place, self.symbol, read, seconds)
+            return await asyncio.to_thread(read, path)
         if self.raw or self.encoding:
             return None
         if kind := views.document_kind(path):

@@ -122,7 +122,6 @@ class DesktopCommander(GitByShell):
     name = "Desktop Commander"
 
     def command(self):
-        self.folder = self.root
         return [*peers.DESKTOP_COMMANDER, "--no-onboarding"]
 
     def learn_rules(self):

@@ -46,7 +46,7 @@ class Side:
     """A subclass gives `command`, and does each step that the jobs name in the best way that it can."""
 
     name = ""
-    folder = "/"  # where the server starts
+    folder = None  # where the server starts, if not in the project
     lacks = ()  # the steps that it has no tool for
 
     def __init__(self, home):
@@ -62,7 +62,9 @@ class Side:
         path = f"{Path(sys.executable).parent}:{self.home.base / 'bin'}:/usr/bin:/bin"
         env = {"HOME": str(self.home.path), "PATH": path, "SHELL": "/bin/sh", "LANG": "C.UTF-8"}
         (self.home.path / ".profile").write_text(f"export PATH={path}\n")  # for those who use a login shell
-        self.client = StdioClient([*ISOLATED, "--chdir", self.folder, *self.command()], env | NO_TELEMETRY)
+        self.client = StdioClient(
+            [*ISOLATED, "--chdir", self.folder or root, *self.command()], env | NO_TELEMETRY
+        )
         self.client.initialize()
         tools = self.client.ask("tools/list", {})["tools"]
         self._read_only = {tool["name"] for tool in tools if tool.get("annotations", {}).get("readOnlyHint")}
