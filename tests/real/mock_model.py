@@ -34,6 +34,14 @@ class Rejection:
     message: str
 
 
+class JavaScript(Use):
+    """A call of `exec`, through which Codex's own models reach every other tool."""
+
+    def __init__(self, source):
+        super().__init__("exec")
+        self.source = source
+
+
 @dataclass
 class Turn:
     """One request to the model."""
@@ -104,7 +112,8 @@ class Responses:
                 history.append(("result", _text(item["output"])))
             elif item.get("role") == "user":
                 history.append(("user", _text(item["content"])))
-        for tool in body.get("tools", ()):
+        added = [tool for item in body["input"] for tool in item.get("tools", ())]
+        for tool in [*body.get("tools", ()), *added]:
             if tool["type"] == "namespace":
                 tools += [f"{tool['name']}.{member['name']}" for member in tool["tools"]]
             else:
@@ -115,7 +124,9 @@ class Responses:
         response = {"id": f"resp_{secrets.token_hex(8)}"}
         yield _event("response.created", response=response)
         for index, part in enumerate(parts):
-            if isinstance(part, Use):
+            if isinstance(part, JavaScript):
+                item = {"type": "custom_tool_call", "call_id": part.id, "name": "exec", "input": part.source}
+            elif isinstance(part, Use):
                 namespace, _, name = part.name.rpartition(".")
                 item = {"type": "function_call", "call_id": part.id, "name": name}
                 item |= {"namespace": namespace or None, "arguments": json.dumps(part.arguments)}
