@@ -1,14 +1,12 @@
 """Working a dialog, a key at a time. Each key is chosen from the screen as it was just read."""
 
-import asyncio
-import time
 from collections.abc import Callable
 from typing import NoReturn
 
 from herdr_mcp.agents import choices
-from herdr_mcp.agents.dialogs import Dialog, Option, parse_dialog
+from herdr_mcp.agents.dialogs import Dialog, Option
 from herdr_mcp.agents.keyboard import Keyboard
-from herdr_mcp.agents.screens import bottom_of
+from herdr_mcp.agents.kinds import kind_named
 from herdr_mcp.agents.text import listed, one_line
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
@@ -16,27 +14,28 @@ from herdr_mcp.herdr.records import Pane
 
 _REDRAW_S = 5.0
 _BETWEEN_PAGES_S = 1.0
-_POLL_S = 0.05
 _HOW_TO_ALLOW = "With the person's yes or no, use answer_herdr_permission, or agent.answer with allow."
 _HOW_TO_REPLY = "Use prompt_herdr_agent, or agent.answer with text."
 
 
 def _refusal(code: str, message: str, dialog: Dialog, hint: str | None = None) -> ToolError:
-    return ToolError(code, message, hint=hint, question=dialog.question, options=list(dialog.choices_said))
+    return ToolError(code, message, hint=hint, question=dialog.question, options=list(dialog.labels))
 
 
 class Answerer:
-    """For one answer, with the pane's lock held."""
+    """Gives one answer to the dialog in a pane. The caller holds the pane's lock."""
 
     def __init__(self, keyboard: Keyboard, call: Call, pane: Pane) -> None:
         self._keyboard = keyboard
         self._call = call
         self._pane = pane
-        self._screen = ""
+        self._screen = kind_named(pane.agent).read("")
+        self.own_prompt: str | None = None  # what the agent will now prompt itself with
 
     async def open_dialog(self) -> Dialog:
+        """Return the dialog on the screen, or refuse if there is none that can be answered."""
         dialog = await self._read()
-        if dialog is None and self._pane.agent_status != "blocked":
+        if dialog is None and self._screen.question(self._pane.agent_status) is None:
             raise ToolError("agent_not_blocked", "The agent isn't asking anything, so nothing was sent.")
         if dialog is None or dialog.kind == "menu":
             self._unexpected("The screen shows no dialog that I know")
@@ -48,15 +47,21 @@ class Answerer:
             message = "The agent is asking a question, not for permission, so nothing was sent."
             raise _refusal("question_pending", message, dialog, _HOW_TO_REPLY)
         option = choices.verdict_option(dialog, allow=allow)
-        if option is None and (allow or not dialog.escapable):
+        if option:
+            if option.number is None:
+                await self._move_to(dialog, dialog.options.index(option))
+            key = option.shortcut or str(option.number or "enter")
+            self.own_prompt = dialog.style.own_prompts.get(option.label)
+        elif not allow and dialog.kind == "trust" and dialog.style.refuses_trust:
+            key = dialog.style.refuses_trust
+        elif not allow and dialog.escapable:
+            key = "esc"
+        else:
             self._unexpected(f"No option on the screen {'allows' if allow else 'refuses'} this just once")
-        if option and option.number is None:
-            await self._move_to(dialog, dialog.options.index(option))
-        key = "esc" if option is None else option.shortcut or str(option.number or "enter")
         # Never a second key: an identical request may have followed, and it would answer that one.
-        before = self._screen
+        before = self._screen.lines
         await self._press(key)
-        await self._wait(lambda now: not dialog.same_page(now) or self._screen != before, _REDRAW_S)
+        await self._wait(lambda now: not dialog.same_page(now) or self._screen.lines != before, _REDRAW_S)
 
     async def reply(self, dialog: Dialog, text: str) -> None:
         """Answer as many of a form's questions as `text` holds answers for, and submit it if that was all."""
@@ -139,14 +144,18 @@ class Answerer:
             said.isdigit() and len(said) == 1 and int(said) in (o.number for o in dialog.options)
         ):
             self._no_such(dialog)
-        if dialog.takes_several:
+        if dialog.takes_several or dialog.style.opens_text_row:  # its digit would tick it, or submit it empty
             await self._move_to(dialog, at)
         elif dialog.cursor != at:
             await self._on_page(dialog, str(dialog.options[at].number), lambda now: now.cursor == at)
-        before = self._screen
+        if key := dialog.style.opens_text_row:
+            closed = self._screen.lines
+            await self._on_page(dialog, key, lambda _: self._screen.lines != closed)
+        before = self._screen.lines
         self._call.acting()
         await self._keyboard.paste(self._pane, one_line(said))
-        await self._wait(lambda _: self._screen != before, _REDRAW_S)
+        if not await self._wait(lambda _: self._screen.lines != before, _REDRAW_S):
+            self._unexpected("The answer didn't appear in the dialog")
         page = await self._read()
         if page is None or not dialog.same_page(page):
             self._unexpected("The question changed while I was typing")
@@ -175,23 +184,23 @@ class Answerer:
         await self._press(key)
         if not await self._wait(done, _REDRAW_S):
             self._unexpected("The dialog didn't respond as expected")
-        return parse_dialog(self._screen)
+        return self._screen.dialog
 
     async def _press(self, key: str) -> None:
         self._call.acting()
         await self._keyboard.press(self._pane, key)
 
     async def _wait(self, done: Callable[[Dialog | None], bool], seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while not done(await self._read()):
-            if time.monotonic() > deadline:
-                return False
-            await asyncio.sleep(_POLL_S)
-        return True
+        """Read the screen until `done` holds of its dialog, and say whether that came in time."""
+        async for screen in self._keyboard.screens(self._pane, seconds):
+            self._screen = screen
+            if done(screen.dialog):
+                return True
+        return False
 
     async def _read(self) -> Dialog | None:
         self._screen = await self._keyboard.screen(self._pane)
-        return parse_dialog(self._screen)
+        return self._screen.dialog
 
     def _one(self, dialog: Dialog, said: str) -> Option | None:
         fitting = choices.meant(dialog, said)
@@ -201,9 +210,10 @@ class Answerer:
         return fitting[0] if fitting else None
 
     def _no_such(self, dialog: Dialog) -> NoReturn:
-        raise _refusal("no_such_option", f"The options are {listed(list(dialog.choices_said))}.", dialog)
+        message = f"The options are {listed(list(dialog.labels))}."
+        raise _refusal("no_such_option", message, dialog)
 
     def _unexpected(self, what: str) -> NoReturn:
         outcome = "so I stopped partway" if self._call.acted else "so nothing was sent"
         hint = "Someone should look at the pane."
-        raise ToolError("unexpected_screen", f"{what}, {outcome}.", hint=hint, screen=bottom_of(self._screen))
+        raise ToolError("unexpected_screen", f"{what}, {outcome}.", hint=hint, screen=self._screen.bottom)

@@ -3,12 +3,11 @@
 import re
 
 from herdr_mcp.agents.dialogs import Dialog, Option
-from herdr_mcp.agents.words import squashed, words
+from herdr_mcp.agents.text import squashed, words
 
 # Only labels known to grant nothing lasting. A new wording is refused rather than guessed at.
 _ALLOW_ONCE = re.compile(
     r"yes( proceed| continue)?|(yes )?(allow|approve|accept)?( ?(just )?(this )?(once|time))?"
-    r"|yes (and )?manually approve edits"
 )
 _TRUST = re.compile(
     r"yes( proceed| continue| i trust this (folder|directory))?|trust( this folder| and continue)?"
@@ -32,19 +31,22 @@ _PART_SEPARATOR = re.compile(r"[;\n]")
 
 
 def verdict_option(dialog: Dialog, *, allow: bool) -> Option | None:
-    """The option that allows just this once, or the one that refuses just this once."""
+    """Find the option that allows just this once, or the one that refuses just this once."""
     for option in dialog.choices:
         label = " ".join(words(option.label))
         if not allow:
             if _REFUSE.match(label) and not _LASTING.search(label):
                 return option
-        elif label and (_TRUST if dialog.kind == "trust" else _ALLOW_ONCE).fullmatch(label):
+        elif dialog.kind == "trust":
+            if _TRUST.fullmatch(label):
+                return option
+        elif label and (_ALLOW_ONCE.fullmatch(label) or label in dialog.style.allow_once):
             return option
     return None
 
 
 def meant(dialog: Dialog, said: str) -> list[Option]:
-    """The options that fit, by label or number. None at all means that it is free text."""
+    """Return the options that fit, by label or number. None at all means that it is free text."""
     choices = dialog.choices
     core = [word for word in words(said) if word not in _AROUND_A_CHOICE]
     if len(core) > 1 and core[-1] == "one":
@@ -64,12 +66,12 @@ def meant(dialog: Dialog, said: str) -> list[Option]:
 
 
 def items(dialog: Dialog, said: str) -> list[str]:
-    """An answer to a question that takes several, item by item."""
+    """Split an answer to a question that takes several into its items."""
     return [said] if meant(dialog, said) else [item for item in _LIST_SEPARATOR.split(said) if item.strip()]
 
 
 def parts(dialog: Dialog, said: str) -> list[str]:
-    """One answer for each question of a form, if that is what was said."""
+    """Split what was said into one answer for each question of a form, if that is what it holds."""
     if dialog.parts_open > 1 and not meant(dialog, said):
         pieces = [piece.strip() for piece in _PART_SEPARATOR.split(said) if piece.strip()]
         if 1 < len(pieces) <= dialog.parts_open:

@@ -8,15 +8,15 @@ from herdr_mcp.agents.launching import NAME_PREFIX
 from herdr_mcp.agents.matching import Profile
 from herdr_mcp.agents.records import ClosedSessions, OwnTab, OwnTabs
 from herdr_mcp.agents.roster import Roster
-from herdr_mcp.agents.tasks.machine import AT_REST
+from herdr_mcp.agents.tasks.presence import status_of
 from herdr_mcp.agents.tasks.store import TaskStore
-from herdr_mcp.agents.tasks.task import now_ms
+from herdr_mcp.agents.tasks.task import State, now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.herdr.records import Pane
+from herdr_mcp.herdr.records import AT_REST, Pane
 from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.policy.gates import Policy
 
@@ -56,7 +56,7 @@ class Closer:
         async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
             await self._tracker.wind_up(pane)
             profile = await self._roster.profile(pane)
-            running = any(task.state == "running" for task in self._store.on_terminal(pane.terminal_id))
+            running = any(task.state == State.RUNNING for task in self._store.on_terminal(pane.terminal_id))
             if running or profile.state == "working":
                 raise ToolError("agent_working", "That agent is working, so I left it open. Stop it first.")
             await self._view.require()
@@ -85,10 +85,11 @@ class Closer:
             self._policy.require_writable(pane.cwd)
             async with self._keyboard.lock(tab.terminal_id):
                 profile = await self._roster.profile(pane)
-                asking = await self._keyboard.dialog(pane)
+                screen = await self._keyboard.screen(pane)
+                in_use = screen.question(status_of(pane)) or await self._keyboard.typed_text(pane, screen)
                 await self._view.require()
                 fresh = self._view.pane_of_terminal(tab.terminal_id)
-                if fresh and not asking and await self._rest(tab, fresh) == rest:
+                if fresh and not in_use and await self._rest(tab, fresh) == rest:
                     await self._close(fresh, profile)
                     log.info("closed a finished tab", pane_id=fresh.pane_id, session_id=profile.session_id)
 
@@ -104,7 +105,7 @@ class Closer:
             return pane.state_change_seq if ours and pane.agent_status in AT_REST else None
         if not (await self._view.herdr.processes(pane.pane_id)).only_the_shell:
             return None
-        return -1 - zlib.crc32((await self._keyboard.screen(pane)).encode(errors="replace"))
+        return -1 - zlib.crc32((await self._keyboard.screen(pane)).text.encode(errors="replace"))
 
     def _alone(self, pane: Pane) -> bool:
         return sum(other.tab_id == pane.tab_id for other in self._view.panes.values()) == 1

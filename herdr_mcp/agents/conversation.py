@@ -6,21 +6,18 @@ from dataclasses import replace
 
 from herdr_mcp.agents import matching, sessions, speech
 from herdr_mcp.agents.folders import Folders
+from herdr_mcp.agents.kinds import kind_named
 from herdr_mcp.agents.launching import Launch
 from herdr_mcp.agents.matching import Profile
 from herdr_mcp.agents.roster import ambiguous
-from herdr_mcp.agents.screens import last_words
 from herdr_mcp.agents.service import Agents
-from herdr_mcp.agents.sessions import SESSION_ID, Session
-from herdr_mcp.agents.tasks.evidence import question_on
-from herdr_mcp.agents.tasks.machine import AT_REST
-from herdr_mcp.agents.tasks.task import Task, now_ms
-from herdr_mcp.agents.text import MAX_MESSAGE_CHARS, inert, prompt_from, shorten
-from herdr_mcp.agents.transcripts import FORMATS
-from herdr_mcp.agents.transcripts.turns import Turn, latest_turn
+from herdr_mcp.agents.sessions import SESSION_ID, AgentSession
+from herdr_mcp.agents.tasks.task import State, Task, now_ms
+from herdr_mcp.agents.text import fitted_message, prompt_from, shorten
+from herdr_mcp.agents.transcripts import Turn, latest_turn
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
-from herdr_mcp.herdr.records import Pane
+from herdr_mcp.herdr.records import AT_REST, Pane
 
 RECENT_MS = 6 * 3_600_000
 MAX_LISTED = 100
@@ -62,7 +59,9 @@ class Conversation:
     async def watch(self, call: Call, agent: str) -> Json:
         until = self._begin(call, "Watching the agent.")
         profile, pane = await self._resolve(call, agent)
-        still = self._agents.tracker.presence.mark(pane.terminal_id).still_s >= self._agents.settings.settle
+        still = (
+            self._agents.tracker.presence.standing(pane.terminal_id).still_s >= self._agents.settings.settle
+        )
         if profile.state in AT_REST and still and not self._agents.dispatcher.under_way(pane.terminal_id):
             return await self._standing(profile, pane)
         task = await self._agents.dispatcher.adopt(call, pane, title=profile.title)
@@ -74,7 +73,8 @@ class Conversation:
     async def prompt(self, call: Call, agent: str, text: str) -> Json:
         until = self._begin(call, "Passing that on.")
         profile, pane = await self._resolve(call, agent)
-        if pane.agent_status == "blocked" or await self._agents.keyboard.dialog(pane):
+        screen = await self._agents.keyboard.screen(pane)
+        if screen.dialog or screen.question(pane.agent_status):
             task = await self._agents.control.answer(call, pane, text, profile.title)
         else:
             task = await self._agents.dispatcher.submit(
@@ -112,7 +112,7 @@ class Conversation:
     async def close(self, call: Call, agent: str) -> Json:
         _, pane = await self._resolve(call, agent)
         profile = await self._agents.closer.close(call, pane)
-        resumable = profile.session_id and profile.kind in FORMATS
+        resumable = profile.session_id and kind_named(profile.kind).resume_arguments
         later = "It can be resumed." if resumable else "Its session isn't known, so I can't resume it."
         return {
             "text": f"Closed {speech.name(profile)}. {later}",
@@ -149,14 +149,15 @@ class Conversation:
         return fitting[0]
 
     def _resumption(self, call: Call, past: Profile, prompt: str | None) -> Launch:
-        if past.kind not in FORMATS or not past.session_id or not SESSION_ID.fullmatch(past.session_id):
+        arguments_for = kind_named(past.kind).resume_arguments
+        if arguments_for is None or not past.session_id or not SESSION_ID.fullmatch(past.session_id):
             raise ToolError("unsupported_provider", f"I can't resume a {past.kind} session.")
         if not past.cwd or not os.path.isabs(past.cwd) or not os.path.isdir(past.cwd):
             raise ToolError(
                 "folder_not_found", f"The folder that it ran in, {past.cwd or 'unknown'}, is gone."
             )
         Folders(self._agents.policy, call.caller, self._agents.settings.code_dir).require_usable(past.cwd)
-        arguments = FORMATS[past.kind].resume_arguments(past.session_id, past.transcript)
+        arguments = arguments_for(past.session_id, past.transcript)
         return Launch(
             past.kind, past.cwd, prompt, arguments=arguments, session_id=past.session_id, title=past.title
         )
@@ -173,8 +174,9 @@ class Conversation:
         return profile, pane
 
     async def _standing(self, profile: Profile, pane: Pane) -> Json:
+        """Say how an agent stands now, with its open question or its latest message."""
         screen = await self._agents.keyboard.screen(pane)
-        if question := question_on(screen, pane.agent_status):
+        if question := screen.question(pane.agent_status):
             asked = {
                 "question": question.text,
                 "question_kind": question.kind,
@@ -182,13 +184,15 @@ class Conversation:
             }
             card = speech.card(replace(profile, state="blocked"))
             return {"text": speech.asking(speech.name(profile), question), **card, **asked}
-        turn = await sessions.read(Session(profile.kind, profile.session_id, profile.transcript), latest_turn)
-        message = turn.message if turn and turn != Turn() else last_words(screen)
+        turn = await sessions.read(
+            AgentSession(profile.kind, profile.session_id, profile.transcript), latest_turn
+        )
+        message = turn.message if turn and turn != Turn() else screen.last_words
         # A prompt that has just been typed isn't in the transcript yet; what is there is the turn before.
-        unanswered = any(task.state == "submitted" and not task.turns_ahead for task in self._tasks(pane))
+        unanswered = any(task.state == State.SUBMITTED and not task.turns_ahead for task in self._tasks(pane))
         if not message or unanswered or (profile.state == "working" and turn and turn.ending):
             return {"text": speech.standing(profile), **speech.card(profile), "last_message": None}
-        message = shorten(inert(message), MAX_MESSAGE_CHARS)
+        message = fitted_message(message)[0]
         text = f"{speech.standing(profile)} It last said: {speech.spoken(message)}"
         return {"text": text, **speech.card(profile), "last_message": message}
 
@@ -202,7 +206,7 @@ class Conversation:
         def current() -> Task:
             """A task that is queued behind a question can't go on until that is answered."""
             own = store.get(task.task_id) or task
-            asking = (other for other in store.on_terminal(task.terminal_id) if other.state == "blocked")
+            asking = (other for other in store.on_terminal(task.terminal_id) if other.state == State.BLOCKED)
             return own if own.settled else next(asking, own)
 
         with self._agents.callbacks.promised(call, task) as promise:
@@ -231,4 +235,5 @@ class Conversation:
             **card,
             "state": speech.settled_state(task),
             **details,
+            **task.changes,
         }

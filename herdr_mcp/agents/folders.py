@@ -3,8 +3,7 @@
 import os
 from contextlib import suppress
 
-from herdr_mcp.agents.text import listed, shorten
-from herdr_mcp.agents.words import runs, squashed, words
+from herdr_mcp.agents.text import listed, runs, shorten, squashed, words
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.policy.gates import Policy

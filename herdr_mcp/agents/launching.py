@@ -2,19 +2,21 @@
 
 import asyncio
 import secrets
+import shlex
 import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from herdr_mcp.agents.kinds import kind_named
 from herdr_mcp.agents.records import OwnTab, OwnTabs
 from herdr_mcp.agents.tasks import machine
 from herdr_mcp.agents.tasks.dispatch import Dispatcher
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task
 from herdr_mcp.agents.tasks.tracker import Tracker
-from herdr_mcp.agents.text import headline
-from herdr_mcp.agents.words import squashed
+from herdr_mcp.agents.text import headline, squashed
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.settings import Settings
@@ -30,6 +32,8 @@ _SHELL_POLL_S = 0.1
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """An agent to be started: a new session, or an old one resumed."""
+
     kind: str
     cwd: str
     prompt: str | None
@@ -39,11 +43,16 @@ class Launch:
     title: str | None = None
     session_ref: str | None = None
 
-    def as_new_session(self) -> "Launch":
-        """Claude Code lets us choose the id, so its transcript can be found without Herdr's hook."""
-        session_id = str(uuid.uuid4())
-        chosen = replace(self, session_id=session_id, arguments=[f"--session-id={session_id}"])
-        return chosen if self.kind == "claude" else self
+    @classmethod
+    def new(
+        cls, kind: str, cwd: str, prompt: str, workspace: str | None, session_ref: str | None
+    ) -> "Launch":
+        """Plan a new session. Choosing its id, where we may, finds its transcript without Herdr's hook."""
+        launch = cls(kind, cwd, prompt, workspace, session_ref=session_ref)
+        if arguments_for := kind_named(kind).new_session_arguments:
+            session_id = str(uuid.uuid4())
+            return replace(launch, session_id=session_id, arguments=arguments_for(session_id))
+        return launch
 
 
 class Launcher:
@@ -65,6 +74,8 @@ class Launcher:
         self._opening = asyncio.Lock()  # two at once would each create the workspace
 
     async def launch(self, call: Call, launch: Launch) -> Task:
+        """Open a tab and start the agent in it. Its task comes back before the prompt is typed."""
+        flag = kind_named(launch.kind).recent_flag
         async with self._opening:
             await self._view.require()
             self._require_room(launch)
@@ -84,15 +95,22 @@ class Launcher:
                     session_id=launch.session_id,
                     listed=launch.prompt is not None,
                     launching=True,
+                    plain_arguments=tuple(launch.arguments) if flag else None,
                     agent_seen=False,
                 )
             )
         call.target = pane.pane_id
         try:
-            await self._start_agent(call, pane, launch)
+            arguments = [*launch.arguments, flag] if flag else launch.arguments
+            await self._start_agent(
+                pane.pane_id, launch.kind, arguments, min(_SHELL_WAIT_S, call.seconds_left())
+            )
         except HerdrError as error:
             if not error.may_have_run:
-                self._store.save(machine.ended(task, "failed", "agent_did_not_start", error.message))
+                if error.code == "unsupported_agent_kind":  # a wrong argument, so no task
+                    self._store.withdraw(task)
+                else:
+                    self._store.save(machine.after(task, machine.Event.NEVER_STARTS, error.message))
                 with suppress(HerdrError):
                     await self._view.herdr.close_tab(pane.tab_id)
                 raise
@@ -117,7 +135,7 @@ class Launcher:
         return await self._view.herdr.open_workspace(label, launch.cwd)
 
     def _workspace_id(self, label: str) -> str | None:
-        """Never the label itself: Herdr would take a numeric one for a position."""
+        """Find a workspace's id. Given the label itself, Herdr would take a numeric one for a position."""
         workspaces = self._view.workspaces.values()
         fitting = (
             [workspace for workspace in workspaces if workspace.label == label]
@@ -130,13 +148,29 @@ class Launcher:
         )
         return fitting[0].workspace_id if fitting else None
 
-    async def _start_agent(self, call: Call, pane: Pane, launch: Launch) -> None:
+    async def start_plainly(self, task: Task) -> None:
+        """Start a task's agent again without its kind's recent flag, which this version has rejected."""
+        herdr, arguments = self._view.herdr, task.plain_arguments or ()
+        if not (await herdr.processes(task.pane_id)).only_the_shell:
+            return
+        self._store.save(replace(task, plain_arguments=None, agent_seen=False))
+        try:
+            await self._start_agent(task.pane_id, task.agent, arguments, patience_s=0)
+        except HerdrRefusal as refusal:
+            if refusal.code != "agent_pane_busy":
+                raise
+            # Herdr never saw the first one, is still waiting for it, and will take this one for it.
+            await herdr.enter_line(task.pane_id, shlex.join([task.agent, *arguments]))
+
+    async def _start_agent(
+        self, pane_id: str, kind: str, arguments: Sequence[str], patience_s: float
+    ) -> None:
         name = f"{NAME_PREFIX}{secrets.token_hex(4)}"
-        deadline = time.monotonic() + min(_SHELL_WAIT_S, call.seconds_left())
+        deadline = time.monotonic() + patience_s
         while True:
             try:
                 await self._view.herdr.start_agent(
-                    pane.pane_id, launch.kind, launch.arguments, name=name, seconds=machine.LAUNCH_S
+                    pane_id, kind, arguments, name=name, seconds=machine.LAUNCH_S
                 )
                 return
             except HerdrRefusal as refusal:  # the new shell is still reading its start-up files

@@ -4,8 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from herdr_mcp.agents.titles import untitled
-from herdr_mcp.agents.words import runs, squashed, words
+from herdr_mcp.agents.text import runs, squashed, untitled, words
 
 _MIN_ID_PREFIX = 8
 

@@ -39,7 +39,8 @@ class OwnTabs:
         self._database.execute("DELETE FROM own_tabs WHERE terminal_id = ?", (terminal_id,))
         self.all.pop(terminal_id, None)
 
-    def launched_as(self, pane: Pane) -> str | None:
+    def session_in(self, pane: Pane) -> str | None:
+        """Return the id of the session that we started, resumed or last saw in one of our tabs."""
         tab = self.all.get(pane.terminal_id)
         return tab.session_id if tab and pane.agent in (tab.kind, None) else None
 

@@ -4,15 +4,14 @@ import asyncio
 import os
 
 from herdr_mcp.agents import matching, sessions, speech
+from herdr_mcp.agents.kinds import KNOWN, kind_named
 from herdr_mcp.agents.matching import Profile
 from herdr_mcp.agents.records import ClosedSessions, OwnTabs
-from herdr_mcp.agents.sessions import Session, Sessions
+from herdr_mcp.agents.sessions import AgentSession, Sessions
 from herdr_mcp.agents.tasks.presence import status_of
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.tracker import Tracker
-from herdr_mcp.agents.text import headline, shorten
-from herdr_mcp.agents.titles import shown_title, untitled
-from herdr_mcp.agents.transcripts import FORMATS
+from herdr_mcp.agents.text import headline, shorten, untitled
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.herdr.records import Pane
@@ -92,7 +91,7 @@ class Roster:
     async def past(self, caller: Caller, session_id: str) -> Profile | None:
         """A session by its id, however old."""
         profile = next((known for known in self._closed.all() if known.session_id == session_id), None)
-        for kind in FORMATS:
+        for kind in KNOWN:
             if (session := await self._sessions.find(kind, session_id)).path:
                 recorded = await asyncio.to_thread(_past, session)
                 profile = recorded if recorded.cwd or profile is None else profile
@@ -107,10 +106,10 @@ class Roster:
         kind = pane.agent or (tasks[0].agent if tasks else "new")
         ours = self._own_tabs.all.get(pane.terminal_id)
         asked = (ours.title if ours else None, *(task.title for task in tasks))
-        titles = [title for title in (shown_title(pane), recorded.title, *asked) if title]
+        titles = [title for title in (kind_named(pane.agent).title_of(pane), recorded.title, *asked) if title]
         workspace, tab = self._view.workspaces.get(pane.workspace_id), self._view.tabs.get(pane.tab_id)
         labels = [label for label in (pane.label, tab and tab.label) if label and not label.isdigit()]
-        mark = self._tracker.presence.mark(pane.terminal_id)
+        standing = self._tracker.presence.standing(pane.terminal_id)
         state = status_of(pane)
         if state not in ("working", "blocked") and tasks:
             # We know of a turn, or a dialog, that Herdr has yet to notice or can't.
@@ -131,7 +130,7 @@ class Roster:
             other_names=(*titles, *labels, *self._checkout_name(pane)),
             focused=pane.focused,
             active_ms=max(
-                recorded.written_ms, mark.since_ms if mark.witnessed or not recorded.written_ms else 0
+                recorded.written_ms, standing.since_ms if standing.witnessed or not recorded.written_ms else 0
             ),
         )
 
@@ -152,7 +151,7 @@ def ambiguous(fitting: list[Profile]) -> ToolError:
     )
 
 
-def _past(session: Session) -> Profile:
+def _past(session: AgentSession) -> Profile:
     recorded = sessions.recorded(session)
     return Profile(
         title=recorded.title or untitled(session.kind),

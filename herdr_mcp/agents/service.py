@@ -14,6 +14,7 @@ from herdr_mcp.agents.launching import Launch, Launcher
 from herdr_mcp.agents.notify.callbacks import Callbacks
 from herdr_mcp.agents.notify.outbox import Outbox
 from herdr_mcp.agents.notify.subscriptions import Subscriptions
+from herdr_mcp.agents.prompting import Prompter
 from herdr_mcp.agents.records import ClosedSessions, OwnTabs
 from herdr_mcp.agents.roster import Roster
 from herdr_mcp.agents.sessions import Sessions
@@ -56,11 +57,12 @@ class Agents:
         self.store = store = TaskStore(database)
         self.keyboard = keyboard = Keyboard(view)
         own_tabs, self._closed = OwnTabs(database), ClosedSessions(database)
-        sessions = Sessions(view.client, own_tabs.launched_as)
+        sessions = Sessions(view, own_tabs)
+        prompter = Prompter(keyboard)
         self.tracker = tracker = Tracker(view, store, keyboard, sessions, settings.settle)
-        self.dispatcher = Dispatcher(policy, store, tracker, keyboard, sessions)
+        self.dispatcher = Dispatcher(policy, store, tracker, keyboard, prompter, sessions)
         self.dispatcher.session_ref_for = self._session_ref_for
-        self.control = Control(policy, store, tracker, self.dispatcher, keyboard)
+        self.control = Control(policy, store, tracker, self.dispatcher, keyboard, prompter)
         self.launcher = Launcher(settings, view, store, tracker, self.dispatcher, own_tabs)
         self.roster = Roster(view, policy, store, tracker, sessions, own_tabs, self._closed)
         self.closer = Closer(
@@ -107,9 +109,7 @@ class Agents:
         prompt = prompt_from(call.caller, prompt, "prompt")
         await self.view.require()
         cwd = await asyncio.to_thread(Folders(self.policy, call.caller, self.settings.code_dir).find, folder)
-        return await self.launcher.launch(
-            call, Launch(kind, cwd, prompt, workspace, session_ref=ref).as_new_session()
-        )
+        return await self.launcher.launch(call, Launch.new(kind.strip().lower(), cwd, prompt, workspace, ref))
 
     def revoked(self, caller_ids: list[str]) -> None:
         """Nothing more is sent to them, or typed for them."""
@@ -124,7 +124,7 @@ class Agents:
         self.callbacks.ended_callers |= ended
         for task in list(self.store.followed.values()):
             if task.launching and task.caller_id in ended:
-                self.store.save(machine.ended(task, "failed", "not_sent"))
+                self.store.save(machine.after(task, machine.Event.IS_WITHHELD))
 
     async def keep_tidy(self) -> None:
         pause = min(_TIDY_EVERY_S, max(self.settings.close_after_hours * 3600 / 4, 0.1))
@@ -160,7 +160,8 @@ async def run_agents(settings: Settings, view: LiveView, policy: Policy) -> Asyn
     with closing(open_agents_database(settings.home)) as database:
         agents = Agents(settings, view, policy, database)
         agents.callbacks.recover()
-        agents.tracker.start(agents.dispatcher.deliver)
+        view.second_opinion = agents.keyboard.second_opinion
+        agents.tracker.start(agents.dispatcher.deliver, agents.launcher.start_plainly)
         background = [asyncio.create_task(agents.outbox.run()), asyncio.create_task(agents.keep_tidy())]
         try:
             yield agents

@@ -2,9 +2,10 @@
 
 import re
 
+from herdr_mcp.agents.kinds import kind_named
+from herdr_mcp.agents.kinds.kind import Question
 from herdr_mcp.agents.matching import Profile
-from herdr_mcp.agents.tasks.machine import Question
-from herdr_mcp.agents.tasks.task import GONE_REASONS, REASONS, Task
+from herdr_mcp.agents.tasks.task import GONE_REASONS, REASONS, State, Task
 from herdr_mcp.agents.text import listed, one_line, shorten
 from herdr_mcp.contract.results import Json
 
@@ -38,6 +39,8 @@ def standing(profile: Profile) -> str:
 
 
 def card(profile: Profile) -> Json:
+    """Describe an agent for a result."""
+    optional = {"focused": profile.focused, "caveat": kind_named(profile.kind).caveat}
     return {
         "title": profile.title,
         "state": profile.state,
@@ -46,7 +49,7 @@ def card(profile: Profile) -> Json:
         "workspace": profile.workspace,
         "pane_id": profile.pane_id,
         "session_id": profile.session_id,
-    } | ({"focused": True} if profile.focused else {})
+    } | {key: value for key, value in optional.items() if value}
 
 
 def overview(profiles: list[Profile]) -> str:
@@ -81,17 +84,17 @@ def settled_state(task: Task) -> str:
     """done, idle, blocked or closed."""
     if task.reason in GONE_REASONS:
         return "closed"
-    return {"completed": "done", "blocked": "blocked"}.get(task.state, "idle")
+    return {State.COMPLETED: "done", State.BLOCKED: "blocked"}.get(task.state, "idle")
 
 
 def outcome(task: Task, title: str) -> str:
     who = f'"{title}"'
-    if task.state == "blocked":
+    if task.state == State.BLOCKED:
         return asking(who, Question(task.question or "", task.question_kind or "unknown", task.options))
     said = spoken(task.last_message or "")
-    if task.state == "completed":
+    if task.state == State.COMPLETED:
         return f"{who} has finished. {said}".strip()
-    verdict = "didn't finish" if task.state == "failed" else "may not have finished"
+    verdict = "didn't finish" if task.state == State.FAILED else "may not have finished"
     return f"{who} {verdict}. {REASONS.get(task.reason or '', '')}" + (
         f" It last said: {said}" if said else ""
     )

@@ -1,10 +1,13 @@
 """What Herdr holds, as immutable records. Unknown fields are ignored and absent ones get a default."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from herdr_mcp.contract.results import Json
+
+AT_REST = ("idle", "done")  # "done" only adds that nobody has looked at the pane since
+BUSY = ("working", "blocked")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +31,8 @@ class Tab:
 
 
 @dataclass(frozen=True, slots=True)
-class AgentSession:
-    """Known only when the agent's Herdr integration reported it."""
+class ReportedSession:
+    """An agent's session, as its Herdr integration reported it."""
 
     kind: str  # id or path
     value: str
@@ -54,7 +57,7 @@ class Pane:
     completion_seq: int | None = None  # Herdr 0.9.2 and later
     launch_pending: bool = False
     interactive_ready: bool = False
-    agent_session: AgentSession | None = None
+    agent_session: ReportedSession | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,9 +83,21 @@ class Snapshot:
     version: str | None = None
     protocol: int | None = None
 
+    def with_panes(self, changed: Mapping[str, Pane]) -> "Snapshot":
+        """Return a copy with some panes replaced, and the statuses of their tabs and workspaces to match."""
+        panes = {**self.panes, **changed}
+        tabs, workspaces = dict(self.tabs), dict(self.workspaces)
+        for tab_id in tabs.keys() & {pane.tab_id for pane in changed.values()}:
+            status = most_urgent(pane.agent_status for pane in panes.values() if pane.tab_id == tab_id)
+            tabs[tab_id] = replace(tabs[tab_id], agent_status=status)
+        for key in workspaces.keys() & {pane.workspace_id for pane in changed.values()}:
+            status = most_urgent(pane.agent_status for pane in panes.values() if pane.workspace_id == key)
+            workspaces[key] = replace(workspaces[key], agent_status=status)
+        return replace(self, panes=panes, tabs=tabs, workspaces=workspaces)
+
 
 def most_urgent(statuses: Iterable[str]) -> str:
-    """How Herdr rolls its panes' statuses up into a tab's or a workspace's."""
+    """Roll panes' statuses up into their tab's or workspace's, as Herdr does."""
     found = set(statuses)
     return next((status for status in ("blocked", "done", "working", "idle") if status in found), "unknown")
 
@@ -109,7 +124,7 @@ def _identified(records: Any, key: str) -> Iterator[tuple[str, Json]]:
 
 
 def parse_pane(record: Json) -> Pane:
-    """From a pane record or an agent record, such as `agent.get` gives."""
+    """Parse a pane record or an agent record, such as `agent.get` gives."""
     session = record.get("agent_session")
     value = _text(session, "value") if isinstance(session, dict) else None
     return Pane(
@@ -130,7 +145,9 @@ def parse_pane(record: Json) -> Pane:
         completion_seq=_number(record, "completion_seq"),
         launch_pending=record.get("launch_pending") is True,
         interactive_ready=record.get("interactive_ready") is True,
-        agent_session=AgentSession(_text(record["agent_session"], "kind") or "id", value) if value else None,
+        agent_session=ReportedSession(_text(record["agent_session"], "kind") or "id", value)
+        if value
+        else None,
     )
 
 

@@ -5,7 +5,7 @@ seconds regardless, so an event that is lost, late, repeated or out of order can
 """
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -34,7 +34,7 @@ log = get_logger("herdr")
 
 
 class LiveView:
-    """Use as an async context manager.
+    """Herdr's workspaces, tabs, panes and agents, kept current. Use it as an async context manager.
 
     While Herdr isn't running the view is empty; while it runs but doesn't answer, the view keeps what it
     last saw. `available` is False in both cases, so check it before concluding that a pane has closed.
@@ -54,8 +54,11 @@ class LiveView:
         self.panes: Mapping[str, Pane] = {}
         self.agents: Mapping[str, Pane] = {}  # the panes that hold one
         self.events = EventLog()
+        # Given an agent as Herdr reports it, returns it as it really is.
+        self.second_opinion: Callable[[Pane], Awaitable[Pane]] | None = None
         self._reader = SnapshotReader(self.herdr)
         self._raw: Json = {}
+        self._as_reported = Snapshot()
         self._last_seen: Snapshot | None = None
         self._listeners: list[Listener] = []
         self._changed = asyncio.Event()
@@ -81,7 +84,7 @@ class LiveView:
 
     @property
     def streaming(self) -> bool:
-        """Whether Herdr's events are arriving. If not, the view is kept by snapshots alone."""
+        """Tell whether Herdr's events are arriving. If not, the view is kept by snapshots alone."""
         return self._layout_stream.open
 
     def pane_of_terminal(self, terminal_id: str) -> Pane | None:
@@ -127,14 +130,23 @@ class LiveView:
         except HerdrError as error:
             self._lose(f"Herdr is running but can't be read: {error.message[:200]}", keep=True)
         else:
-            if not self.available or warnings != self.warnings or raw != self._raw:
-                self._accept(raw, warnings)
+            if raw != self._raw:
+                self._raw, self._as_reported = raw, parse_snapshot(raw)
+            self._accept(await self._corrected(self._as_reported), warnings)
         self._layout_stream.want(LAYOUT_SUBSCRIPTIONS if self.available else ())
         self._status_stream.want(status_subscriptions(self.agents) if self.available else ())
 
-    def _accept(self, raw: Json, warnings: tuple[str, ...]) -> None:
-        self._raw = raw
-        snapshot, last = parse_snapshot(raw), self._last_seen
+    async def _corrected(self, snapshot: Snapshot) -> Snapshot:
+        changed = {}
+        for pane in snapshot.panes.values():
+            if pane.agent and self.second_opinion:
+                with suppress(HerdrError):
+                    if (corrected := await self.second_opinion(pane)) is not pane:
+                        changed[pane.pane_id] = corrected
+        return snapshot.with_panes(changed) if changed else snapshot
+
+    def _accept(self, snapshot: Snapshot, warnings: tuple[str, ...]) -> None:
+        last = self._last_seen
         if self.available and snapshot == last and warnings == self.warnings:
             return
         events = list(differences(last, snapshot)) if last else []

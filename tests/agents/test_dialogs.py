@@ -5,12 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from herdr_mcp.agents import choices
-from herdr_mcp.agents.dialogs import parse_dialog
-from herdr_mcp.agents.screens import in_shell_mode, last_words
+from herdr_mcp.agents.kinds import KNOWN, kind_named
+from herdr_mcp.agents.screens import in_shell_mode, screen_lines, typed_text
 from herdr_mcp.agents.text import inert, slash_command, starts_like_a_command
 
 RULE = "─" * 40
 INPUT_BOX = f"{RULE}\n❯ \n{RULE}\n  ? for shortcuts\n"
+
+
+def parse_dialog(screen):
+    return KNOWN["claude"].read(screen).dialog
+
+
+def last_words(screen):
+    return kind_named("gemini").read(screen).last_words
 
 
 def permission(*labels, command="make clean"):
@@ -51,7 +59,9 @@ def test_a_command_cannot_hide_its_first_lines_behind_a_rule():
     )
 
 
-@pytest.mark.parametrize("line", ["☐ ; rm -rf ~", "Question 1/2; rm -rf ~", "rm -rf ~ # trust this folder"])
+@pytest.mark.parametrize(
+    "line", ["☐ ; rm -rf ~", "Ask · x; rm -rf ~", "Question 1/2; rm -rf ~", "rm -rf ~ # trust this folder"]
+)
 def test_a_command_cannot_pass_for_a_form_or_for_folder_trust(line):
     dialog = parse_dialog(permission("Yes", "Yes, and don't ask again", "No", command=line))
     assert (dialog.kind, line in dialog.question) == ("permission", True)
@@ -68,7 +78,7 @@ def test_a_command_cannot_pass_for_a_form_or_for_folder_trust(line):
     ],
 )
 def test_an_input_box_in_shell_mode_is_told_from_a_past_command(screen, shell):
-    assert in_shell_mode(screen) is shell
+    assert in_shell_mode(screen_lines(screen)) is shell
 
 
 def test_what_an_agent_could_take_for_a_command_is_told_from_words():
@@ -90,7 +100,7 @@ def test_a_question_is_read_without_the_rows_that_are_not_answers():
         "Where should the\nsessions live?",
         2,
     )
-    assert dialog.choices_said == ("Postgres (Recommended)", "Redis cluster", "Redis on one host")
+    assert dialog.labels == ("Postgres (Recommended)", "Redis cluster", "Redis on one host")
 
 
 def test_a_question_that_offers_yes_and_no_is_no_permission():
@@ -193,6 +203,29 @@ def test_one_sentence_can_answer_several_questions(said, parts):
 def test_last_words_are_those_between_the_prompt_and_the_input_box():
     assert last_words(f"> one\n⏺ Old\n> two\n\n⏺ New,\n  on two lines\n\n{INPUT_BOX}") == "New,\non two lines"
     assert last_words("> two\nNo input box here") == "No input box here"
+
+
+@pytest.mark.parametrize(
+    ("kind", "screen", "text"),
+    [
+        ("claude", f"{RULE}\n❯ 1. Yes\n  2. No\n{RULE}\n  esc to interrupt", "1. Yes\n  2. No"),
+        ("claude", f"╭{RULE}╮\n│ > hello{' ' * 32}│\n╰{RULE}╯", "hello"),
+        ("claude", f"{RULE}\n❯ \x1b[7mr\x1b[0m\x1b[2mun the tests\x1b[0m\n{RULE}", ""),
+        ("claude", f"{RULE}\n❯ \x1b[38;2;2;2;2mgrey\x1b[2m hint\x1b[0m\n{RULE}", "grey"),
+        ("claude", f"{RULE}\n❯ r\x1b[7mu\x1b[0m\x1b[2mn the tests\x1b[0m\n{RULE}", "ru"),
+        ("claude", f"{RULE}\n❯ r\x1b[2mun\x1b[0m\n{RULE}\n\x1b[7m status \x1b[0m", "r"),
+        ("claude", permission("Yes", "No"), None),
+        ("claude", INPUT_BOX + permission("Yes", "No"), None),
+        ("codex", "• Done\n\n› \x1b[2mExplain this codebase\x1b[0m\n\n  100% context left", ""),
+        ("codex", "› one\n  two\n\n  gpt default · ~/app", "one\n  two"),
+        ("codex", "  Where?\n\n› 1. Here\n  2. There\n\n  enter select · esc back", None),
+        ("pi", f"── ↑ 5 more {RULE[12:]}\nend\n───\n{RULE}\n~/app", "end\n───"),
+        ("pi", "$ pi\nhello", None),
+    ],
+)
+def test_the_input_box_is_read_without_what_it_only_suggests(kind, screen, text):
+    box = KNOWN[kind].read(screen).box
+    assert (box and typed_text(screen, KNOWN[kind].box, box)) == text
 
 
 PIECES = st.sampled_from(

@@ -42,7 +42,7 @@ def task_count(world):
 
 def test_a_prompt_whose_answer_was_lost_is_followed_and_never_resent(world):
     pane_id = world.idle_agent()
-    world.herdr.fail("agent.prompt", "act_then_hang_up", times=1)
+    world.herdr.fail("agent.send_keys", "act_then_hang_up", times=1, holding="enter")
     request = {"target": pane_id, "text": "say Once.", "idempotency_key": "lost"}
     result = world.mcp.call("herdr_prompt", **request)
     assert (result["code"], result["delivery_state"]) == ("prompt_uncertain", "delivery_unknown")
@@ -54,7 +54,7 @@ def test_a_prompt_whose_answer_was_lost_is_followed_and_never_resent(world):
 def test_a_prompt_that_herdr_refused_leaves_no_task_and_frees_its_key(world):
     request = {"target": world.idle_agent(), "text": "say Second try.", "idempotency_key": "refused"}
     before = task_count(world)
-    world.herdr.fail("agent.prompt", times=1, code="agent_not_ready")
+    world.herdr.fail("agent.send_keys", holding="enter", times=1, code="agent_not_ready")
     assert world.mcp.call("herdr_prompt", **request)["code"] == "agent_not_ready"
     assert task_count(world) == before
     assert world.reaches(world.mcp.ok("herdr_prompt", **request)["task_id"])["state"] == "completed"

@@ -6,18 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from herdr_mcp.agents.kinds.kind import Question
 from herdr_mcp.agents.tasks.machine import (
     DOUBT_S,
     LAUNCH_S,
     OUTAGE_S,
     STALL_S,
-    Question,
-    Sight,
+    TRANSITIONS,
+    Event,
+    Evidence,
+    after,
     conclude,
     observe,
 )
-from herdr_mcp.agents.tasks.task import REASONS, Task
-from herdr_mcp.agents.transcripts.turns import Turn
+from herdr_mcp.agents.tasks.task import REASONS, State, Task
+from herdr_mcp.agents.transcripts import Turn
 
 SETTLE = 4.0
 LONG = SETTLE + STALL_S
@@ -35,8 +38,8 @@ def through(task, *statuses):
     return task
 
 
-def look(task, status="idle", still_s=SETTLE, **sight):
-    return conclude(task, Sight(status=status, still_s=still_s, **{"seq": 99, **sight}), SETTLE)
+def look(task, status="idle", still_s=SETTLE, **seen):
+    return conclude(task, Evidence(status=status, still_s=still_s, **{"seq": 99, **seen}), SETTLE)
 
 
 def test_the_idle_from_before_the_prompt_completes_nothing():
@@ -133,7 +136,7 @@ def test_an_answered_dialog_is_not_reported_again_while_herdr_catches_up():
 
 
 @pytest.mark.parametrize(
-    ("sight", "state"),
+    ("seen", "state"),
     [
         ({"turn": Turn(0, "Done", "completed")}, "completed"),
         ({"turn": Turn(0, "Halfway", unfinished=True)}, "failed"),
@@ -141,8 +144,8 @@ def test_an_answered_dialog_is_not_reported_again_while_herdr_catches_up():
         ({}, "uncertain"),
     ],
 )
-def test_a_pane_that_is_gone_ends_the_task_as_far_as_the_evidence_goes(sight, state):
-    task = look(through(sent(), "working"), "closed", 0, **sight)
+def test_a_pane_that_is_gone_ends_the_task_as_far_as_the_evidence_goes(seen, state):
+    task = look(through(sent(), "working"), "closed", 0, **seen)
     assert (task.state, task.followed) == (state, False)
 
 
@@ -159,6 +162,20 @@ def test_a_launch_runs_out_of_time_but_not_while_it_waits_for_trust():
     assert look(task, "starting", LAUNCH_S).reason == "agent_did_not_start"
     waiting = look(task, "blocked", LAUNCH_S * 10, question=Question("Trust?", "trust"))
     assert (waiting.state, waiting.followed) == ("blocked", True)
+
+
+def test_the_table_explains_every_event_and_none_reopens_a_task_that_is_over():
+    assert {TRANSITIONS[event].reason for event in Event} == {None, *REASONS}
+    for state in (State.COMPLETED, State.FAILED):
+        assert all(after(sent(state=state), event) == sent(state=state) for event in Event)
+
+
+def test_a_menu_that_the_owner_opens_after_the_turn_does_not_block_it():
+    menu = Question("Pick a model", "menu")
+    assert (
+        look(through(sent(), "working", "idle"), turn=Turn(0, "Done", "completed"), question=menu).state
+        == "completed"
+    )
 
 
 def test_a_stored_task_opens_although_a_later_release_added_a_field():

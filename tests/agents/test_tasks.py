@@ -2,7 +2,7 @@
 
 import pytest
 
-from herdr_mcp.agents.keyboard import LEAD_IN
+from herdr_mcp.agents.prompting import LEAD_IN
 from tests.support.home import until
 from tests.support.scripted import keys_sent
 from tests.support.scripted_world import world_of_agents
@@ -156,11 +156,11 @@ def test_a_slash_command_that_could_widen_permissions_needs_the_exec_scope(world
 
 
 def test_long_messages_are_cut_and_the_inbox_comes_in_pages(world, pane_id):
-    tasks = [world.submit(pane_id, f"say {at}{'x' * 17_000}", browser_session_ref="long") for at in range(7)]
+    tasks = [world.submit(pane_id, f"say {at}{'x' * 17_000}", browser_session_ref="long") for at in range(2)]
     assert world.reaches(tasks[-1])["truncated"]
     first = world.inbox(browser_session_ref="long")
     rest = world.inbox(browser_session_ref="long", offset=first["next_offset"])
-    assert (first["truncated"], "truncated" in rest, first["summary"]["total"]) == (True, False, 7)
+    assert (first["truncated"], "truncated" in rest, first["summary"]["total"]) == (True, False, 2)
     assert [task["task_id"] for task in rest["tasks"] + first["tasks"]] == tasks
     world.mcp.method("herdr_mcp.agent.task.ack", task_ids=tasks)
 
@@ -275,6 +275,7 @@ def test_a_dialog_that_opens_while_a_prompt_is_typed_does_not_get_its_enter(worl
     assert keys_sent(world.home, pane_id).endswith("also this\x1b[201~")
     world.mcp.method("herdr_mcp.agent.answer", target=pane_id, allow=False)
     world.reaches(task_id, "failed")
+    assert world.reaches(world.submit(pane_id, "instead"))["last_message"] == "Done: instead"
 
 
 def test_a_connector_sees_and_drives_only_what_is_in_its_roots(world, pane_id):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from herdr_mcp.agents.transcripts import FORMATS
-from herdr_mcp.agents.transcripts.turns import FAR_BYTES, NEAR_BYTES, Bookmark, latest_turn, summary, turn_of
+from herdr_mcp.agents.kinds import KNOWN
+from herdr_mcp.agents.transcripts import FAR_BYTES, NEAR_BYTES, Bookmark, latest_turn, summary, turn_of
 from tests.support.scripted_agent.records import KINDS
 
 SESSION = "0199aaaa-bbbb-4ccc-8ddd-eeeeffff0000"
@@ -15,7 +15,7 @@ SESSION = "0199aaaa-bbbb-4ccc-8ddd-eeeeffff0000"
 
 class Written:
     def __init__(self, kind, home):
-        self.form, self.file = FORMATS[kind], KINDS[kind](home, SESSION, "/code/app")
+        self.form, self.file = KNOWN[kind].transcripts, KINDS[kind](home, SESSION, "/code/app")
         self.path = str(self.file.path)
 
     def turn(self, prompt, answer):
@@ -149,7 +149,7 @@ def test_the_title_that_the_owner_chose_beats_the_models(claude):
 def test_a_pipe_in_a_transcripts_place_is_refused_rather_than_waited_on(tmp_path):
     os.mkfifo(tmp_path / "pipe.jsonl")
     with pytest.raises(OSError, match="not a regular file"):
-        latest_turn(FORMATS["pi"], str(tmp_path / "pipe.jsonl"))
+        latest_turn(KNOWN["pi"].transcripts, str(tmp_path / "pipe.jsonl"))
 
 
 WORDS = st.sampled_from(
@@ -167,7 +167,7 @@ VALUES = st.recursive(
 def test_any_file_gives_a_turn(tmp_path_factory, lines):
     path = tmp_path_factory.getbasetemp() / "arbitrary.jsonl"
     path.write_bytes(b"\n".join(lines))
-    for form in FORMATS.values():
+    for form in (kind.transcripts for kind in KNOWN.values()):
         for turn in (latest_turn(form, str(path)), turn_of(form, str(path), "go", Bookmark(None, 0))):
             assert turn.ending in (None, "completed", "failed", "interrupted")
         assert all(item is None or isinstance(item, str) for item in summary(form, str(path)))

@@ -35,13 +35,11 @@ default_shell = "/bin/sh"
 shell_mode = "non_login"
 """
 
-# Passes for an agent, because of its name, and keeps every byte that it is sent.
-_RECORDER = """\
-#!/bin/sh
-stty raw -echo
-printf '\\033[?2004h\\033[2J\\033[H'
-cat > "$1"
-exit
+_RECORDER = f"""\
+#!{sys.executable} -S
+import sys
+sys.path.insert(0, {str(CHECKOUT)!r})
+import tests.support.scripted_agent.recorder
 """
 
 
@@ -249,12 +247,12 @@ class StandInHerdr(Herdr):
         program = _write_program(home.base / "herdr/program/herdr", f'#!/bin/sh\nexec {command} "$@"\n')
         super().__init__(home, program, env or {})
 
-    def fail(self, method, how="error", *, times=None, code="internal_error"):
-        """Spoil `method`, `times` times or until `mend`.
+    def fail(self, method, how="error", *, times=None, code="internal_error", holding=""):
+        """Spoil `method`, `times` times or until `mend`, in requests whose parameters hold `holding`.
 
         `how`: error, hang, hang_up, garbage; or act_then_hang_up and act_then_hang, which do the work first.
         """
-        self.call("standin.fail", method=method, how=how, times=times, code=code)
+        self.call("standin.fail", method=method, how=how, times=times, code=code, holding=holding)
 
     def mend(self):
         self.call("standin.mend")

@@ -12,13 +12,20 @@ A prompt is a script, with `;` between its steps. Anything else in it is ignored
     await-typing     look busy until anything is typed, and drop that
     ask Colour? Red|Blue / Toppings? Ham+Egg
     permit COMMAND   ask for permission
-    plan LABEL|...   ask to approve a plan, with these options
+    plan LABEL|...   ask to approve a plan, with these options; Codex has its own, and asks after the turn
     fail TEXT        end with an API error
     ignore           (first step only) drop the prompt
     exit
 
-In a folder that holds `.scripted-untrusted` it first asks for trust; with `.scripted-no-transcript` it
-writes none; with `.scripted-no-hook` it doesn't report its session to Herdr.
+A file `.scripted-QUIRK` in its folder changes how it behaves:
+
+    untrusted        it first asks for trust
+    first-run        it first shows a screen that Herdr takes for idle
+    slow             it drops all keys until `release(home, THE FOLDER'S NAME)`
+    no-transcript    it writes none
+    no-hook          it tells Herdr nothing
+    daemon           Codex reports its session as the folder's first pane's, unless given --no-daemon
+    old              Codex rejects --no-daemon
 """
 
 import shutil

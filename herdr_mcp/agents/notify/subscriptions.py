@@ -11,7 +11,7 @@ from herdr_mcp.agents.notify.outbox import Delivery, Outbox
 from herdr_mcp.agents.notify.posting import Destination, signed_headers, signing_key, stable_id
 from herdr_mcp.agents.tasks.task import Task
 from herdr_mcp.agents.text import shorten
-from herdr_mcp.agents.transcripts.entries import text_at
+from herdr_mcp.agents.transcripts import text_at
 from herdr_mcp.contract import events
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import Json, ToolError, compact_json

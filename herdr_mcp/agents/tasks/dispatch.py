@@ -5,39 +5,46 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from herdr_mcp.agents.keyboard import Keyboard, LeftInInputBox
-from herdr_mcp.agents.screens import in_shell_mode
-from herdr_mcp.agents.sessions import Session, Sessions
-from herdr_mcp.agents.tasks import machine
-from herdr_mcp.agents.tasks.evidence import question_on
+from herdr_mcp.agents.keyboard import Keyboard
+from herdr_mcp.agents.kinds import kind_named
+from herdr_mcp.agents.prompting import NotSubmitted, Prompter
+from herdr_mcp.agents.sessions import AgentSession, Sessions
+from herdr_mcp.agents.tasks.machine import Event, after
 from herdr_mcp.agents.tasks.store import TaskStore
-from herdr_mcp.agents.tasks.task import Task, new_task_id, now_ms
+from herdr_mcp.agents.tasks.task import State, Task, new_task_id, now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
-from herdr_mcp.agents.text import headline, prompt_from
-from herdr_mcp.agents.titles import shown_title, untitled
+from herdr_mcp.agents.text import headline, prompt_from, untitled
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.herdr.client import HerdrError
-from herdr_mcp.herdr.records import Pane
+from herdr_mcp.herdr.records import AT_REST, Pane
 from herdr_mcp.policy.gates import Policy
 
 MAX_TASKS_PER_PANE = 20
 MAX_REF_CHARS = 256
-_TAKE_INPUT_MID_TURN = ("claude", "codex", "pi")
+_PASSING = ("agent_not_ready", "agent_blocked")  # a first prompt waits these out
 
 
 class Dispatcher:
     def __init__(
-        self, policy: Policy, store: TaskStore, tracker: Tracker, keyboard: Keyboard, sessions: Sessions
+        self,
+        policy: Policy,
+        store: TaskStore,
+        tracker: Tracker,
+        keyboard: Keyboard,
+        prompter: Prompter,
+        sessions: Sessions,
     ) -> None:
         self.session_ref_for: Callable[[Call, str], str | None] = lambda _call, _workspace_id: None
         self._policy = policy
         self._store = store
         self._tracker = tracker
         self._keyboard = keyboard
+        self._prompter = prompter
         self._sessions = sessions
 
     def draft(self, call: Call, pane: Pane, prompt: str | None, session_ref: str | None = None) -> Task:
+        """Make a task for a pane, without saving it."""
         if len(session_ref or "") > MAX_REF_CHARS:
             raise ToolError("invalid_params", f"browser_session_ref is over {MAX_REF_CHARS} characters.")
         return Task(
@@ -48,7 +55,7 @@ class Dispatcher:
             workspace_id=pane.workspace_id,
             agent=pane.agent or "",
             cwd=pane.cwd,
-            title=shown_title(pane) or headline(prompt or untitled(pane.agent or "")),
+            title=kind_named(pane.agent).title_of(pane) or headline(prompt or untitled(pane.agent or "")),
             prompt=prompt,
             idempotency_key=call.idempotency_key,
             browser_session_ref=session_ref or self.session_ref_for(call, pane.workspace_id),
@@ -62,10 +69,11 @@ class Dispatcher:
     async def submit(
         self, call: Call, target: Pane, text: str, session_ref: str | None = None, *, title: str | None = None
     ) -> Task:
+        """Give an agent a prompt, and return its task. A prompt that surely wasn't submitted leaves none."""
         prompt = prompt_from(call.caller, text)
         self._policy.require_writable(target.cwd)
         async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
-            if pane.agent_status in machine.AT_REST:
+            if pane.agent_status in AT_REST:
                 await self._tracker.wind_up(pane)
             earlier = self.under_way(pane.terminal_id)
             session = await self._sessions.of_pane(pane)
@@ -85,12 +93,9 @@ class Dispatcher:
                 raise
             call.acting()
             try:
-                await self._keyboard.prompt(pane, prompt, mid_turn=task.turns_ahead > 0)
-            except LeftInInputBox:
-                self._store.withdraw(task)
-                raise
-            except HerdrError as error:
-                if error.may_have_run:
+                await self._prompter.send(pane, prompt, mid_turn=task.turns_ahead > 0)
+            except (NotSubmitted, HerdrError) as error:
+                if isinstance(error, HerdrError) and error.may_have_run:
                     raise _unconfirmed(task, error) from None
                 self._store.withdraw(task)
                 call.acted = False
@@ -106,28 +111,31 @@ class Dispatcher:
         if pane.launch_pending or self._store.get(task.task_id) != task:
             return
         if task.prompt is None:
-            self._store.save(machine.ended(task, "completed"))
+            self._store.save(after(task, Event.FINISHES))
             return
         try:
             self._policy.require_writable(task.cwd)  # the runtime may have restarted with new limits
+            await self._prompter.require_empty_box(pane)
         except ToolError as refusal:
-            self._store.save(machine.ended(task, "failed", "not_sent", refusal.message))
+            if not isinstance(refusal, HerdrError) and refusal.code not in _PASSING:
+                self._store.save(after(task, Event.IS_WITHHELD, refusal.message))
             return
         sent = self._store.save(_about_to_send(replace(task, launching=False), pane, session, []))
         try:
-            await self._keyboard.prompt(pane, task.prompt)
-        except HerdrError as error:
-            if not error.may_have_run:
-                self._store.save(replace(self._store.get(task.task_id) or sent, launching=True))
+            await self._prompter.send(pane, task.prompt)
+        except (NotSubmitted, HerdrError) as error:
+            if isinstance(error, NotSubmitted) or not error.may_have_run:
+                unsent = self._store.get(task.task_id) or sent
+                self._store.save(replace(unsent, launching=True, begun=False, state=State.SUBMITTED))
                 raise
         self._tracker.typed_into(task.terminal_id)
 
     async def adopt(self, call: Call, pane: Pane, *, title: str | None) -> Task:
-        """The pane's latest task; or a new one for a turn that someone else began."""
+        """Return the pane's latest task, or make one for a turn that someone else began."""
         session = await self._sessions.of_pane(pane)
         if tasks := self.under_way(pane.terminal_id):
-            return next((task for task in tasks if task.state == "blocked"), tasks[-1])
-        task = replace(self.draft(call, pane, None), state="running", begun=True, listed=False)
+            return next((task for task in tasks if task.state == State.BLOCKED), tasks[-1])
+        task = replace(self.draft(call, pane, None), state=State.RUNNING, begun=True, listed=False)
         task = self._store.save(
             replace(task, title=title or task.title, session_id=session.id, transcript=session.path)
         )
@@ -139,41 +147,28 @@ class Dispatcher:
         prompt = prompt_from(call.caller, text)
         self._policy.require_writable(target.cwd)
         async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
-            if pane.agent not in _TAKE_INPUT_MID_TURN:
+            if kind_named(pane.agent).box is None:
                 raise ToolError("unsupported_provider", f"A {pane.agent} agent takes no input in mid-turn.")
             session = await self._sessions.of_pane(pane)
             await self._require_input_box(pane)
             if (await self._keyboard.agent(pane.terminal_id)).agent_status != "working":
                 raise ToolError("no_active_turn", "The agent isn't in a turn, so nothing was sent.")
-            if session.id is None:
+            if session.id is None and pane.agent_session is None:
                 hint = f"The owner can run `herdr integration install {pane.agent}`."
                 raise ToolError("session_not_resolved", "The agent's session isn't known.", hint=hint)
             call.acting()
-            await self._keyboard.prompt(pane, prompt, mid_turn=True)
+            await self._prompter.send(pane, prompt, mid_turn=True)
 
     async def _require_input_box(self, pane: Pane) -> None:
-        """Herdr's state lags behind the screen, and a prompt's Enter would accept a dialog's default."""
         if pane.agent is None or (pane.launch_pending and pane.agent_status != "blocked"):
             raise ToolError(
                 "agent_not_ready", "The agent is still starting. Nothing was sent.", retryable=True
             )
-        status = "blocked" if pane.agent_status == "blocked" else "idle"
-        screen = await self._keyboard.screen(pane)
-        if question := question_on(screen, status):
-            raise ToolError(
-                "agent_blocked",
-                "The agent is waiting for an answer, so the prompt was not sent.",
-                hint="Answer it first, with herdr_call herdr_mcp.agent.answer.",
-                question=question.text,
-                options=list(question.options),
-            )
-        if in_shell_mode(screen):
-            message = "The agent's input box is in shell mode, where a prompt would run as a command."
-            hint = "Nothing was sent. Someone should clear the box in that pane."
-            raise ToolError("agent_not_ready", message, hint=hint)
+        await self._prompter.require_empty_box(pane)
 
 
-def _about_to_send(task: Task, pane: Pane, session: Session, earlier: list[Task]) -> Task:
+def _about_to_send(task: Task, pane: Pane, session: AgentSession, earlier: list[Task]) -> Task:
+    """Note where the transcript and Herdr's state stand, so that the task's own turn can be told later."""
     offset, twins = None, 0
     if session.path:
         with suppress(OSError):

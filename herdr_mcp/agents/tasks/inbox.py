@@ -2,17 +2,17 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
 from herdr_mcp.agents.database import storable
 from herdr_mcp.agents.tasks.store import TaskStore
-from herdr_mcp.agents.tasks.task import SETTLED_STATES, STATES, Task
+from herdr_mcp.agents.tasks.task import SETTLED_STATES, State, Task
+from herdr_mcp.contract.budget import fitting_items
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.policy.gates import Policy
 
 PAGE_TASKS = 50
-PAGE_CHARS = 100_000  # chat clients drop a result that is much longer
+_TASKS_BYTES = 22_000  # of a result, which may have a label for each of 100 tasks too
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Inbox:
         return task
 
     async def page(self, caller: Caller, selection: Selection, wait_s: float) -> Page:
-        """Waits until something unacknowledged is there."""
+        """Return a page of the inbox, first waiting up to `wait_s` for something unacknowledged."""
         news = replace(selection, include_acknowledged=False)
         if wait_s > 0:
             await self._store.wait(
@@ -58,19 +58,18 @@ class Inbox:
         settled = [task_id for task_id, state in rows if state in SETTLED_STATES]
         unsettled = [task_id for task_id, state in rows if state not in SETTLED_STATES]
         tasks = list(filter(None, map(self._store.get, settled[selection.offset :][:PAGE_TASKS])))
-        sizes = accumulate(len(task.last_message or "") + len(task.question or "") for task in tasks)
-        tasks = [task for task, size in zip(tasks, sizes, strict=True) if size <= PAGE_CHARS]
+        tasks = tasks[: len(fitting_items((task.to_json() for task in tasks), _TASKS_BYTES))]
         end = selection.offset + len(tasks)
         counts = Counter(state for _, state in rows)
         return Page(
             tasks[::-1],
             list(filter(None, map(self._store.get, unsettled[:PAGE_TASKS]))),
-            {"total": len(settled), **{state: counts[state] for state in STATES}},
+            {"total": len(settled), **{state.value: counts[state] for state in State}},
             end if end < len(settled) else None,
         )
 
     def acknowledge(self, caller: Caller, task_ids: list[str], revisions: dict[str, int]) -> Json:
-        """A task that has news since the revision named, or has none yet, stays as it is."""
+        """Take tasks out of the inbox. One with news since the revision named, or with none yet, stays."""
         outcome: Json = {"acknowledged": [], "unchanged": [], "unknown": []}
         for task_id in dict.fromkeys(task_ids):
             task = self._store.get(task_id)

@@ -4,12 +4,25 @@ import json
 import secrets
 import time
 from dataclasses import asdict, dataclass, field, fields
+from enum import StrEnum
 
+from herdr_mcp.agents.kinds import kind_named
 from herdr_mcp.agents.text import shorten
 from herdr_mcp.contract.results import Json
 
-SETTLED_STATES = ("blocked", "completed", "failed", "uncertain")
-STATES = ("submitted", "running", *SETTLED_STATES)
+
+class State(StrEnum):
+    """Where a task stands. `machine.TRANSITIONS` has the ways between them."""
+
+    SUBMITTED = "submitted"
+    RUNNING = "running"
+    BLOCKED = "blocked"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    UNCERTAIN = "uncertain"
+
+
+SETTLED_STATES = (State.BLOCKED, State.COMPLETED, State.FAILED, State.UNCERTAIN)  # these reach the inbox
 
 REASONS = {
     "agent_error": "It stopped with an error.",
@@ -50,7 +63,7 @@ class Task:
     listed: bool = True  # False for one that only serves a watch, and stays out of the inbox
     created_ms: int = 0
 
-    state: str = "submitted"
+    state: State = State.SUBMITTED
     reason: str | None = None  # a key of REASONS
     last_message: str | None = None
     message_truncated: bool = False
@@ -64,12 +77,14 @@ class Task:
 
     followed: bool = True
     launching: bool = False  # the prompt waits for the agent to be ready
+    plain_arguments: tuple[str, ...] | None = None  # for a version that rejects its kind's recent flag
     agent_seen: bool = True
     sent_ms: int = 0
     seq: int | None = 0  # Herdr's state_change_seq when its turn could first begin; None if it can't tell
     turns_ahead: int = 0
     begun: bool = False
     interrupted: bool = False
+    screen_ending: str | None = None  # how its turn ended by the screen, with no transcript to say
     settled_seq: int | None = None  # tasks that shared a turn have the same
     answered_seq: int | None = None  # Herdr goes on saying "blocked" for a moment after an answer
 
@@ -77,6 +92,7 @@ class Task:
     transcript: str | None = None
     offset: int | None = None
     twins: int = 0
+    continued_as: str | None = None  # the prompt that the agent gave itself when its plan was approved
 
     @property
     def settled(self) -> bool:
@@ -84,7 +100,7 @@ class Task:
 
     @property
     def under_way(self) -> bool:
-        return self.state in ("submitted", "running", "blocked")
+        return self.state in (State.SUBMITTED, State.RUNNING, State.BLOCKED)
 
     @property
     def ids(self) -> Json:
@@ -92,7 +108,7 @@ class Task:
         return {"task_id": self.task_id, "dispatch_id": f"dispatch_{suffix}", "turn_id": f"turn_{suffix}"}
 
     def to_json(self) -> Json:
-        """As callers see it."""
+        """Return the task as callers see it."""
         optional = {
             "reason": self.reason,
             "explanation": REASONS.get(self.reason or ""),
@@ -100,6 +116,7 @@ class Task:
             "options": list(self.options),
             "truncated": self.message_truncated,
             "session_id": self.session_id,
+            "caveat": kind_named(self.agent).caveat,
         }
         return {
             **self.ids,
@@ -108,7 +125,7 @@ class Task:
             "agent": self.agent,
             "title": self.title,
             "prompt": self.prompt and shorten(self.prompt, 300),
-            "state": self.state,
+            "state": self.state.value,
             "last_message": self.last_message,
             "question": self.question,
             "acknowledged": self.acknowledged,
@@ -125,9 +142,12 @@ class Task:
 
     @classmethod
     def loads(cls, text: str) -> "Task":
-        """A field that a later release added is ignored."""
+        """Read a stored task. A field that a later release added is ignored."""
         stored = {key: value for key, value in json.loads(text).items() if key in _FIELDS}
         stored["options"] = tuple(stored.get("options", ()))
+        stored["state"] = State(stored.get("state", State.SUBMITTED))
+        if stored.get("plain_arguments") is not None:
+            stored["plain_arguments"] = tuple(stored["plain_arguments"])
         return cls(**stored)
 
 

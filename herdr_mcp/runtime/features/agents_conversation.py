@@ -1,6 +1,6 @@
 """The nine conversational tools. Their descriptions carry the manners."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -14,6 +14,9 @@ from herdr_mcp.runtime.tool import ChangingTool, Tool
 Agent = Annotated[
     str,
     Field(description="As the person said it: title, folder, workspace, state, 'the focused one' or an id"),
+]
+AgentKind = Annotated[
+    str, Field(max_length=40, description="claude, codex, pi, or another kind that Herdr can start")
 ]
 
 
@@ -127,7 +130,7 @@ class StartAgent(ChangingTool, SpokenTool):
     open_world = True
 
     prompt: str = Field(description="The task")
-    kind: Literal["claude", "codex", "pi"] = Field("claude", description="Which program to start")
+    kind: AgentKind = "claude"
     folder: str | None = Field(None, description="The project's name or path")
     workspace: str | None = Field(None, description="The Herdr workspace to open its tab in")
 

@@ -16,6 +16,7 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.tokens import Tokens
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.agents_conversation import AgentKind
 from herdr_mcp.runtime.task_checkpoints import TaskCheckpoints
 from herdr_mcp.runtime.tool import Arguments, ChangingTool, Method
 
@@ -92,7 +93,7 @@ class Start(Method):
     effect = DRIVE_AGENT
 
     prompt: str
-    kind: Literal["claude", "codex", "pi"] = "claude"
+    kind: AgentKind = "claude"
     folder: str | None = None
     workspace: str | None = None
     browser_session_ref: str | None = Field(None, max_length=MAX_REF_CHARS)

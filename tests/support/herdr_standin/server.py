@@ -79,7 +79,7 @@ class Server:
             return writer.write(_line({"id": request_id, "error": error}))
         if not method.startswith("standin."):
             self.requests.append({"method": method, "params": request["params"]})
-        how, code = self.next_fault(method)
+        how, code = self.next_fault(method, params)
         try:
             if how == "error":
                 raise Refusal(code, "unhandled errors in a TaskGroup (1 sub-exception)")
@@ -114,9 +114,9 @@ class Server:
                 raise TypeError(f"missing field `{name}`")
         return known
 
-    def next_fault(self, method):
+    def next_fault(self, method, params):
         fault = self.faults.get(method)
-        if not fault or fault["times"] == 0:
+        if not fault or fault["times"] == 0 or fault["holding"] not in str(params):
             return None, None
         fault["times"] = fault["times"] and fault["times"] - 1
         return fault["how"], fault["code"]

@@ -8,7 +8,7 @@ import tty
 
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 _SEQUENCES = {"\x1b[A": "up", "\x1b[B": "down", "\x1bOA": "up", "\x1bOB": "down"}
-_NAMED = {"\r": "enter", "\x1b": "esc"}
+_NAMED = {"\r": "enter", "\x1b": "esc", "\t": "tab", "\x03": "ctrl+c", "\x15": "ctrl+u"}
 
 
 class Paste(str):
@@ -28,7 +28,8 @@ class Terminal:
         sys.stdout.flush()
 
     def draw(self, title, lines):
-        self.write(f"\x1b]0;{title}\x07\x1b[2J\x1b[H" + "\r\n".join(lines))
+        titled = "" if title is None else f"\x1b]0;{title}\x07"
+        self.write(f"{titled}\x1b[2J\x1b[H" + "\r\n".join(lines))
 
     def key(self, timeout=None):
         """A character, a key's name or a Paste; None if nothing came in time."""

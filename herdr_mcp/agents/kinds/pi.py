@@ -1,10 +1,13 @@
-"""pi's session files."""
+"""pi, as of 1.10.0. It asks for no permission, and has no dialogs of its own."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from herdr_mcp.agents.transcripts.entries import Entry, Format, object_at, text_at, words_of
+from herdr_mcp.agents.kinds.kind import Kind
+from herdr_mcp.agents.screens import BoxStyle
+from herdr_mcp.agents.transcripts import Entry, Format, object_at, text_at, words_of
 from herdr_mcp.contract.results import Json
 
 
@@ -41,6 +44,17 @@ def _message(message: Json) -> Iterator[Entry]:
             yield Entry("interrupted" if reason == "aborted" else "busy")
 
 
-FORMAT = Format(
-    entries=_entries, files=_files, resume_arguments=lambda session, path: ["--session", path or session]
+KIND = Kind(
+    name="pi",
+    resume_arguments=lambda session_id, path: ["--session", path or session_id],
+    box=BoxStyle(
+        marker=re.compile(""),
+        long_paste=re.compile(r"\[paste #\d+(?: \+\d+ lines| \d+ chars)?\]"),
+        working=re.compile(r"─ \S Working"),
+    ),
+    plain_title=re.compile(r"^π"),
+    footnote=re.compile(r"If this looks like a pi bug"),
+    failed=re.compile(r"Error: "),
+    interrupted=re.compile(r"Operation aborted$"),
+    transcripts=Format(_entries, _files),
 )

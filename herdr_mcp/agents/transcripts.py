@@ -1,12 +1,20 @@
-"""Finding a turn in a transcript. These block, and raise OSError when the file can't be read."""
+"""Reading an agent's transcript, whichever kind wrote it, to find a turn and how it ended.
 
-from dataclasses import dataclass, replace
+Each kind turns its own records into the few sorts of `Entry` that matter here. Only a bounded stretch of
+a file is read, so its size doesn't matter. The readers block, and raise OSError for an unreadable file.
+"""
+
+import json
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from herdr_mcp.agents.text import headline, one_line
-from herdr_mcp.agents.transcripts.entries import Entry, Format, text_at
-from herdr_mcp.agents.transcripts.lines import open_lines
 from herdr_mcp.contract.results import Json
 
 NEAR_BYTES = 64 * 1024
@@ -14,6 +22,88 @@ FAR_BYTES = 2 * 1024 * 1024
 CLOCK_SLACK_MS = 1000
 
 _ENDINGS = ("completed", "failed", "interrupted")
+
+EntryKind = Literal[
+    "prompt",  # from the person; it may join a turn that is under way
+    "boundary",  # a new turn begins, so one that has been answered is over
+    "message",
+    "busy",  # the turn goes on, as with a tool call
+    "completed",
+    "failed",
+    "interrupted",
+    "title",
+    "cwd",
+]
+
+
+class Entry(NamedTuple):
+    kind: EntryKind
+    text: str = ""
+    rank: int = 0  # among titles, the highest wins
+
+
+class Format(NamedTuple):
+    """Where one kind of agent keeps its transcripts, and what their records mean."""
+
+    entries: Callable[[Json], Iterator[Entry]]  # of one record; none if it is unknown
+    files: Callable[[str], Iterator[Path]]  # of the sessions whose id fits this glob pattern
+
+
+def text_at(record: object, key: str) -> str:
+    value = record.get(key) if isinstance(record, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def object_at(record: Json, key: str) -> Json:
+    value = record.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def words_of(content: object) -> str:
+    """Return the text of a message's content, which is a string, or blocks of which some are text."""
+    if not isinstance(content, list):
+        return content.strip() if isinstance(content, str) else ""
+    blocks = (block for block in content if text_at(block, "type").lower().endswith("text"))
+    return "\n\n".join(text for block in blocks if (text := text_at(block, "text").strip()))
+
+
+def has_block(content: object, kind: str) -> bool:
+    return isinstance(content, list) and any(text_at(block, "type") == kind for block in content)
+
+
+class Lines:
+    def __init__(self, descriptor: int, size: int) -> None:
+        self._descriptor = descriptor
+        self.size = size
+
+    def records(self, start: int, length: int) -> list[tuple[int, Json]]:
+        """Parse a stretch into records and their offsets, skipping a line that is cut or no object."""
+        found = []
+        for line in os.pread(self._descriptor, length, start).split(b"\n"):
+            try:
+                record = json.loads(line.decode("utf-8-sig", "replace"))
+            except (ValueError, RecursionError):
+                record = None
+            if isinstance(record, dict):
+                found.append((start, record))
+            start += len(line) + 1
+        return found
+
+    def last_records(self, length: int) -> list[tuple[int, Json]]:
+        return self.records(max(0, self.size - length), length)
+
+
+@contextmanager
+def open_lines(path: str) -> Iterator[Lines]:
+    """Open a JSON Lines file. Anything but a regular file is refused, since reading it could hang."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        about = os.fstat(descriptor)
+        if not stat.S_ISREG(about.st_mode):
+            raise OSError(f"{path} is not a regular file")
+        yield Lines(descriptor, about.st_size)
+    finally:
+        os.close(descriptor)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +114,7 @@ class Turn:
     unfinished: bool = False  # its last record promises more
     superseded: bool = False  # a later turn has begun
     other_prompts: bool = False  # the prompt wasn't found, but someone else's was
+    prompt: str | None = field(default=None, compare=False)  # only from `latest_turn`
 
 
 class Bookmark(NamedTuple):
@@ -58,7 +149,7 @@ def _begins_another(turn: Turn, entry: Entry) -> bool:
 
 
 def _holds(recorded: str, prompt: str) -> bool:
-    """What was left in the input box comes before ours, and queued prompts can be joined by newlines."""
+    """Tell whether a recorded prompt is ours. A lead-in may precede it, and queued prompts can be joined."""
 
     def by_line(text: str) -> str:
         return "\n" + "\n".join(filter(None, map(one_line, text.splitlines()))) + "\n"
@@ -75,7 +166,7 @@ def _written_since(record: Json, moment_ms: int) -> bool:
 
 
 def turn_of(form: Format, path: str, prompt: str, bookmark: Bookmark) -> Turn:
-    """The turn that took this very prompt."""
+    """Find the turn that took this very prompt."""
     with open_lines(path) as lines:
         start = bookmark.offset if bookmark.offset is not None and bookmark.offset <= lines.size else None
         if start is None:
@@ -99,7 +190,7 @@ def turn_of(form: Format, path: str, prompt: str, bookmark: Bookmark) -> Turn:
 
 
 def latest_turn(form: Format, path: str) -> Turn:
-    """The turn under way, or else the last one. It never has an earlier turn's message."""
+    """Find the turn under way, or else the last one. It never has an earlier turn's message."""
     with open_lines(path) as lines:
         for length in (NEAR_BYTES, FAR_BYTES):
             turn = Turn()
@@ -107,6 +198,8 @@ def latest_turn(form: Format, path: str) -> Turn:
                 for entry in form.entries(record):
                     if _begins_another(turn, entry) or (entry.kind == "prompt" and turn.offset is None):
                         turn = Turn(offset)
+                    if entry.kind == "prompt":
+                        turn = replace(turn, prompt=entry.text)
                     turn = _extended(turn, entry)
             if turn.message or turn.offset is not None or length >= lines.size:
                 break
@@ -114,6 +207,7 @@ def latest_turn(form: Format, path: str) -> Turn:
 
 
 def summary(form: Format, path: str) -> Summary:
+    """Read a session's title and folder from the two ends of its transcript."""
     with open_lines(path) as lines:
         records = lines.records(0, NEAR_BYTES)
         if lines.size > NEAR_BYTES:

@@ -1,4 +1,4 @@
-"""Claude Code's transcripts."""
+"""Claude Code, as of 2.1.358. The screens of earlier 2.1 versions are read too."""
 
 import json
 import os
@@ -6,8 +6,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from herdr_mcp.agents.transcripts.entries import Entry, Format, has_block, object_at, text_at, words_of
+from herdr_mcp.agents.dialogs import DialogStyle, FormHeader
+from herdr_mcp.agents.kinds.kind import Kind
+from herdr_mcp.agents.screens import BoxStyle
+from herdr_mcp.agents.transcripts import Entry, Format, has_block, object_at, text_at, words_of
 from herdr_mcp.contract.results import Json
+
+_LONG_PASTE_CHARS = 800
+_LONG_PASTE_LINES = 3
+_TABS = re.compile(r" *Ask(?: · .*| {2,}(?P<tabs>.*?) +Submit(?: ✔)?)")
+_TICK_BOXES = re.compile(r" *←? *[☐☒]")  # in place of the tabs, in earlier versions
 
 _TITLES = {"lastPrompt": 2, "summary": 1, "aiTitle": 3, "customTitle": 4}
 _NOT_PROMPTS = ("<local-command-", "<task-notification>", "<system-reminder>", "<bash-std")
@@ -19,8 +27,21 @@ def _home() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
 
 
-def session_of_process(pid: int) -> str | None:
-    """For when Herdr's hook isn't installed: Claude Code keeps a note for each running process."""
+def _quotes_paste(text: str) -> bool:
+    return len(text) > _LONG_PASTE_CHARS or text.count("\n") >= _LONG_PASTE_LINES
+
+
+def _form_header(above: list[str]) -> FormHeader | None:
+    """Read the tabs over a question. Only the first line counts, which a command to be run can never be."""
+    at, line = next(((at, line) for at, line in enumerate(above) if line), (0, ""))
+    if found := _TABS.fullmatch(line):
+        unanswered = [tab for tab in re.split(" {2,}", found["tabs"] or "") if not tab.endswith("✔")]
+        return FormHeader(at, len(unanswered), last_row_takes_text=True)
+    return FormHeader(at, line.count("☐")) if _TICK_BOXES.match(line) else None
+
+
+def _session_of_process(pid: int) -> str | None:
+    """Read the note that Claude Code keeps for each running process, for when Herdr's hook is missing."""
     try:
         return text_at(json.loads((_home() / f"sessions/{pid}.json").read_bytes()), "sessionId") or None
     except (OSError, ValueError, RecursionError):
@@ -79,8 +100,27 @@ def _assistant(record: Json) -> Iterator[Entry]:
             yield Entry("completed")
 
 
-FORMAT = Format(
-    entries=_entries,
-    files=lambda session: _home().glob(f"projects/*/{session}.jsonl"),
-    resume_arguments=lambda session, _: [f"--resume={session}"],
+KIND = Kind(
+    name="claude",
+    new_session_arguments=lambda session_id: [f"--session-id={session_id}"],
+    resume_arguments=lambda session_id, _path: [f"--resume={session_id}"],
+    box=BoxStyle(
+        marker=re.compile(r" ?(?:[❯>](?: |$)|(?=!))"),
+        long_paste=re.compile(r"\[(?:Pasted text|Image) #\d+(?: \+\d+ lines?)?\]"),
+        placeholder=re.compile(r"Press up to edit queued messages"),
+    ),
+    quotes_paste=_quotes_paste,
+    dialogs=DialogStyle(
+        form_header=_form_header,
+        text_row=re.compile(r"Type something(?: else)?\.?"),
+        not_answers=("Chat about this", "Skip interview and plan immediately"),
+        allow_once=("yes manually approve edits", "yes and manually approve edits"),
+        for_the_owner=re.compile(r"Detected a custom API key|WARNING: Claude Code running in Bypass"),
+    ),
+    plain_title=re.compile(r"^claude code$", re.I),
+    footnote=re.compile(r"✻ \S+ for \d"),
+    failed=re.compile(r"(?:[∷⎿●⏺] +)?API Error"),
+    interrupted=re.compile(r"[∷⎿] +Interrupted"),
+    transcripts=Format(_entries, lambda session_id: _home().glob(f"projects/*/{session_id}.jsonl")),
+    session_of_process=_session_of_process,
 )
