@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -73,6 +74,8 @@ def build(folder: Path, source: str) -> str:
         requirement = source
         if query := _QUERY.search(source):
             remember_secret(query[0])  # pip quotes it
+    if all(map(find_spec, ("pypdf", "docx", "openpyxl"))):  # keep the extra that the owner added
+        requirement = f"herdr-mcp[documents] @ {requirement}"
     _run(f"Installing {shown_source(source)}", *installer, "--quiet", requirement)
     return python
 
