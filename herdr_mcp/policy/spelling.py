@@ -33,12 +33,6 @@ def as_stored(path: str, *, lookalikes: bool = False) -> str:
     return stored
 
 
-def is_listed(path: str) -> bool:
-    """Return whether a file that exists is stored under this very name, and not another spelling of it."""
-    folder, name = os.path.split(path)
-    return _stored_name(folder, name, lookalikes=False) == name
-
-
 def ignores_case(path: str) -> bool:
     """Return whether the disk would find a file that is yet to be made under another letter case too."""
     while not os.path.isdir(path):

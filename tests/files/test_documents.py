@@ -4,6 +4,7 @@ import hashlib
 import json
 import zipfile
 import zlib
+from datetime import date
 
 import psutil
 import pytest
@@ -136,12 +137,12 @@ def test_an_xlsx_reads_as_numbered_rows(mcp, folder):
     from openpyxl import Workbook
 
     book = Workbook()
-    for row in (["name", None, "two\nlines"], [], [0, 1.5, "=A3+B3"]):
+    for row in (["name", None, "two\nlines"], [], [0, date(2024, 2, 1), "=A3+B3"]):
         book.active.append(row)
     book.create_sheet("Empty")
     book.save(folder / "a.xlsx")
     assert mcp.ok("herdr_fs_read", path=str(folder / "a.xlsx"))["content"].splitlines() == [
-        *("# Sheet Sheet", "1\tname\t\ttwo\\nlines", "3\t0\t1.5\t=A3+B3", "# Sheet Empty")
+        *("# Sheet Sheet", "1\tname\t\ttwo\\nlines", "3\t0\t2024-02-01\t=A3+B3", "# Sheet Empty")
     ]
 
 

@@ -66,12 +66,17 @@ def applied(before, patch):
         (GO, ["@@ class B:", "@@ def go():", "-        pass", "+        x"], GO[:-5] + "x\n"),
         ("def a():\n  x\n  y\n  x\n", ["@@ def a():", "-  x"], "ambiguous_match"),
         ("[a]\nx\n[b]\nx\n[c]\nx\n", ["@@ [b]", "-x"], "[a]\nx\n[b]\n[c]\nx\n"),
+        ("x\n" * 1500 + "a:\n" + "x\n" * 1500, ["@@ a:", "-x"], "x\n" * 1500 + "a:\n" + "x\n" * 1499),
+        ("x\n" * 1500, ["@@ -1400 +1400 @@", "-x", "+y"], "x\n" * 1399 + "y\n" + "x\n" * 100),
+        ("x\n" * 1500, ["@@", "-x"], "ambiguous_match"),
         ("x\nmid\nx\n", ["@@ -2 +2 @@", "-x", "+y"], "ambiguous_match"),
         ("x\n" + "-\n" * 20 + "x\n", ["@@ -20 +20,0 @@", "-x"], "x\n" + "-\n" * 20),
         ("a\nb\n", ["@@ -80,0 +81 @@", "+c"], "no_match"),
         ("a\nb\n", ["@@ -2,0 +3 @@", "+c"], "a\nb\nc\n"),
         ("a\n", ["@@ -1 +1,3 @@", " a", "+{", "}"], "invalid_patch"),
         ("a\n", ["@@ -1 +1,4 @@", " a", "+{", "", "}"], "invalid_patch"),
+        ("a\n", ["@@ -1 +1,3 @@", " a", "+```", "```"], "invalid_patch"),
+        ("a\n", ["@@", " a", "+<p>", "</p>"], "invalid_patch"),
         ("a\n", ["@@", " a", "+{", "}"], "invalid_patch"),
         ("a\nb\nc\n", ["@@", "-a", "+A", " b", "@@", " b", "-c", "+C"], "A\nb\nC\n"),
         ("it’s – so\nx\n", ["@@", " it's - so", "-x", "+y"], "it’s – so\ny\n"),
@@ -87,6 +92,7 @@ def test_a_hunk_lands_where_it_means_to_or_is_refused(form, before, lines, after
 
 def test_words_after_a_whole_diff_are_ignored():
     assert applied("a\n", unified("@@ -1 +1 @@", "-a", "+b", "That is all.")) == "b\n"
+    assert applied("a\n", " " + unified("@@", "-a", "+b", "", "That is all.")) == "b\n"
 
 
 @pytest.mark.parametrize(

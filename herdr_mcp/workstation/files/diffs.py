@@ -11,6 +11,7 @@ from herdr_mcp.workstation.files.document import Document, ending_of
 from herdr_mcp.workstation.files.encoding import shown
 
 _CONTEXT = 3
+_BLOCK = 512  # characters compared at once, so that a huge file is never split into lines
 _MAX_LINES_COMPARED = 1000  # difflib is quadratic or worse
 _MAX_LINE_CHARS = 1000
 
@@ -41,16 +42,35 @@ class LineMatcher(SequenceMatcher[str]):
 
 def unified_diff(name: str, document: Document, text: str, room: int = 16384) -> tuple[str, bool]:
     """Return the diff from the document to `text` in about `room` bytes, and whether it was cut short."""
-    lines = map(shown, _hunks(document.lines(document.text), document.lines(text)))
+    lines = map(shown, _hunks(*_changed_stretch(document, text)))
     short = (line if len(line) <= _MAX_LINE_CHARS else line[:_MAX_LINE_CHARS] + "…\n" for line in lines)
     kept = fitting_items(chain(short, [""]), room)  # the empty line fits only if all before it did
     cut = bool(kept[-1]) or any(len(line) > _MAX_LINE_CHARS for line in kept)
     return "".join([f"--- a/{name}\n+++ b/{name}\n", *kept]), cut
 
 
-def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
+def _changed_stretch(document: Document, text: str) -> tuple[list[str], list[str], int]:
+    """Return the old and new lines around the changes and how many lines come before them."""
+    old, mark = document.text, document.line_break
+    head = tail = 0
+    while len(block := old[head : head + _BLOCK]) == _BLOCK and text.startswith(block, head):
+        head += _BLOCK
+    while len(old) - tail - _BLOCK >= head and text.endswith(
+        old[-tail - _BLOCK : -tail or None], head, len(text) - tail
+    ):
+        tail += _BLOCK
+    end = len(old) - tail
+    for _ in range(_CONTEXT + 1):
+        head, end = max(old.rfind(mark, 0, head), 0), old.find(mark, end) + 1 or len(old)
+    head += bool(head)
+    new_end = end + len(text) - len(old)
+    return document.lines(old[head:end]), document.lines(text[head:new_end]), old.count(mark, 0, head)
+
+
+def _hunks(old: list[str], new: list[str], skipped: int) -> Iterator[str]:
     for group in LineMatcher(old, new).get_grouped_opcodes(_CONTEXT):
-        yield f"@@ -{_range(group[0][1], group[-1][2])} +{_range(group[0][3], group[-1][4])} @@\n"
+        before, after = (_range(skipped + group[0][at], skipped + group[-1][at + 1]) for at in (1, 3))
+        yield f"@@ -{before} +{after} @@\n"
         for tag, old_start, old_end, new_start, new_end in group:
             yield from _marked(" " if tag == "equal" else "-", old[old_start:old_end])
             if tag != "equal":

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 MAX_MEMORY_BYTES = 1024 * 1024 * 1024
@@ -72,6 +73,8 @@ def _xlsx(file: io.BytesIO) -> Iterator[str]:
 
 def _cell_text(value: object) -> str:
     text = "" if value is None else str(getattr(value, "text", value))  # an array formula has `text`
+    if isinstance(value, datetime):
+        text = text.removesuffix(" 00:00:00")
     return text.replace("\t", "\\t").replace("\n", "\\n")
 
 

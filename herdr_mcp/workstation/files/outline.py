@@ -1,6 +1,7 @@
 """The definitions in a source file, or the headings in Markdown, and finding one by its name."""
 
 import re
+import time
 from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, NamedTuple
@@ -40,6 +41,7 @@ _DECLARE_SEVERAL = ("lexical_declaration", "variable_declaration", "type_declara
 _ANNOTATIONS = ("attribute_item", "decorator")
 _SEPARATOR = re.compile(r"::|[./#]")
 _NAME_CHARS = 200
+_COMMENT_LINES = 100
 
 
 class Definition(NamedTuple):
@@ -62,21 +64,21 @@ def definitions(language: str, text: str, deadline: float) -> list[Definition]:
     """List what a text defines, from the top down. Its lines end in LF or CRLF."""
     if language == "markdown":
         return _headings(text)
-    return list(_walk(parse(language, text, deadline).root_node, text.encode()))
+    return list(_walk(parse(language, text, deadline).root_node, text.encode(), deadline))
 
 
 def find_symbol(found: list[Definition], symbol: str) -> tuple[int, int]:
     """Return the first and last line of the definition with this name, as `run` or as `Job.run`."""
-    if found and found[0].kind == "heading":
-        wanted = _parts(symbol.lstrip("# ").casefold())
-        paths = [_parts(".".join(each.names).casefold()) for each in found]
-        matches = [at for at, path in enumerate(paths) if path[-len(wanted) :] == wanted]
-    else:
-        wanted = _parts(symbol.removesuffix("()"))
-        paths = [_parts(".".join(each.names)) for each in found]
-        matches = [at for at, path in enumerate(paths) if path[-len(wanted) :] == wanted]
-        matches = [at for at in matches if found[at].kind not in ("impl", "prototype")] or matches
-        matches = [at for at in matches if paths[at] == wanted] or matches
+    are_headings = bool(found) and found[0].kind == "heading"
+
+    def parts(name: str) -> list[str]:
+        name = name.strip()
+        return _SEPARATOR.split(name.lstrip("# ").casefold() if are_headings else name.removesuffix("()"))
+
+    wanted, paths = parts(symbol), [parts(".".join(each.names)) for each in found]
+    matches = [at for at, path in enumerate(paths) if path[-len(wanted) :] == wanted]
+    matches = [at for at in matches if found[at].kind not in ("impl", "prototype")] or matches
+    matches = [at for at in matches if paths[at] == wanted] or matches
     if not matches:
         names = {each.names[-1] for each in found}
         similar = get_close_matches(wanted[-1], names, n=5)
@@ -84,7 +86,7 @@ def find_symbol(found: list[Definition], symbol: str) -> tuple[int, int]:
             "not_found", f"This file defines no {symbol}.", hint="outline lists all.", similar=similar
         )
     first, last = found[matches[0]], found[matches[-1]]
-    are_overloads = first.kind != "heading" and all(paths[at] == paths[matches[0]] for at in matches)
+    are_overloads = not are_headings and all(paths[at] == paths[matches[0]] for at in matches)
     if len(matches) > 1 and not (are_overloads and matches[-1] - matches[0] < len(matches)):
         listed = [found[at].describe() | {"name": ".".join(found[at].names)} for at in matches[:30]]
         hint = "Give one of these names, or its lines as start_line and end_line."
@@ -92,13 +94,11 @@ def find_symbol(found: list[Definition], symbol: str) -> tuple[int, int]:
     return first.comment_line, last.end_line
 
 
-def _parts(name: str) -> list[str]:
-    return _SEPARATOR.split(name.strip())
-
-
-def _walk(root: "Node", source: bytes) -> Iterator[Definition]:
+def _walk(root: "Node", source: bytes, deadline: float) -> Iterator[Definition]:
     stack: list[tuple[Node, Definition | None, bool]] = [(root, None, False)]
     while stack:
+        if time.monotonic() > deadline:
+            raise TimeoutError
         node, holder, is_local = stack.pop()
         if node.type in _KINDS and (definition := _definition(node, source, holder)):
             if definition.kind != "variable" or not is_local:
@@ -175,7 +175,7 @@ def _declares_only(parent: "Node") -> bool:
 def _first_lines(node: "Node") -> tuple[int, int]:
     """Return the line of a definition's first annotation, and that of the comment right above."""
     line = top = node.start_point[0] + 1
-    while (above := node.prev_named_sibling) and above.end_point[0] + 2 >= top:
+    while (above := node.prev_named_sibling) and above.end_point[0] + 2 >= top > line - _COMMENT_LINES:
         is_comment = above.type.endswith("comment")
         before = above.prev_named_sibling
         ends_a_line = before and before.end_point[0] == above.start_point[0] and before.end_point[1] > 0

@@ -26,6 +26,11 @@ def parse_patch(text: str, *, indented_markers: bool = False) -> list[FilePatch]
     lines = text.removeprefix("\ufeff").removesuffix("\n").split("\n")
     files = None
     for index, line in enumerate(lines):
+        if line.lstrip().startswith("--- ") and "".join(lines[index + 1 : index + 2]).lstrip().startswith(
+            "+++ "
+        ):
+            line, lines[index + 1] = line.lstrip(), lines[index + 1].lstrip()  # no hunk has begun yet
+            lines[index] = line
         if _marker(line)[0] == "begin patch" or line.startswith(_UNIFIED_START):
             if line.endswith("\r"):  # the whole patch has CRLF, not just lines quoted from a file
                 lines = [line.removesuffix("\r") for line in lines]

@@ -14,9 +14,7 @@ _GIT_FIELD = re.compile(
 _QUOTED = r'"(?:[^"\\]|\\[0-3][0-7]{2}|\\[abtnvfr"\\])*"'
 _MODE_FIELDS = ("new mode", "new file mode", "index")
 _NO_FILE = "/dev/null"
-_AFTER_A_HUNK = re.compile(
-    r"@@|```|~~~|diff |Index: |Only in |Binary files |\*\*\* End |(EOF|PATCH)$|</\w+>$"
-)
+_AFTER_A_HUNK = re.compile(r"```|~~~|diff |Index: |Only in |\*\*\* End |(EOF|PATCH|</patch>|</diff>)$")
 _EPOCH = re.compile(r"\t(1970-01-01|1969-12-31) ")  # how `diff -N` marks a file that isn't there
 
 
@@ -121,7 +119,6 @@ def _parse_hunk(lines: list[str], index: int) -> tuple[Hunk, int]:
     for index in range(start + 1, len(lines) + 1):
         line = lines[index] if index < len(lines) else "@@"
         counted = old_left > 0 and new_left > 0
-        is_complete = counts and old_left == new_left == 0
         if _starts_file(lines, index) and (not counted or _has_own_hunk(lines, index, old_left, new_left)):
             break
         if line == "-- " and counts and old_left == 0:  # the signature of `git format-patch`
@@ -136,13 +133,22 @@ def _parse_hunk(lines: list[str], index: int) -> tuple[Hunk, int]:
             old_left -= blanks + (line[0] != "+")
             new_left -= blanks + (line[0] != "-")
             blanks = 0
-        elif _AFTER_A_HUNK.match(line) or (max(old_left, new_left) <= 0 and (blanks or is_complete)):
+        elif _ends_hunk(line, (old_left, new_left) if counts else None, blanks):
             break
         else:
             raise invalid_patch(index, "this seems part of the hunk, but starts with no space, + or -.")
     if not hunk.lines:
         raise invalid_patch(start, "this hunk is empty.")
     return hunk, index
+
+
+def _ends_hunk(line: str, left: tuple[int, int] | None, blanks: int) -> bool:
+    """Tell what follows a hunk from one of its lines that lacks its sign, by the counts that are `left`."""
+    if line.startswith(("@@", "diff --git ", "Binary files ")) or left == (0, 0):
+        return True
+    if left == (0, blanks + 1):  # the header counts just this line as added
+        return False
+    return bool(_AFTER_A_HUNK.match(line)) or (blanks > 0 and max(left or (0,)) <= 0)
 
 
 def _has_own_hunk(lines: list[str], index: int, old_left: int, new_left: int) -> bool:

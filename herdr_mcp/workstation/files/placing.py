@@ -18,7 +18,7 @@ from herdr_mcp.workstation.files.encoding import shown
 from herdr_mcp.workstation.files.patch_model import Hunk
 from herdr_mcp.workstation.files.typography import as_typed
 
-_MAX_PLACES = 20_000  # with more, only a right line number can choose
+_MAX_PLACES = 1000  # with more, only an anchor or a right line number can choose
 _PLACES_LISTED = 50
 _CLEARLY_NEARER = 4  # times, for a wrong line number to choose between two places
 # Strictest first. Indentation always counts.
@@ -43,25 +43,26 @@ class _File:
         self.with_endings = lines
         self.lines = [shown(line.removesuffix(ending_of(line))) for line in lines]
         self._loose = list(map(_loosely, self.lines))
-        self._where: dict[str, list[int]] = defaultdict(list)
+        self._where: dict[str, list[int]] = defaultdict(list)  # by the line without its indentation
         for index, line in enumerate(self._loose):
-            self._where[line].append(index)
+            self._where[line.lstrip()].append(index)
 
     def has(self, wanted: list[str], place: int) -> bool:
         return place >= 0 and self._loose[place : place + len(wanted)] == list(map(_loosely, wanted))
 
-    def places(self, wanted: list[str]) -> Iterator[int]:
+    def places(self, wanted: list[str], start: int) -> Iterator[int]:
         wanted = list(map(_loosely, wanted))
-        offset = min(range(len(wanted)), key=lambda at: len(self._where.get(wanted[at], ())))
-        for index in self._where.get(wanted[offset], ()):
-            if index >= offset and self._loose[index - offset : index - offset + len(wanted)] == wanted:
-                yield index - offset
+        candidates = [self._where.get(line.lstrip(), []) for line in wanted]
+        offset, rarest = min(enumerate(candidates), key=lambda pair: len(pair[1]))
+        for at in range(bisect_left(rarest, start + offset), len(rarest)):
+            place = rarest[at] - offset
+            if self._loose[place : place + len(wanted)] == wanted:
+                yield place
 
     def anchors(self, text: str) -> list[int]:
         """Return the lines that are this text, or else those that hold it."""
         text = _loosely(text)
-        holding = [index for index, line in enumerate(self._loose) if text in line]
-        return [index for index in holding if self._loose[index].strip() == text] or holding
+        return self._where.get(text) or [index for index, line in enumerate(self._loose) if text in line]
 
     def block_end(self, anchor: int) -> int:
         """Return the first line after the anchor that is indented no deeper than it."""
@@ -116,8 +117,8 @@ def _places(file: _File, number: int, hunk: Hunk) -> list[int]:
     if hunk.at_end:
         places = [end - len(old)] if file.has(old, end - len(old)) else []
     else:
-        places = list(islice(file.places(old), _MAX_PLACES))
-    if len(places) == _MAX_PLACES:
+        places = list(islice(file.places(old, anchors[0] if anchors else 0), _MAX_PLACES))
+    if len(places) == _MAX_PLACES and not (anchors and places[-1] > file.block_end(anchors[-1])):
         if hunk.near is None or not file.has(old, hunk.near):
             raise _ambiguous(file, _Choice(number, hunk, places))
         places = [hunk.near]
