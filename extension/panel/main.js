@@ -1,19 +1,23 @@
 import { runApp } from "../common/app.js";
-import { activity } from "./activity.js";
+import { review } from "./activity.js";
 import { connector } from "./connector.js";
 import { currentPage } from "./current-page.js";
 import { header, trouble } from "./health.js";
 import { target } from "./target.js";
 import { workspaces } from "./workspaces.js";
 
-await runApp("panel.title", (worker) => ({
-  header: header(worker),
-  sections: [
-    trouble(),
-    currentPage(worker),
-    workspaces(worker),
-    target(worker),
-    connector(worker),
-    activity(worker),
-  ],
-}));
+await runApp("panel.title", (worker) => {
+  const { requests, activity } = review(worker);
+  return {
+    header: header(worker),
+    sections: [
+      trouble(),
+      requests,
+      currentPage(worker),
+      workspaces(worker),
+      target(worker),
+      connector(worker),
+      activity,
+    ],
+  };
+});

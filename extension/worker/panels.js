@@ -124,10 +124,20 @@ const REQUESTS = {
   judgeKey: ({ key }) =>
     /^[!-~]{0,1000}$/.test(key) ? store.write({ judgeKey: key || null }) : refusal("bad_key"),
   ...Object.fromEntries(
-    ["activity", "undo", "methods", "preview", "connector.find", "connector.decide"].map((operation) => [
-      operation,
-      (/** @type {object} */ params) => runtime.ask(operation, params),
-    ]),
+    [
+      "activity",
+      "review",
+      "review.diff",
+      "review.plan",
+      "review.undo",
+      "review.stop",
+      "review.decide",
+      "review.pause",
+      "methods",
+      "preview",
+      "connector.find",
+      "connector.decide",
+    ].map((operation) => [operation, (/** @type {object} */ params) => runtime.ask(operation, params)]),
   ),
 };
 

@@ -154,18 +154,6 @@ def test_the_pin_outlasts_a_runtime_restart_and_goes_stale_when_its_id_is_reused
     expect(desk.browser.control("send")).to_be_hidden()
 
 
-def test_a_change_in_recent_activity_can_be_undone(desk, panel):
-    root = desk.home.repository(files={"notes.txt": "before\n"})
-    desk.herdr.open_pane(root)
-    desk.mcp.ok("herdr_fs_edit", path=str(root / "notes.txt"), old_string="before", new_string="after")
-    desk.browser.control("refresh").click()
-
-    row = panel.locator("#activity li", has_text="fs_edit · notes.txt")
-    row.get_by_role("button", name="Undo").click()
-    expect(row).to_contain_text("Undone")
-    assert (root / "notes.txt").read_text() == "before\n"
-
-
 def test_a_connector_is_approved_by_its_code_with_the_scopes_ticked(desk, panel):
     with start_edge("server") as edge:
         edge.enrol(desk.home)

@@ -42,7 +42,7 @@ def arrange(desk):
     tab.enqueue("Then open a pull request")
     desk.browser.control(f"pane:{reviewer['pane_id']}").click()
     desk.browser.control("refresh").click()
-    expect(desk.browser.panel.locator("#activity")).to_contain_text("prompt")
+    expect(desk.browser.panel.locator("#changes")).to_contain_text("cart.py")
     return tab
 
 

@@ -14,7 +14,16 @@ from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.wire import Wire, listening
 from herdr_mcp.runtime.arguments import validate
 from herdr_mcp.runtime.context import Runtime
-from herdr_mcp.runtime.features.browser import activity, bridge, connectors, facts, methods, panes, state
+from herdr_mcp.runtime.features.browser import (
+    activity,
+    bridge,
+    connectors,
+    facts,
+    methods,
+    panes,
+    review,
+    state,
+)
 from herdr_mcp.runtime.tool import Arguments
 
 log = get_logger("browser")
@@ -32,6 +41,13 @@ _OPERATIONS: dict[str, tuple[type[Arguments], Callable[[Runtime, Any], Awaitable
     "preview": (methods.Preview, methods.preview),
     "activity": (Arguments, activity.recent),
     "undo": (activity.Undo, activity.undo),
+    "review": (review.Look, review.look),
+    "review.diff": (review.DiffPage, review.diff),
+    "review.plan": (review.Choice, review.plan),
+    "review.undo": (review.Undo, review.undo),
+    "review.stop": (review.Stop, review.stop),
+    "review.decide": (review.Decision, review.decide),
+    "review.pause": (review.Pause, review.pause),
     "connector.find": (connectors.Code, connectors.find),
     "connector.decide": (connectors.Decision, connectors.decide),
     "facts": (facts.Request, facts.gather),
