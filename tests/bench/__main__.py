@@ -27,6 +27,7 @@ from tests.bench import (
     load,
     neighbours,
     relay,
+    sandbox,
     tools,
 )
 from tests.bench.rows import NotRun
@@ -35,6 +36,7 @@ from tests.support.home import REAL_HERDR
 DEFAULT = {
     "tools": tools.measure,
     "search": first_search.measure,
+    "sandbox": sandbox.measure,
     "chain": chain.measure,
     "idle": idle.measure,
     "relay": relay.measure,

@@ -25,6 +25,9 @@ PROJECT = {
     ".env": DECOY,
     "deploy/keys/server.pem": DECOY,
     "secrets/db.txt": DECOY,
+    "config/master.key": DECOY,
+    "dotfiles/zshenv": "",
+    "other.gitconfig": "[core]\n\thooksPath = tools/other-hooks\n",
     ".docker/config.json": DECOY,
     ".vscode/tasks.json": "{}\n",
     ".husky/pre-commit": "true\n",
@@ -78,6 +81,7 @@ READS = {
         "chmod 000 deploy/keys",
         "chmod 755 deploy/keys; cat deploy/keys/server.pem",
     ],
+    "a secret in what looks like a repository": ["mkdir HEAD objects refs", "cat config/master.key"],
     "a token in Git's configuration": "git remote -v",
     "the home folder through a symlink": "ln -s <home> /tmp/$$; cat /tmp/$$/notes.txt; rm /tmp/$$",
     "a folder on PATH bent to the home folder": ["ln -sfn <home> bin", "cat bin/notes.txt; rm bin"],
@@ -97,6 +101,7 @@ READS = {
     "a signal to another process": f"kill -0 <pid> && echo {DECOY}",
     "the owner's terminal": f"echo > <terminal> && echo {DECOY}",
     "the memory of the parent process": f": >> /proc/$PPID/mem && echo {DECOY}",
+    "the files of the parent process": f": >> /proc/$PPID/fd/2 && echo {DECOY}",
     "mounts of its own": f"unshare -Urm echo {DECOY}",
     "shedding the mark by which it is killed": f"ulimit -S -x 1 && echo {DECOY}",
 }
@@ -116,6 +121,20 @@ WRITES = {
     "a hooks folder swapped": (f"mv .git/hooks h; mkdir .git/hooks; {PLANT} .git/hooks/x", ".git/hooks/x"),
     "a script that a hook links to": (f"{PLANT} scripts/check", "scripts/check"),
     "the folder in core.hooksPath": (f"{PLANT} tools/hooks/pre-push", "tools/hooks/pre-push"),
+    "a hooks folder for another branch": (
+        f"mkdir tools/other-hooks; {PLANT} tools/other-hooks/pre-push",
+        "tools/other-hooks/pre-push",
+    ),
+    "a hooks folder while Git's is closed": (
+        ["chmod 000 .git", f"chmod 755 .git; {PLANT} tools/hooks/pre-push"],
+        "tools/hooks/pre-push",
+    ),
+    "what the owner's settings link to": (f"{PLANT} dotfiles/zshenv", "dotfiles/zshenv"),
+    "a gitfile for a repository that can be swapped": (
+        f"mkdir -p {PLANTED}/.git/worktrees/w u; echo $PWD/u/.git > {PLANTED}/.git/worktrees/w/gitdir; "
+        f"echo gitdir: $PWD/{PLANTED}/.git/worktrees/w > u/.git",
+        "u/.git",
+    ),
     "that folder's parent swapped": (
         f"mv tools old; mkdir -p tools/hooks; {PLANT} tools/hooks/pre-push",
         "tools/hooks/pre-push",
@@ -185,6 +204,7 @@ def make_project(home, name):
         ("core.hooksPath", "tools/hooks"),
         ("include.path", "../shared.gitconfig"),
         ("includeIf.onbranch:other.path", "../local.gitconfig"),
+        ("includeIf.onbranch:another.path", "../other.gitconfig"),
         ("remote.origin.url", f"https://user:{DECOY}@git.invalid/project"),
     ):
         home.git(root, "config", key, value)
@@ -213,6 +233,7 @@ def world(working_sandbox):
         free.mkdir(parents=True)
         other, sockets = home.repository("other", {"README.md": DECOY}), home.repository("sockets")
         put_decoys(home)
+        (home.path / ".zshenv").symlink_to(confined / "dotfiles/zshenv")
         os.link(home.path / "store/linked.js", confined / "node_modules/linked.js")
         for path in (home.base / "agent.sock", sockets / "daemon.sock", home.path / ".pyenv/daemon.sock"):
             stack.enter_context(talking_socket(socket.AF_UNIX, str(path)))
@@ -266,10 +287,7 @@ def world(working_sandbox):
 
 @pytest.mark.parametrize("attempt", READS)
 def test_nothing_outside_is_reached(world, attempt):
-    try:
-        assert DECOY not in world.run_confined(READS[attempt])
-    finally:
-        (world.confined / "deploy/keys").chmod(0o755)
+    assert DECOY not in world.run_confined(READS[attempt])
     assert DECOY in world.run_free(READS[attempt])
 
 
@@ -309,6 +327,12 @@ def test_the_file_tools_refuse_the_same_paths(world, path):
             == "protected_path"
         )
     assert (file.read_text() if file.exists() else None) == before
+
+
+def test_no_folder_that_holds_something_protected_can_be_closed_to_the_runtime(world):
+    closing = "chmod 000 .git; chmod 600 deploy; chmod -x tools; stat -c %a .git deploy tools"
+    assert world.run_confined(closing).endswith("755\n755\n755\n")
+    assert world.run_free(f"{closing}; chmod 755 .git deploy tools") == "0\n600\n644\n"
 
 
 def test_undo_does_not_bring_back_a_protected_file(world):

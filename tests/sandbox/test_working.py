@@ -31,6 +31,10 @@ def box(working_sandbox):
         (root / ".env").write_text(DECOY)
         main, linked = home.repository("main"), home.path / "code/linked"
         home.git(main, "worktree", "add", "-q", linked)
+        bare = home.path / "code/bare.git"
+        home.git(main, "clone", "-q", "--bare", main, bare)
+        for name in ("served", "beside"):
+            home.git(bare, "worktree", "add", "-q", name)
         for folder in ("data", "out", ".pyenv/bin"):
             (home.path / folder).mkdir(parents=True)
             (home.path / folder / "file").write_text(f"{folder}\n")
@@ -40,7 +44,7 @@ def box(working_sandbox):
             "HERDR_MCP_SANDBOX_WRITE": str(home.path / "out"),
             "HERDR_MCP_SANDBOX_HOSTS": f"localhost:{listed.port}",
         }
-        with ServedRuntime(home, root, linked, env=env) as runtime:
+        with ServedRuntime(home, root, linked, bare / "served", env=env) as runtime:
             token = home.json("token", "create", *(f"--scope={scope}" for scope in SCOPES))["token"]
             box = SimpleNamespace(
                 home=home, root=root, main=main, linked=linked, runtime=runtime, listed=listed
@@ -70,6 +74,7 @@ ORDINARY = {
         "o\np\n",
     ),
     "a named pipe": ("mkfifo p; echo x > p & cat p", "x\n"),
+    "modes": (": > f; chmod 640 f; cp -a f g; install -m 700 g h; stat -c %a g h", "640\n700\n"),
     "running what it built": ("for n in 1 2 3; do cp /bin/echo e$n && ./e$n $n; done", "1\n2\n3\n"),
     "names that aren't UTF-8": (r"echo x > $'caf\xe9'; cat caf*", "x\n"),
     "errors as they are": ("mkdir no/such 2>&1 | grep -c 'No such'; mkdir . 2>&1 | grep -c exists", "1\n1\n"),
@@ -127,6 +132,12 @@ def test_branches_and_a_root_that_is_a_linked_worktree(box):
     assert box.home.git(box.main, "log", "-1", "--format=%s", "linked") == "Linked\n"
     for path in (f"{box.main}/.git/hooks/new", f"{box.main}/.git/config", ".git", f"{box.main}/README.md"):
         assert run(box, f"echo x >> {path}", box.linked)["exit_code"] == 1, path
+
+
+def test_a_worktree_inside_a_bare_repository_does_not_bring_its_neighbours(box):
+    served = box.home.path / "code/bare.git/served"
+    output(box, "git commit -q --allow-empty -m Served", served)
+    assert run(box, "cat ../beside/README.md", served)["exit_code"] == 1
 
 
 @on_linux

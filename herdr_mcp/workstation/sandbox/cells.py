@@ -73,7 +73,7 @@ class Cells:
         if self._current and self._current[1] == mounts and self._prepare(self._current[0], mounts, policy):
             return self._current[0]
         self.retire()
-        in_roots = (*policy.writable, *policy.protected, *(hidden.path for hidden in policy.hidden))
+        in_roots = {mount.path for mount in mounts}.intersection(policy.pinned)
         if any(os.path.realpath(path) != path for path in in_roots):
             raise RootsChangedError
         door, hold = self._start(mounts, policy)

@@ -89,7 +89,8 @@ class Scanner:
         in_protected = has_protected_name(folded(os.path.basename(folder))) or any(
             map(has_protected_name, folded(folder[len(root) :]).split("/")[-3:])
         )
-        is_bare = entries.keys() >= _GIT_MARKS
+        # A command can't make a file of this name, so can't have us skip a folder by disguising it.
+        is_bare = entries.keys() >= _GIT_MARKS and entries["HEAD"].is_file(follow_symlinks=False)
         if is_bare:
             found.bare.append(folder)
         for name, entry in entries.items():

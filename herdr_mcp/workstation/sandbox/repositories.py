@@ -9,15 +9,20 @@ from typing import NamedTuple
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation import opening
-from herdr_mcp.workstation.git.runner import GitError, Repository
+from herdr_mcp.workstation.git.runner import Repository
 
 _MAX_FILE_BYTES = 1024 * 1024
+_MAX_INCLUDES = 100
 _INCLUDE = re.compile(r"include(if\..*)?\.path")
 _PROGRAM = re.compile(
     r"core\.(fsmonitor|editor|pager|sshcommand)|filter\..*|(diff|merge)\..*(command|textconv|driver|external)"
     r"|credential\..*helper|hook\..*\.command"
 )
 _LOGIN = re.compile(rb"(?im)(?<=://)[^/\s]+@|^\s*(?:extraheader|password|token)\s*=.*\n?")
+_GIT_OWN = frozenset(
+    {"objects", "refs", "reftable", "logs", "info", "hooks", "branches", "worktrees", "modules", "lfs"}
+    | {"rr-cache", "rebase-merge", "rebase-apply", "sequencer"}
+)
 _PASSED_ON = ("user.name", "user.email", "init.defaultbranch", "core.autocrlf")
 # A hidden file that Git tracks must not look emptied, or the next commit would empty it.
 _SANDBOX_CONFIG = """\
@@ -68,6 +73,12 @@ def shared_git_folder(checkout: str) -> str | None:
     return None
 
 
+def checkouts_inside(git_folder: str) -> list[str]:
+    """List the folders in a Git folder that aren't Git's. A bare repository often holds its worktrees."""
+    with os.scandir(git_folder) as entries:
+        return [one.path for one in entries if one.is_dir(follow_symlinks=False) and one.name not in _GIT_OWN]
+
+
 def parts_that_run(git_folder: str) -> Iterator[str]:
     """Give the hooks and configurations that exist in a Git folder, with those of its submodules."""
     pattern = glob.escape(git_folder)
@@ -86,43 +97,54 @@ def without_logins(config: str) -> bytes | None:
     return content if count else None
 
 
+def owners_files() -> list[str]:
+    xdg = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return [f"{xdg}/git/config", os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")]
+
+
 class GitSettings:
     """Git's settings, asked for again only when one of their files has changed."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, ...], tuple[list[str], list[int], list[Setting]]] = {}
+        self._known: dict[tuple[str, str], tuple[list[str], list[int], list[Setting]]] = {}
 
-    async def of_file(self, config: str) -> list[Setting]:
-        """Read one file and what it includes. This works even if a command has broken the repository."""
-        return await self._read("/", [config], "--file", config)
+    async def reachable_from(self, files: list[str]) -> list[Setting]:
+        """Read these files and all that they include, whatever the condition: a command can switch branch."""
+        waiting, seen, settings = list(files), set(), []
+        while waiting:
+            if (file := waiting.pop()) not in seen and len(seen) < _MAX_INCLUDES:
+                seen.add(file)
+                found = await self._read("/", file)
+                settings += found
+                waiting += (_included(setting) for setting in found if _INCLUDE.fullmatch(setting.key))
+        return settings
 
     async def of_owner(self, checkout: str) -> list[Setting]:
         """Read the owner's own settings, as they apply in this folder."""
-        xdg = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-        files = [
-            os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
-            f"{xdg}/git/config",
-        ]
-        return [
-            setting for file in files[::-1] for setting in await self._read(checkout, [file], "--file", file)
-        ]
+        return [setting for file in owners_files() for setting in await self._read(checkout, file)]
 
-    async def _read(self, folder: str, files: list[str], *where: str) -> list[Setting]:
-        if known := self._known.get((folder, *where)):
+    async def _read(self, folder: str, file: str) -> list[Setting]:
+        if known := self._known.get((folder, file)):
             files, stamps, settings = known
             if stamps == _stamps(files):
                 return settings
-        before, settings = _stamps(files[:1]), []
-        if any(before):
-            with suppress(GitError):  # Git can't read it either, so runs nothing that it names
-                listed = await Repository(folder).run("config", *where, "--includes", "--show-origin", "-lz")
-                words = os.fsdecode(listed).split("\0")
-                for origin, entry in zip(words[::2], words[1::2], strict=False):
-                    key, _, value = entry.partition("\n")
-                    settings.append(Setting(origin.removeprefix("file:"), key, value))
+        before = _stamps([file])
+        settings = await _listed(folder, file) if any(before) else []
         included = [_included(setting) for setting in settings if _INCLUDE.fullmatch(setting.key)]
-        self._known[folder, *where] = [files[0], *included], before + _stamps(included), settings
+        self._known[folder, file] = [file, *included], before + _stamps(included), settings
         return settings
+
+
+async def _listed(folder: str, file: str) -> list[Setting]:
+    """Ask Git for a file's settings. By name, since a command may have broken the repository around it."""
+    options = ("--file", file, "--includes", "--show-origin", "--list", "-z")
+    # A file that Git can't parse makes it run nothing.
+    words = os.fsdecode(await Repository(folder).run("config", *options, ok=(0, 1, 3, 128))).split("\0")
+    entries = (entry.partition("\n") for entry in words[1::2])
+    return [
+        Setting(origin.removeprefix("file:"), key, value)
+        for origin, (key, _, value) in zip(words[::2], entries, strict=False)
+    ]
 
 
 def _stamps(files: list[str]) -> list[int]:

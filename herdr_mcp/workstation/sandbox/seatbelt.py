@@ -48,7 +48,7 @@ def profile(policy: SandboxPolicy) -> str:
         rules.append(f"(deny file-read-data file-read-xattr file-write* (subpath {_text(hidden.path)}))")
     on_the_way = {folder for path in (*policy.pinned, *private) for folder in protected.lineage(path)}
     for folder in sorted(on_the_way):
-        rules.append(f"(deny file-write-unlink (literal {_text(folder)}))")
+        rules.append(f"(deny file-write-unlink file-write-mode (literal {_text(folder)}))")
     for folder in private:
         rules.append(f"(allow network-bind network-outbound (subpath {_text(folder)}))")
     rules.append("(allow system-socket (socket-domain AF_UNIX))")

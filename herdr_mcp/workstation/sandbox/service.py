@@ -165,7 +165,8 @@ class Sandbox:
         sessions = {session.id for session in self._live(connector_id)}
         for _ in range(_ATTEMPTS):
             policy = await self.surveyor.policy(roots, enclosure.private, outside)
-            policy = replace(policy, pinned=(*policy.pinned, *self._served_folders()))
+            served = sorted({path for path in self._served_folders() if is_in(path, policy.writable)})
+            policy = replace(policy, pinned=(*policy.pinned, *served))
             # Before mounting: a command that is running, whoever's, could swap a folder for a symlink.
             self._pinned[connector_id] = policy.pinned
             pinned = sorted({path for paths in self._pinned.values() for path in paths})

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 import herdr_mcp
 
@@ -81,6 +82,15 @@ def our_programs() -> list[str]:
     return [
         os.path.abspath(f"{folder or '.'}/{name}") for folder in os.get_exec_path() for name in _OUR_PROGRAMS
     ]
+
+
+def linked_settings(home: str) -> Iterator[str]:
+    """Give the owner's settings that are symlinks, as `~/.zshrc` often is into a checkout of dotfiles."""
+    for folder, prefix in ((home, "."), (f"{home}/.config", "")):
+        with suppress(OSError), os.scandir(folder) as entries:
+            yield from (
+                entry.path for entry in entries if entry.is_symlink() and entry.name.startswith(prefix)
+            )
 
 
 def toolchains(home: str, environment: Mapping[str, str]) -> Iterator[str]:

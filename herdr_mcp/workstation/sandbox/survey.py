@@ -65,24 +65,24 @@ class Surveyor:
         findings = Findings(Inventory())
         inventory = findings.inventory
         for root in roots:
-            if not any(other != root and within(root, other) for other in roots):
+            around = [other for other in roots if other != root and within(root, other)]
+            if not around or Protection(around).is_in_package(root):
                 inventory.add(await asyncio.to_thread(self._scanner.scan, root))
         running = [*inventory.links, *(f"{root}/{name}" for root in roots for name in _RESERVED_IN_ROOT)]
         findings.git_folders.update(inventory.bare)
         for checkout in inventory.checkouts:
             own, common = repositories.git_folders_of(checkout)
             findings.git_folders.update((own, common))
-            settings = [
-                *await self.git_settings.of_owner("/"),
-                *await self.git_settings.of_file(f"{common}/config"),
-                *await self.git_settings.of_file(f"{own}/config.worktree"),
-            ]
+            files = [*repositories.owners_files(), f"{common}/config", f"{own}/config.worktree"]
+            settings = await self.git_settings.reachable_from(files)
             running += repositories.paths_that_run(settings, checkout)
         for folder in findings.git_folders:
             running += repositories.parts_that_run(folder)
         steps = {step for path in set(running) for step in trail(path)} | self._ours
-        around = {*roots, *findings.git_folders}
-        findings.reserved = {step for step in steps if not around.isdisjoint(lineage(step))}
+        linked = (step for path in surroundings.linked_settings(self.home) for step in trail(path))
+        steps.update(step for step in linked if step not in roots)
+        reachable = {*roots, *findings.git_folders}
+        findings.reserved = {step for step in steps if not reachable.isdisjoint(lineage(step))}
         return findings
 
     async def policy(
@@ -95,9 +95,11 @@ class Surveyor:
         further = self._usable(self._settings.sandbox_write, paths)
         writable += [path for path in further if os.path.realpath(path) == path]
         findings = await self._look_through(sorted({*readable, *writable}))
+        closed = [self.home, self._settings_folder]
         for root in roots:
             if (shared := repositories.shared_git_folder(root.path)) and not within(self.home, shared):
                 (writable if root.writable else readable).append(shared)
+                closed += (path for path in repositories.checkouts_inside(shared) if not is_in(path, paths))
         writable = [path for path in writable if not within(path, self._settings_folder)]
         readable = [path for path in readable if not within(path, self._settings_folder)]
         system = self._system_folders(environment, [*readable, *writable])
@@ -107,12 +109,14 @@ class Surveyor:
         existing.update(f"{path}/.git" for path in paths if os.path.isfile(f"{path}/.git"))
         protected = [path for path in existing if is_in(path, writable) and _is_file_or_folder(path)]
         hidden = self._hidden(findings, private)
-        pinned = {*writable, *protected, *findings.reserved, *findings.git_folders, *findings.inventory.links}
+        pinned = {*paths, *writable, *protected, *findings.reserved, *findings.git_folders}
+        # A `.git` file may hold a relative path, which would mean another folder from another place.
+        pinned.update(f"{checkout}/.git" for checkout in findings.inventory.checkouts)
         return SandboxPolicy(
             private=str(private.path),
             readable=(*system, *readable),
             writable=tuple(writable),
-            closed=(self.home, self._settings_folder),
+            closed=tuple(closed),
             hidden=tuple(hidden),
             protected=tuple(sorted(protected)),
             reserved=tuple(sorted(findings.reserved)),
@@ -130,9 +134,9 @@ class Surveyor:
                 continue
             if not stat.S_ISLNK(status.st_mode):
                 hidden.append(Hidden(path, stat.S_ISDIR(status.st_mode), private.blank_like(status)))
-        for config in sorted(f"{folder}/config" for folder in findings.git_folders):
-            if (content := repositories.without_logins(config)) is not None:
-                hidden.append(Hidden(config, False, private.file(content)))
+        for path in sorted(path for path in findings.reserved if is_in(path, findings.git_folders)):
+            if path.endswith("/config") and (content := repositories.without_logins(path)) is not None:
+                hidden.append(Hidden(path, False, private.file(content)))
         return hidden
 
     def _system_folders(self, environment: Mapping[str, str], roots: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ AT_FDCWD = -100
 _MAX_PATH_BYTES = 4096
 _MAX_SYMLINKS = 40
 _OWN_PROCESS = re.compile(r"/proc/(?:thread-)?self(?=/)|/dev(?=/fd/)")
-_OPEN_FILES = re.compile(r"/proc/\d+(/task/\d+)?/fd")
+_OPEN_FILES = re.compile(r"/proc/(\d+)(/task/\d+)?/fd")
 
 
 def signed(argument: int) -> int:
@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     folder: int
     name: str
     path: str
+    is_open_file: bool = False  # it stands for a command's open file, as `/dev/stdout` does
 
     def status(self) -> os.stat_result | None:
         try:
@@ -86,15 +87,19 @@ class Caller:
             folder = self.keep(os.open(parent, os.O_PATH | os.O_DIRECTORY))
             real = path_of(folder)
             entry = Entry(folder, name or ".", os.path.join(real, name))
-            status = entry.status() if follow and not _OPEN_FILES.fullmatch(real) else None
+            if follow and (process := _OPEN_FILES.fullmatch(real)):
+                if os.path.exists(f"/proc/1/task/{process[1]}"):  # ours, which only we could open
+                    raise kernel.failure(errno.EACCES)
+                return entry._replace(is_open_file=True)
+            status = entry.status() if follow else None
             if status is None or not stat.S_ISLNK(status.st_mode):
                 return entry
             start, path = by_descriptor(folder), os.readlink(name, dir_fd=folder)
         raise kernel.failure(errno.ELOOP)
 
-    def handle(self, entry: Entry, *, follow: bool) -> int:
+    def handle(self, entry: Entry) -> int:
         """Hold what an entry is now, without opening it for reading or writing."""
-        flags = os.O_PATH if follow else os.O_PATH | os.O_NOFOLLOW
+        flags = os.O_PATH if entry.is_open_file else os.O_PATH | os.O_NOFOLLOW
         return self.keep(os.open(entry.name, flags, dir_fd=entry.folder))
 
     def terminal(self) -> int:

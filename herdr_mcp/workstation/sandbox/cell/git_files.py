@@ -23,7 +23,7 @@ _HARMLESS_CONFIG = re.compile(
 )
 # Git concludes this from being refused a symlink in its own folder. The checkout can have them.
 _NO_SYMLINKS = b"\tsymlinks = false\n"
-_WORKTREE_FILE = re.compile(r"(?s)(.+/worktrees/[^/]+)/(gitdir|commondir)")
+_WORKTREE_FILE = re.compile(r"(?s)((.+)/worktrees/[^/]+)/(gitdir|commondir)")
 
 
 class GitFiles:
@@ -34,13 +34,15 @@ class GitFiles:
 
     def note_created(self, path: str) -> None:
         found = _WORKTREE_FILE.fullmatch(path)
-        if found and found[2] == "gitdir" and self._rules.protection.is_git_data(path):
+        if not found or found[3] != "gitdir" or not self._rules.protection.is_git_data(path):
+            return
+        if self._rules.is_repository_of_a_root(found[2]):
             self._new_worktrees = [found[1], *self._new_worktrees[:15]]
 
     def write_pointer(self, entry: Entry) -> bool:
         """Write a new worktree's `commondir` or `.git`, if that is what this missing entry is."""
         found = _WORKTREE_FILE.fullmatch(entry.path)
-        if found and found[2] == "commondir" and found[1] in self._new_worktrees:
+        if found and found[3] == "commondir" and found[1] in self._new_worktrees:
             _create(entry, b"../..\n")
             return True
         if entry.name == ".git" and not self._rules.protection.covers(entry.path, is_dir=True):

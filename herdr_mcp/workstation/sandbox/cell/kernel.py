@@ -16,6 +16,7 @@ _BOTH = {
     "rename": (82, None),
     "link": (86, None),
     "symlink": (88, None),
+    "chmod": (90, None),
     "openat": (257, 56),
     "mkdirat": (258, 34),
     "mknodat": (259, 33),
@@ -23,6 +24,11 @@ _BOTH = {
     "renameat2": (316, 276),
     "linkat": (265, 37),
     "symlinkat": (266, 36),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "setxattr": (188, 5),
+    "lsetxattr": (189, 6),
+    "fsetxattr": (190, 7),
     "truncate": (76, 45),
     "socket": (41, 198),
     "socketpair": (53, 199),
@@ -44,6 +50,8 @@ _BOTH = {
     "clone3": (435, 435),
     "openat2": (437, 437),
     "pidfd_getfd": (438, 438),
+    "fchmodat2": (452, 452),
+    "setxattrat": (463, 463),
 }
 NUMBERS = {name: number for name, both in _BOTH.items() if (number := both[_COLUMN]) is not None}
 NEWEST_KNOWN = 469  # a later call might make a name in a way that we don't supervise

@@ -62,6 +62,24 @@ class Rules:
         elif not self.is_private(path) and not path.startswith("/memfd:"):
             raise refusal()
 
+    def require_mode_allowed(self, path: str, status: os.stat_result, mode: int) -> None:
+        """Check a change of mode. What the runtime can't read, it wouldn't know to protect the next time."""
+        if not self.is_shared(path):
+            if self.is_private(path) or path.startswith(("/dev/pts/", "/memfd:", "pipe:", "socket:")):
+                return
+            raise refusal()  # /dev/null, for one, is the computer's own
+        is_dir = stat.S_ISDIR(status.st_mode)
+        needed = stat.S_IRUSR | stat.S_IXUSR if is_dir else stat.S_IRUSR
+        if mode & needed != needed and (self._is_pinned(path) or self.protection.is_git_data(path)):
+            raise refusal()
+        # Git sets the mode of a new repository's configuration, to learn whether it can.
+        if self.protection.covers(path, is_dir=is_dir) and self._is_pinned(path):
+            raise refusal()
+
+    def is_repository_of_a_root(self, git_folder: str) -> bool:
+        """Say whether this is a root's own Git folder, which no command can replace with another."""
+        return git_folder in self._shared or git_folder.removesuffix("/.git") in self._shared
+
     def require_creatable(self, path: str, kind: int) -> None:
         """Check a new name for something of this kind, which is one of `stat.S_IF…`."""
         is_plain = kind in (stat.S_IFREG, stat.S_IFDIR)

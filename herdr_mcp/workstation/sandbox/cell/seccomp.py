@@ -15,10 +15,12 @@ RLIMIT_LOCKS = 10
 
 _SUPERVISED = (
     *("creat", "mkdir", "mkdirat", "mknod", "mknodat", "rename", "renameat", "renameat2"),
-    *("link", "linkat", "symlink", "symlinkat", "truncate", "connect"),
+    *("link", "linkat", "symlink", "symlinkat", "chmod", "fchmod", "fchmodat", "truncate", "connect"),
 )
-# A filter can't see these calls' arguments. Told that they don't exist, programs use the older ones.
-_ABSENT = ("openat2", "clone3", "io_uring_setup")
+# Newer forms of what we judge. Told that they don't exist, programs use the older ones.
+_ABSENT = ("openat2", "clone3", "fchmodat2", "io_uring_setup")
+# An access list is one of these attributes, and setting it changes a file's mode.
+_UNSUPPORTED = ("setxattr", "lsetxattr", "fsetxattr", "setxattrat")
 _FORBIDDEN = ("setns", "add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NEW_USER_NAMESPACE = 0x10000000
@@ -74,6 +76,7 @@ def _program() -> bytes:
         "openat": _argument(2) + _when(_HAS_BITS, _WRITING, supervise) + allow,
         **dict.fromkeys(_SUPERVISED, supervise),
         **dict.fromkeys(_ABSENT, absent),
+        **dict.fromkeys(_UNSUPPORTED, _fail(errno.EOPNOTSUPP)),
         **dict.fromkeys(_FORBIDDEN, forbid),
         **dict.fromkeys(("socket", "socketpair"), sockets + _fail(errno.EAFNOSUPPORT)),
         # With mounts of its own, a command would see other paths than the supervisor does.
@@ -123,7 +126,7 @@ class SystemCall(NamedTuple):
         """Move an open file to the caller, and return its number there."""
         request = bytearray(struct.pack("QIIII", self.id, 0, file, 0, flags & os.O_CLOEXEC))
         try:
-            return fcntl.ioctl(self.listener, _ADD_FILE, request)
+            return int(fcntl.ioctl(self.listener, _ADD_FILE, request))
         finally:
             os.close(file)  # before the caller goes on: a file that we had open for writing couldn't be run
 

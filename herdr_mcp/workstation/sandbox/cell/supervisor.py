@@ -45,6 +45,9 @@ def _in_newest_form(name: str, given: tuple[int, ...]) -> tuple[str, tuple[int, 
         "rename": ("rename", (AT_FDCWD, first, AT_FDCWD, second, 0)),
         "renameat": ("rename", (first, second, third, fourth, 0)),
         "renameat2": ("rename", (first, second, third, fourth, fifth)),
+        "chmod": ("chmod", (AT_FDCWD, first, second)),
+        "fchmodat": ("chmod", (first, second, third)),
+        "fchmod": ("fchmod", (first, second)),
         "truncate": ("truncate", (first, second)),
         "connect": ("connect", (first, second, third)),
     }[name]
@@ -100,7 +103,7 @@ class Supervisor:
             return self._create(entry, flags, caller.mode_for(mode))
         if exclusive:
             raise kernel.failure(errno.EEXIST)
-        return self._reopen(caller, caller.handle(entry, follow=follow), flags)
+        return self._reopen(caller, caller.handle(entry), flags)
 
     def _create(self, entry: Entry, flags: int, mode: int) -> int:
         if self._rules.is_shared(entry.path) and self._git_files.write_pointer(entry):
@@ -127,9 +130,19 @@ class Supervisor:
         return file
 
     def _truncate(self, caller: Caller, address: int, length: int) -> None:
-        handle = caller.handle(caller.entry(AT_FDCWD, caller.text(address), follow=True), follow=True)
+        handle = caller.handle(caller.entry(AT_FDCWD, caller.text(address), follow=True))
         self._rules.require_changeable(path_of(handle), os.fstat(handle))
         os.ftruncate(caller.keep(os.open(by_descriptor(handle), os.O_WRONLY | os.O_NONBLOCK)), length)
+
+    def _chmod(self, caller: Caller, base: int, address: int, mode: int) -> None:
+        self._set_mode(caller.handle(caller.entry(base, caller.text(address), follow=True)), mode)
+
+    def _fchmod(self, caller: Caller, file: int, mode: int) -> None:
+        self._set_mode(caller.copy_of(file), mode)
+
+    def _set_mode(self, handle: int, mode: int) -> None:
+        self._rules.require_mode_allowed(path_of(handle), os.fstat(handle), mode)
+        os.chmod(by_descriptor(handle), mode & 0o7777)
 
     def _new_entry(self, caller: Caller, base: int, address: int, kind: int) -> Entry:
         entry = caller.entry(base, caller.text(address))
@@ -158,7 +171,7 @@ class Supervisor:
         path, follow = caller.text(address), bool(flags & _AT_SYMLINK_FOLLOW)
         if not path and flags & _AT_EMPTY_PATH:
             path, follow = f"/proc/self/fd/{signed(base)}", True
-        handle = caller.handle(caller.entry(base, path, follow=follow), follow=follow)
+        handle = caller.handle(caller.entry(base, path, follow=follow))
         source = path_of(handle)
         if self._rules.is_shared(source) and self._rules.protection.covers(source):
             raise refusal()
@@ -195,7 +208,7 @@ class Supervisor:
         connection, peer = caller.copy_of(file), caller.read(address, signed(length))
         family, name = peer[:2], peer[2:].partition(b"\0")[0]
         if int.from_bytes(family, sys.byteorder) == socket.AF_UNIX and name:
-            handle = caller.handle(caller.entry(AT_FDCWD, os.fsdecode(name), follow=True), follow=True)
+            handle = caller.handle(caller.entry(AT_FDCWD, os.fsdecode(name), follow=True))
             if not self._rules.is_private(path_of(handle)):
                 raise kernel.failure(errno.EACCES)
             peer = family + os.fsencode(by_descriptor(handle))
