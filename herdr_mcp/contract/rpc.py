@@ -50,6 +50,8 @@ class RpcError(Exception):
 
 
 class Message(NamedTuple):
+    """One checked message. `modern` says that it speaks the stateless revision."""
+
     id: MessageId  # None: a notification or a client's response, which gets no answer
     method: str
     params: Json
@@ -80,6 +82,7 @@ _decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
 
 
 def load(body: bytes) -> object:
+    """Parse a request's body, refusing JSON that is too deep, too large or not standard."""
     try:
         return _decode(check_depth_and_size(body.decode("utf-8-sig")))
     except ValueError as error:
@@ -87,6 +90,7 @@ def load(body: bytes) -> object:
 
 
 def batch_items(data: list[object], version: str | None) -> list[object]:
+    """Return a batch's items, if this revision has batches and there are not too many."""
     if version not in (None, BATCHING_VERSION):
         raise RpcError(INVALID_REQUEST, f"Only revision {BATCHING_VERSION} has batches")
     if not 0 < len(data) <= MAX_BATCH:

@@ -19,6 +19,8 @@ _MAX_QUEUED_NOTIFICATIONS = 64
 
 
 class Reply(NamedTuple):
+    """An HTTP response, whose body is either `body` or the chunks of `stream`."""
+
     status: int
     body: str
     headers: dict[str, str]
@@ -30,6 +32,7 @@ def refusal(status: int, message: str, headers: Mapping[str, str] | None = None)
 
 
 async def reply_to(method: str, headers: Mapping[str, str], body: bytes, answer: Answer) -> Reply:
+    """Answer one HTTP request, putting each message in it to `answer`."""
     if method != "POST":
         return refusal(405, "This endpoint has no sessions or streams to open; use POST", {"allow": "POST"})
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":

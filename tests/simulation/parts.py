@@ -18,7 +18,7 @@ from herdr_mcp.edge.records import Device
 from herdr_mcp.link import session as link
 from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.runtime import journal
-from herdr_mcp.runtime.doors.session import Session
+from herdr_mcp.runtime.doors.connection import PrivateConnection
 from herdr_mcp.runtime.features.commands import Exec
 from herdr_mcp.runtime.features.herdr_call import HerdrCall
 from herdr_mcp.runtime.features.herdr_inspect import Inspect
@@ -264,7 +264,7 @@ class Runtime:
         self.database = memory_database(journal.MIGRATIONS)
 
     def accept(self, end):
-        session = Session(self.pipeline, self.registry, self.info, end.send)
+        session = PrivateConnection(self.pipeline, self.registry, self.info, end.send)
         end.on_message, end.on_close = lambda text: session.received(frames.decode(text)), session.closed
         self.ends.append(end)
 

@@ -24,7 +24,7 @@ _QUERY = re.compile(r"(?<=\?)[^#]+")
 
 
 def read_source(typed: str) -> str:
-    """An absolute path, or a URL as pip wants it. A bare name is never looked up in a package index."""
+    """Turn what was typed into an absolute path or a URL for pip. A bare name is never looked up."""
     typed = typed.strip()
     if typed.startswith("file://"):
         typed = unquote(typed.removeprefix("file://"))
@@ -49,7 +49,7 @@ def read_source(typed: str) -> str:
 
 
 def shown_source(source: str) -> str:
-    """Without its login, even if it is no proper URL, or its query, which may be a signature."""
+    """Hide a source's login, even if it is no proper URL, and its query, which may be a signature."""
     if os.path.isabs(source):
         return source
     return redact(_QUERY.sub(HIDDEN, _LOGIN.sub(rf"\1{HIDDEN}@", source)))
@@ -63,7 +63,7 @@ def new_folder(home: Path) -> Path:
 
 
 def build(folder: Path, source: str) -> str:
-    """Returns its interpreter. The installer's own settings, such as an index or a proxy, apply."""
+    """Install `source` in `folder` and return its interpreter. The installer's own index and proxy apply."""
     python = str(folder / "bin/python")
     installer = _make_environment(folder, python)
     if os.path.isfile(pinned := os.path.join(source, "constraints.txt")):
@@ -81,7 +81,7 @@ def build(folder: Path, source: str) -> str:
 
 
 def _make_environment(folder: Path, python: str) -> list[str]:
-    """Returns the command that installs into it. Giving it a pip of its own takes seconds."""
+    """Make a virtual environment and return its install command. A pip of its own would take seconds."""
     making, venv = "Making a virtual environment", (sys.executable, "-P", "-m", "venv")
     install = ("install", "--disable-pip-version-check", "--no-input")
     if _has_pip_for_others():
@@ -99,7 +99,7 @@ def _make_environment(folder: Path, python: str) -> list[str]:
 
 
 def _has_pip_for_others() -> bool:
-    """From 23 on, its `--python` can be relied on."""
+    """Say whether our pip can install into another environment, which is reliable from 23 on."""
     try:
         return int(metadata.version("pip").partition(".")[0]) >= 23
     except metadata.PackageNotFoundError:
@@ -125,6 +125,6 @@ def _run(doing: str, *command: str) -> None:
 
 
 def ending(output: bytes) -> str:
-    """The last of what a program printed, indented, to follow a colon."""
+    """Return the last of what a program printed, indented, to follow a colon."""
     lines = [line for line in output.decode(errors="replace").splitlines() if line.strip()][-12:]
     return "".join(f"\n  {redact(printable(line))}" for line in lines) or " it printed nothing."

@@ -23,6 +23,7 @@ _TIMEOUT_S = 120
 
 
 def ask(python: str, question: str) -> Json:
+    """Run `generation QUESTION` with another generation's interpreter, and return its answer."""
     command = [python, "-P", "-m", "herdr_mcp", "generation", question]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_S)
@@ -37,7 +38,7 @@ def ask(python: str, question: str) -> Json:
 
 
 def describe() -> Json:
-    """The digest covers its files and the releases of its dependencies."""
+    """Describe this generation. The digest covers its files and the releases of its dependencies."""
     package, digest = Path(herdr_mcp.__file__).parent, hashlib.sha256()
     for path in sorted(package.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
@@ -45,7 +46,12 @@ def describe() -> Json:
     for installed in sorted(package.parent.glob("*.dist-info")):
         if not installed.name.startswith(("pip-", "setuptools-")):  # those depend on how it was built
             digest.update(installed.name.encode())
-    return {"version": herdr_mcp.__version__, "contract_epoch": CONTRACT_EPOCH, "digest": digest.hexdigest()}
+    return {
+        "version": herdr_mcp.__version__,
+        "contract_epoch": CONTRACT_EPOCH,
+        "digest": digest.hexdigest(),
+        "honours_pause": True,  # the first release doesn't, and doesn't say
+    }
 
 
 def follow(settings: Settings) -> Json:

@@ -13,18 +13,18 @@ from herdr_mcp.ops.processes import PROCESS_ERRORS, each_process
 
 
 def _interpreter(process: psutil.Process) -> str:
-    """A framework Python on macOS replaces the path that it was run by, and keeps that in a variable."""
+    """Find the path that a process was run by. A framework Python on macOS moves it to a variable."""
     first = next(iter(process.cmdline()), "")
     return process.environ().get("__PYVENV_LAUNCHER__", "") if ".app/" in first else first
 
 
 def _environment_of(python: str) -> str:
-    """The interpreter itself is a link that leads out of its virtual environment."""
+    """Find an interpreter's virtual environment. The interpreter itself is a link that leads out of it."""
     return os.path.realpath(Path(python).parent.parent)
 
 
 def runs_generation(pid: int | None, generation: Generation) -> bool | None:
-    """For a service's process, which may be the broker. None if that can't be seen."""
+    """Say whether a service, whose process may be the broker, runs `generation`. None if that is hidden."""
     if pid is None:
         return None
     with suppress(*PROCESS_ERRORS):
@@ -36,7 +36,7 @@ def runs_generation(pid: int | None, generation: Generation) -> bool | None:
 
 
 def prune(home: Path, ledger: Ledger) -> None:
-    """Keeps the active and previous generations, and any that a process still runs from.
+    """Delete every generation but the active one, the previous one, and any that a process runs from.
 
     They go by place, not by id: after the ledger is lost, `original` can be one of these folders.
     """

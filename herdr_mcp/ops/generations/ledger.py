@@ -27,6 +27,8 @@ ORIGINAL = "original"
 
 @dataclass(frozen=True)
 class Generation:
+    """One installed copy of the program, with its own interpreter."""
+
     id: str
     python: str
     version: str
@@ -45,6 +47,8 @@ class Generation:
 
 @dataclass(frozen=True)
 class Ledger:
+    """The generation in charge, the one to roll back to, and where the next update comes from."""
+
     active: Generation
     previous: Generation | None = None
     last_source: str | None = None
@@ -59,7 +63,7 @@ def running_copy() -> Generation:
 
 
 def _installed_from() -> str | None:
-    """PEP 610. A copy from a package index has no such record."""
+    """Read where pip says this copy came from (PEP 610). A copy from a package index has no such record."""
     try:
         origin = json.loads(metadata.distribution("herdr-mcp").read_text("direct_url.json") or "")
         url, vcs = str(origin["url"]), origin.get("vcs_info")
@@ -71,7 +75,7 @@ def _installed_from() -> str | None:
 
 
 def _generation(data: Json) -> Generation:
-    """Keys that a later release added are passed over."""
+    """Read a generation, passing over keys that a later release added."""
     return Generation(**{item.name: data[item.name] for item in fields(Generation)})
 
 

@@ -34,7 +34,7 @@ class Rehearsal(NamedTuple):
 
 
 def rehearse(home: Path, python: str) -> Rehearsal:
-    """Raises UserError unless it starts, comes online, answers a call and serves every tool."""
+    """Try a generation. Raises UserError unless it starts, comes online, answers and serves every tool."""
     with tempfile.TemporaryDirectory(dir=private_dir(generations_folder(home)), prefix="try") as scratch:
         copy, token = Path(scratch), SECRET_PREFIX + secrets.token_hex(16)
         copy_state(home, copy)
@@ -66,7 +66,7 @@ def _environment(copy: Path, token: str) -> dict[str, str]:
 
 @contextmanager
 def _running(python: str, copy: Path, token: str) -> Iterator[str]:
-    """Gives its local MCP URL, which `up` prints once its Link is online with its own edge."""
+    """Run `up` and give its local MCP URL, which it prints once its Link is online with its own edge."""
     with (
         (copy / "errors").open("wb") as errors,
         subprocess.Popen(

@@ -21,7 +21,7 @@ def _databases(folder: Path) -> list[Path]:
 
 
 def copy_state(home: Path, copy: Path) -> None:
-    """The databases and the settings. With no device key, the copy can't take this computer's Link."""
+    """Copy the databases and the settings. With no device key, the copy can't take this computer's Link."""
     save_config(copy, **{key: value for key, value in read_config(home).items() if key not in _LEADS_OUTSIDE})
     for path in _databases(home):
         try:
@@ -35,7 +35,7 @@ def copy_state(home: Path, copy: Path) -> None:
 
 
 def oldest_schemas(folder: Path) -> dict[str, int]:
-    """For each database, the oldest schema whose code may still open it."""
+    """Give, for each database, the oldest schema whose code may still open it."""
     oldest = {}
     for path in _databases(folder):
         with closing(sqlite3.connect(path)) as database, suppress(sqlite3.Error):

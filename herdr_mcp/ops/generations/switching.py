@@ -37,9 +37,10 @@ class Switched(NamedTuple):
 
 
 def switch(settings: Settings, old: Ledger, new: Ledger, *, force: bool, say: Say) -> Switched:
-    """Unless it returns, `old` is in charge again. A stopped service stays stopped.
+    """Move the running services from `old` to `new`. Unless this returns, `old` is in charge again.
 
-    One that runs the new generation already is left alone, so a switch that was cut off can be repeated.
+    A stopped service stays stopped. One that runs the new generation already is left alone, so a switch
+    that was cut off can be repeated.
     """
     home = settings.home
     services = Services.find(home)
@@ -108,7 +109,7 @@ def _clients_are_away(home: Path) -> bool:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C would leave some services on each generation."""
+    """Ignore signals meanwhile, since a second Ctrl-C would leave some services on each generation."""
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
+from herdr_mcp.core.pause_marker import is_paused
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.ops.generations import building, handover
 from herdr_mcp.ops.generations.in_use import prune
@@ -22,13 +23,14 @@ from herdr_mcp.ops.services.record import maintenance
 
 
 def update(settings: Settings, typed_source: str | None, *, force: bool, say: Say) -> Json:
+    """Install a source as a new generation, try it on a copy of the state, and switch to it."""
     home = settings.home
     with _attempt(home) as old:
         if (typed := typed_source or old.last_source or old.active.source) is None:
             raise UserError("This copy doesn't say where it came from. Name a source with --from.")
         source, folder = building.read_source(typed), building.new_folder(home)
         say(f"Installing {building.shown_source(source)}...")
-        candidate = _identify(folder.name, building.build(folder, source), source, old.active)
+        candidate = _identify(home, folder.name, building.build(folder, source), source, old.active)
         if old.active.is_managed and candidate.digest == old.active.digest:
             shutil.rmtree(folder)
             new = replace(old, last_source=source)
@@ -53,7 +55,10 @@ def _check(home: Path, candidate: Generation, *, force: bool, say: Say) -> None:
 
 
 def rollback(settings: Settings, *, force: bool, say: Say) -> Json:
-    """The two change places, so a second rollback goes forward again. No stored data is put back."""
+    """Switch to the previous generation, leaving stored data as it is.
+
+    The two change places, so a second rollback goes forward again.
+    """
     home = settings.home
     with _attempt(home) as old:
         if old.previous is None:
@@ -61,7 +66,7 @@ def rollback(settings: Settings, *, force: bool, say: Say) -> Json:
         if not os.path.exists(old.previous.python):
             raise UserError(f"The previous generation is gone from {old.previous.location}.")
         # Asked anew, since the original may have been changed in place.
-        previous = _identify(old.previous.id, old.previous.python, old.previous.source, old.active)
+        previous = _identify(home, old.previous.id, old.previous.python, old.previous.source, old.active)
         say(f"Checking {previous.version} on a copy of your state...")
         rehearse(home, previous.python)
         done = switch(settings, old, Ledger(previous, old.active, old.last_source), force=force, say=say)
@@ -69,6 +74,7 @@ def rollback(settings: Settings, *, force: bool, say: Say) -> Json:
 
 
 def generation_status(home: Path) -> Json:
+    """Report the active and previous generations, and the version that is running."""
     ledger, runtime = read_ledger(home), runtime_info(home)
     return {
         "active": _public(ledger.active),
@@ -90,7 +96,10 @@ def _public(generation: Generation) -> Json:
 
 @contextmanager
 def _attempt(home: Path) -> Iterator[Ledger]:
-    """Being killed or losing the terminal unwinds it as Ctrl-C does, so that the old generation returns."""
+    """Hold the maintenance lock for an update or a rollback, and give the ledger as it was before.
+
+    Being killed or losing the terminal unwinds it as Ctrl-C does, so that the old generation returns.
+    """
     with maintenance(home):
         signals = [
             each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL
@@ -110,8 +119,14 @@ def _attempt(home: Path) -> Iterator[Ledger]:
             prune(home, read_ledger(home))
 
 
-def _identify(name: str, python: str, source: str | None, active: Generation) -> Generation:
+def _identify(home: Path, name: str, python: str, source: str | None, active: Generation) -> Generation:
+    """Ask a generation what it is, and refuse one that can't take over from `active`."""
     about = handover.ask(python, "describe")
+    if is_paused(home) and not about.get("honours_pause"):
+        raise UserError(
+            f"You have paused this computer, and release {about['version']} would let connectors back in. "
+            "Revoke those that you don't trust, run `herdr-mcp resume`, and try again."
+        )
     if about["contract_epoch"] != active.contract_epoch:
         raise UserError(
             f"Release {about['version']} has contract epoch {about['contract_epoch']}, and the active one "

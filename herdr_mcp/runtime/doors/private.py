@@ -12,15 +12,17 @@ from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.runtime_client import runtime_socket
 from herdr_mcp.core.wire import Wire, listening
 from herdr_mcp.runtime.context import Runtime
-from herdr_mcp.runtime.doors.session import Session
+from herdr_mcp.runtime.doors.connection import PrivateConnection
 
 log = get_logger("runtime")
 
 
 class PrivateDoor:
+    """Listens on the socket, and answers the owner's control frames itself."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._sessions: dict[Session, Wire] = {}
+        self._connections: dict[PrivateConnection, Wire] = {}
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
@@ -28,36 +30,36 @@ class PrivateDoor:
             async with listening(runtime_socket(self._runtime.settings.home), self._serve):
                 yield
         finally:
-            for wire in self._sessions.values():
+            for wire in self._connections.values():
                 wire.close()
 
     def announce(self) -> None:
         """Tell each Link that `runtime.info` has changed."""
-        for session in self._sessions:
-            if session.is_link:
-                session.announce()
+        for connection in self._connections:
+            if connection.is_link:
+                connection.announce()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         wire, runtime = Wire(reader, writer), self._runtime
         # So that `status` finds the folders of a runtime that only a stdio client is using.
-        roots = tuple(root for other in self._sessions for root in other.hosts_roots)
-        session = Session(runtime.pipeline, runtime.registry, runtime.info, wire.send, roots)
-        self._sessions[session] = wire
+        roots = tuple(root for other in self._connections for root in other.hosts_roots)
+        connection = PrivateConnection(runtime.pipeline, runtime.registry, runtime.info, wire.send, roots)
+        self._connections[connection] = wire
         try:
             while (text := await wire.receive()) is not None:
                 frame = frames.decode(text)
-                if frame.kind == "control" and not session.is_link:
+                if frame.kind == "control" and not connection.is_link:
                     result = encode_result(await self._control(frame))
                     wire.send(frames.encode("result", result, id=frame.header.get("id")))
                 else:
-                    session.received(frame)
+                    connection.received(frame)
         except FrameError as error:
             log.warning("closing a private connection", cause=error)
         except asyncio.CancelledError:
             pass  # shutting down; Python 3.11 would log it as this callback's failure
         finally:
-            del self._sessions[session]
-            session.closed()
+            del self._connections[connection]
+            connection.closed()
             with suppress(OSError):
                 wire.close()
 

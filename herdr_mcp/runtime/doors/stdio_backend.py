@@ -27,7 +27,7 @@ from herdr_mcp.runtime.succession import covers, no_looser, reloaded
 
 if TYPE_CHECKING:  # the runtime is most of what starting costs, so it is imported only to be run
     from herdr_mcp.runtime.context import Runtime
-    from herdr_mcp.runtime.doors.session import Session
+    from herdr_mcp.runtime.doors.connection import PrivateConnection
 
 _RETRY_S = 0.05
 _SUCCESSOR_WAIT_S = 10.0  # a runtime that is restarting, or that asked for our place, gets it first
@@ -43,13 +43,15 @@ class _Pending(NamedTuple):
 
 
 class _Attached:
+    """One connection to one runtime, with the calls that wait for its answers."""
+
     def __init__(self, settings: Settings, wire: Wire, info: Json, via: str) -> None:
         self._via = via
         self.unsaved_limits: Json = info.get("unsaved_limits") or {}
         self._settings = settings
         self._wire = wire
         self._journal_id = info["journal_id"]
-        self._session: Session | None = None
+        self._direct: PrivateConnection | None = None
         self._own_info: RuntimeInfo | None = None
         self._waiting: dict[str, _Pending] = {}
         self.task = asyncio.create_task(self._receive())
@@ -78,10 +80,10 @@ class _Attached:
 
     def bypass_socket(self, runtime: "Runtime") -> None:
         """Hand frames straight to a runtime in this process. The socket still says when it stops."""
-        from herdr_mcp.runtime.doors.session import Session
+        from herdr_mcp.runtime.doors.connection import PrivateConnection
 
         self._own_info = runtime.info
-        self._session = Session(runtime.pipeline, runtime.registry, runtime.info, self._take)
+        self._direct = PrivateConnection(runtime.pipeline, runtime.registry, runtime.info, self._take)
         self._attach()
 
     def use(self, settings: Settings) -> None:
@@ -92,16 +94,16 @@ class _Attached:
 
     def _attach(self) -> None:
         header = {"role": self._via, "roots": self._settings.roots}
-        if self._session:
-            self._session.received(Frame({"t": "attach", **header}))
+        if self._direct:
+            self._direct.received(Frame({"t": "attach", **header}))
         # Roots from the settings file are the runtime's own, and `root remove` must reach them.
-        hosting = self._session is not None and not _has_saved_roots(self._settings)
+        hosting = self._direct is not None and not _has_saved_roots(self._settings)
         self._wire.send(frames.encode("attach", **header, hosting=hosting))
 
     def _way_in(self) -> Callable[[Frame], None]:
         """Choose how to send a frame. A runtime that is stopping gets none once its socket has closed."""
-        if self._session and self._own_info and not self._own_info["draining"]:
-            return self._session.received
+        if self._direct and self._own_info and not self._own_info["draining"]:
+            return self._direct.received
         return lambda frame: self._wire.send(frames.encode(frame.kind, frame.body, **frame.header))
 
     def _take(self, text: str) -> None:
@@ -132,8 +134,8 @@ class _Attached:
         finally:
             expiring.cancel()
             self._wire.close()
-            if self._session:
-                self._session.closed()
+            if self._direct:
+                self._direct.closed()
             for answer, _, _ in self._waiting.values():
                 if not answer.done():
                     answer.set_result(None)
@@ -184,6 +186,7 @@ class Backend:
         self._connecting = asyncio.Lock()
 
     async def run(self, asked: ToolRequest, progress: Progress | None) -> str:
+        """Make a call and return its encoded result."""
         try:
             attached = await self.connect()
         except UserError as error:
@@ -209,6 +212,7 @@ class Backend:
             return self._attached
 
     async def _find_or_start(self, patience: float) -> _Attached:
+        """Attach to a runtime, becoming it if none has appeared within `patience` seconds."""
         started = time.monotonic()
         while (waited := time.monotonic() - started) < _CONNECT_WAIT_S:
             with suppress(OSError):

@@ -16,7 +16,9 @@ from herdr_mcp.runtime.pipeline import CancelCall, Pipeline
 from herdr_mcp.runtime.registry import Registry
 
 
-class Session:
+class PrivateConnection:
+    """Turns one peer's frames into calls to the pipeline, and their answers into frames."""
+
     def __init__(
         self,
         pipeline: Pipeline,
@@ -36,7 +38,7 @@ class Session:
         self._waiting: dict[str, CancelCall] = {}
 
     def received(self, frame: Frame) -> None:
-        """Raises FrameError for a frame that makes no sense; close the connection then."""
+        """Act on a frame. Raises FrameError for one that makes no sense; close the connection then."""
         header = frame.header
         try:
             if frame.kind == "call":
@@ -59,9 +61,11 @@ class Session:
             raise FrameError(f"a malformed {frame.kind} frame") from error
 
     def announce(self) -> None:
+        """Tell the peer how the runtime stands."""
         self._send(frames.encode("runtime", runtime=self._info))
 
     def closed(self) -> None:
+        """Tell the pipeline that nobody waits for this peer's calls any more."""
         while self._waiting:
             self._waiting.popitem()[1]()
         self._set_edge_contact(False)
