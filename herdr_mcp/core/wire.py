@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from herdr_mcp.contract import frames
+from herdr_mcp.core.lifecycle import ACCEPTS_AT_ONCE, BACKLOG
 
 MAX_FRAME_BYTES = 3 * frames.MAX_FRAME_CHARS
 _BUFFER_BYTES = 1024 * 1024
@@ -16,8 +17,10 @@ async def listening(
     path: Path, serve: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None] | None]
 ) -> AsyncIterator[None]:
     """Listen on a socket that only its owner can use. The caller closes any connections left open."""
-    server = await asyncio.start_unix_server(serve, path, limit=_BUFFER_BYTES, backlog=512)
+    server = await asyncio.start_unix_server(serve, path, limit=_BUFFER_BYTES, backlog=ACCEPTS_AT_ONCE)
     try:
+        with server.sockets[0].dup() as listener:
+            listener.listen(BACKLOG)
         path.chmod(0o600)  # its folder is already closed to others
         yield
     finally:

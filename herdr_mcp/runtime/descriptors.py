@@ -85,7 +85,7 @@ class Descriptors:
             self._free_spare()
 
     def _loop_failed(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        """Log one line for a shortage. asyncio would log hundreds of tracebacks a second as it retries."""
+        """Log one line for a shortage. asyncio would log a traceback each time it tries again."""
         if "socket" not in context or not caused_by_shortage(context.get("exception")):
             loop.default_exception_handler(context)
             return

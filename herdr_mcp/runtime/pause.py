@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 from herdr_mcp.contract import delivery
@@ -55,7 +56,8 @@ class Pause:
         async with self._switching:
             if await asyncio.to_thread(is_paused, self._home) and not self.paused:
                 self.paused = True
-                await self._stop_work()
+                with suppress(ToolError):
+                    await self._stop_work()
 
     async def set(self, paused: bool) -> int:
         """Pause or resume, save that, and return how many commands were stopped.
@@ -83,12 +85,21 @@ class Pause:
             self._watching.cancel()
 
     async def _stop_work(self) -> int:
-        return sum(await asyncio.gather(*(stop() for stop in self.on_pause)))
+        stopped = 0
+        for stop in self.on_pause:
+            try:
+                stopped += await stop()
+            except Exception as error:
+                log.exception("the pause could not stop everything")
+                message = f"It is paused, but stopping the commands failed with {type(error).__name__}."
+                raise ToolError("internal_error", f"{message} See `herdr-mcp command list`.") from error
+        return stopped
 
     async def _stop_late_starters(self) -> None:
         """Stop the commands of calls that were let in before the pause, and start them only after it."""
         in_progress = True
         while self.paused and in_progress:
             in_progress = any(map(self.applies_to, self._calling()))
-            await self._stop_work()
+            with suppress(ToolError):
+                await self._stop_work()
             await asyncio.sleep(_STOP_AGAIN_S)

@@ -279,7 +279,7 @@ class Pipeline:
     ) -> int | None:
         try:
             return self._audit.record(call, outcome, duration_ms, payload, row=row)
-        except sqlite3.Error as error:
+        except Exception as error:  # a change that is already reserved must not be left hanging
             log.error("the audit log can't be written", tool=call.tool, outcome=outcome, cause=error)
             return None
 

@@ -15,6 +15,7 @@ from herdr_mcp.contract.catalog import CONTRACT_EPOCH
 from herdr_mcp.contract.frames import RuntimeInfo
 from herdr_mcp.core.audit import AuditLog
 from herdr_mcp.core.database import find_damage, is_damage
+from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.lifecycle import listen
 from herdr_mcp.core.locks import AlreadyRunning, hold_lock
 from herdr_mcp.core.logs import get_logger
@@ -74,7 +75,7 @@ async def run_runtime(
         except sqlite3.Error as error:
             if is_damage(error) and (damaged := find_damage(settings.home)):
                 raise damaged[0].as_error() from error
-            raise
+            raise UserError(f"A database in {settings.home} can't be used: {error}.") from error
         log.info("serving", version=__version__, boot_id=runtime.info["boot_id"], url=url)
         yield RunningRuntime(runtime, url)
 

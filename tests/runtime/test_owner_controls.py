@@ -14,10 +14,11 @@ from herdr_mcp.policy.gates import Policy
 from herdr_mcp.runtime.doors import stdio_backend
 from herdr_mcp.runtime.succession import no_looser
 from tests.runtime.test_stdio import ask
-from tests.support.chain import audited
+from tests.support.chain import HeldCommand, Workstation, audited, connect
+from tests.support.edges import start_edge
 from tests.support.herdr import StandInHerdr
 from tests.support.home import until
-from tests.support.raw_mcp import RawMcp, tool_call
+from tests.support.raw_mcp import RawMcp, finish, payload, tool_call
 from tests.support.runtime import ServedRuntime
 
 
@@ -50,6 +51,25 @@ def test_a_pause_refuses_all_but_the_owner_outlives_a_restart_and_shows_in_statu
         assert not home.start("status", "--json").first_json()["paused"]
     assert home.json("pause") == {"paused": True, "stopped_commands": 0, "runtime_running": False}
     assert home.start("status", "--json").first_json()["paused"]
+
+
+def test_a_pause_stops_a_connectors_commands_but_not_the_owners_nor_the_doctors_probe(home):
+    with start_edge("server") as edge:
+        edge.enrol(home)
+        root = Workstation(home, home.repository()).start().root
+        connector = connect(edge)
+        theirs, ours = HeldCommand(root, "theirs"), HeldCommand(root, "ours")
+        waiting = connector.begin(tool_call("herdr_exec", **theirs.arguments))
+        start = {"root": str(root), "command": ours.arguments["command"]}
+        session_id = call_tool(home.config, "herdr_exec_start", start)["session_id"]
+        theirs.wait_until_running()
+
+        assert home.json("pause")["stopped_commands"] == 1
+        assert "finished" not in payload(finish(waiting)[1])["output"]
+        assert connector.call("herdr_inspect")["code"] == "paused"
+        assert call_tool(home.config, "herdr_exec_read", {"session_id": session_id})["running"]
+        assert home.start("doctor", "--json").first_json()["chain_verified"]
+        ours.release()
 
 
 def read(client, path):

@@ -18,6 +18,7 @@ from herdr_mcp.contract.rpc import Message
 from herdr_mcp.contract.rpc_calls import ToolRequest, answer_locally, callback_of
 from herdr_mcp.contract.rpc_http import Progress, Reply, refusal, reply_to
 from herdr_mcp.core.call import Webhook
+from herdr_mcp.core.lifecycle import ACCEPTS_AT_ONCE, BACKLOG
 from herdr_mcp.core.redaction import remember_secret
 from herdr_mcp.core.tokens import Tokens, digest, owner_token
 from herdr_mcp.runtime.context import Runtime
@@ -64,7 +65,8 @@ class HttpDoor:
         runner = web.ServerRunner(server, shutdown_timeout=1)
         await runner.setup()
         try:
-            await web.SockSite(runner, listener).start()
+            await web.SockSite(runner, listener, backlog=ACCEPTS_AT_ONCE).start()
+            listener.listen(BACKLOG)
             yield
         finally:
             await runner.cleanup()
