@@ -123,7 +123,10 @@ class HerdrClient:
     ) -> AsyncIterator[tuple[Json, Connection]]:
         """The first result, within `timeout`, and the connection on which a subscription's events follow."""
         line = request_line(method, params or {})
-        channel = socket.socket(socket.AF_UNIX)
+        try:
+            channel = socket.socket(socket.AF_UNIX)
+        except OSError as error:  # a HerdrError, so that the view and its streams try again later
+            raise HerdrError("too_many_open_files", f"Herdr can't be asked: {error.strerror}.") from error
         writer = None
         sent = False
         try:

@@ -5,11 +5,12 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from herdr_mcp.core.database import LOCK_WAIT_S
 
 T = TypeVar("T")
+_CATCH_UP_S = 0.25
 
 
 class Worker(Protocol):
@@ -21,6 +22,9 @@ class Worker(Protocol):
     def call_on_loop(self, action: Callable[[], object]) -> None:
         """Have the event loop run `action` soon. This is how a job reaches anything outside its database."""
 
+    async def catch_up(self) -> None:
+        """Wait for the jobs queued so far, but only briefly, and not at all while they are held up."""
+
 
 class DatabaseThread:
     """The `Worker` for one connection."""
@@ -30,9 +34,18 @@ class DatabaseThread:
         self._loop = asyncio.get_running_loop()
         self._executor = ThreadPoolExecutor(1, "database")
         self._lock_wait_s = LOCK_WAIT_S
+        self._newest: asyncio.Future[Any] | None = None
+        self._held_up: asyncio.Future[Any] | None = None
 
     def submit(self, job: Callable[[], T]) -> Awaitable[T]:
-        return self._loop.run_in_executor(self._executor, self._run, job, time.monotonic())
+        result = self._loop.run_in_executor(self._executor, self._run, job, time.monotonic())
+        self._newest = result
+        return result
+
+    async def catch_up(self) -> None:
+        if (newest := self._newest) and (self._held_up is None or self._held_up.done()):
+            await asyncio.wait([newest], timeout=_CATCH_UP_S)
+            self._held_up = newest
 
     def call_on_loop(self, action: Callable[[], object]) -> None:
         self._loop.call_soon_threadsafe(action)

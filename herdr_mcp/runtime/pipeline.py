@@ -254,6 +254,7 @@ class Pipeline:
         else:
             payload, result = await _outcome(call, work)
         self._record(call, _outcome_name(payload), started, payload, row)
+        await self._audit_worker.catch_up()
         request_id, acted = call.request_id or "", payload["ok"] or call.acted
         try:
             await self._journal_worker.submit(lambda: self._changes.finish(request_id, result, acted=acted))
@@ -261,8 +262,12 @@ class Pipeline:
             log.error("a result could not be recorded", request_id=request_id, cause=error)
 
     def _refuse(self, call: Call, failure: Json, listener: Listener) -> CancelCall:
-        listener(encode_result(failure))
+        async def answer() -> None:
+            await self._audit_worker.catch_up()  # so that whoever hears of it finds it in the log
+            listener(encode_result(failure))
+
         self._record(call, failure["code"], time.perf_counter(), failure)
+        self._start(call, answer())
         return lambda: None
 
     def _record(

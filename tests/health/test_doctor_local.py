@@ -55,8 +55,8 @@ def test_a_local_door_that_is_another_servers_or_is_shut_is_named(home):
         threading.Thread(target=other.serve_forever, args=[0.05], daemon=True).start()
         url = f"http://127.0.0.1:{other.server_port}/mcp"
         misdirected = (
-            "from herdr_mcp.runtime import server\nadd = server._add_controls\n"
-            f"server._add_controls = lambda *given: add(*given[:-1], {url!r})"
+            "from herdr_mcp.runtime import server\nadd = server.Controls\n"
+            f"server.Controls = lambda *given: add(*given[:-1], {url!r})"
         )
         home.spawn([*altered(misdirected), "serve", "--json"]).first_json()
         words = doctor(home).blames("runtime", "local_door_broken")

@@ -65,7 +65,7 @@ def test_status_loads_nothing_heavy(home):
 def test_a_frozen_runtime_is_not_healthy_although_its_socket_accepts(home):
     runtime = home.start("serve", "--json")
     runtime.first_json()
-    assert "--root" in status(home).mentions("no_roots")
+    assert "root add" in status(home).mentions("no_roots")
     runtime.popen.send_signal(signal.SIGSTOP)
     try:
         assert "restart" in status(home, "--timeout", 1).blames("runtime", "runtime_frozen")

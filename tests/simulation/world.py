@@ -144,6 +144,9 @@ class Worker:
         self._world.call_later(self._free_at - self._world.ms, lambda: self.alive and outcome.run(job))
         return outcome
 
+    async def catch_up(self):
+        await Sleep(min(250, max(0, self._free_at - self._world.ms)))
+
     def call_on_loop(self, action):
         self._world.call_later(1, lambda: self.alive and action())
 
