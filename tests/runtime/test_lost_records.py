@@ -16,6 +16,7 @@ from herdr_mcp.core.retention import DAY_S, TrustedClock, prune_before_ms
 from herdr_mcp.runtime.journal import Journal
 from tests.runtime.test_journal import DAY_MS, STATUS, Timeline
 from tests.support.chain import audited
+from tests.support.home import until
 from tests.support.runtime import ServedRuntime
 
 
@@ -81,6 +82,8 @@ def test_one_start_with_the_clock_400_days_ahead_prunes_nothing(home):
     root = home.repository()
     with ServedRuntime(home, root) as runtime:
         made = runtime.mcp.ok("herdr_fs_write", path="a.txt", content="a", idempotency_key="k")
+        session_id = runtime.mcp.ok("herdr_exec_start", root=str(root), command="echo kept")["session_id"]
+        until(lambda: not runtime.mcp.ok("herdr_exec_read", session_id=session_id)["running"])
     usual = home.program
     ahead = "import time; real = time.time; time.time = lambda: real() + 400 * 86400"
     home.program = [sys.executable, "-c", f"{ahead}; from herdr_mcp.cli.main import main; main()"]
@@ -89,6 +92,7 @@ def test_one_start_with_the_clock_400_days_ahead_prunes_nothing(home):
     home.program = usual
     with ServedRuntime(home, root) as runtime:
         assert runtime.mcp.method(STATUS, idempotency_key="k")["result"] == made
+        assert "kept" in str(runtime.mcp.ok("herdr_exec_read", session_id=session_id))
         assert audited(home)[0]["change_id"] == made["change_id"]
         runtime.mcp.method("herdr_mcp.change.undo", change_id=made["change_id"])
     assert not (root / "a.txt").exists()

@@ -15,6 +15,7 @@ from herdr_mcp.core.call import Call
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.paths import private_dir
 from herdr_mcp.core.redaction import printable, redact_command
+from herdr_mcp.core.retention import prune_before_ms
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.workstation.commands import record
 from herdr_mcp.workstation.commands.environment import command_environment
@@ -45,6 +46,7 @@ class Sessions:
         self._folder = str(private_dir(settings.home / "commands"))
         self._max_bytes = int(settings.exec_output_mb * 1024 * 1024)
         self._clock = clock
+        self._home = settings.home
         self._sessions: dict[str, Session] = {}
         self._environment: dict[str, str] | None = None
         self._ssh_agent = SshAgent(settings.home)
@@ -183,8 +185,13 @@ class Sessions:
         room = FULL_OUTPUTS_KEPT * self._max_bytes
         for rank, session in enumerate(finished):
             room -= min(session.fields.get("printed", self._max_bytes), self._max_bytes)
-            if rank >= MAX_FINISHED or room < 0 or self._clock() - _ended_at(session) > MAX_AGE_S:
+            if rank >= MAX_FINISHED or room < 0 or self._is_old(session):
                 self._forget(session)
+
+    def _is_old(self, session: Session) -> bool:
+        """Tell whether a session is past its age, not counting a leap of the clock that may be false."""
+        overdue_s = self._clock() - _ended_at(session) - MAX_AGE_S
+        return overdue_s > 0 and overdue_s > time.time() - prune_before_ms(self._home, 0) / 1000
 
     def watch_earlier_sessions(self) -> None:
         """Take up the commands that an earlier runtime started and never reported on."""
