@@ -32,8 +32,8 @@ Your MCP URL is {mcp_url}
 
 1. Keep this computer connected: herdr-mcp install --root YOUR_PROJECT
    (or `herdr-mcp up` in the foreground; restart either if it is running already).
-2. At https://chatgpt.com/plugins, choose +, then Add custom MCP server. Give that URL and
-   OAuth, create it as a plugin, and install it.
+2. For ChatGPT, open https://chatgpt.com/plugins and choose +, then Add custom MCP server.
+   Give that URL and OAuth, create it as a plugin, and install it.
 3. Its sign-in page shows six digits. Run `herdr-mcp connector approve` and type them.
 4. In a new chat, type @ and pick the plugin."""
 
