@@ -38,6 +38,7 @@ _FOLDERS = {
     "native-host": ("herdr-extension-host", "registration.json"),
     "damaged": ("??????",),
     "commands": ("exec_*",),
+    "checkpoints": ("[0-9a-f]" * 24 + ".*",),
     "sandbox": ("lock", "[0-9a-f]" * 12),
     "notes": ("*.json",),
     "artifacts": ("[0-9a-f]" * 64,),
