@@ -17,6 +17,7 @@ import pytest
 from tests.bench import (
     agents,
     chain,
+    checkpoints,
     first_search,
     forwarder,
     free_plan,
@@ -37,6 +38,7 @@ DEFAULT = {
     "tools": tools.measure,
     "search": first_search.measure,
     "sandbox": sandbox.measure,
+    "checkpoints": checkpoints.measure,
     "chain": chain.measure,
     "idle": idle.measure,
     "relay": relay.measure,

@@ -1,13 +1,15 @@
 """What a checkpoint keeps, what it says, and whom it blames."""
 
+import math
 import os
 import random
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from herdr_mcp.contract.results import ToolError
-from herdr_mcp.workstation.checkpoints import scan
+from herdr_mcp.workstation.checkpoints import copying, scan
 from herdr_mcp.workstation.undo.snapshots import take
 from tests.support.checkpointed import COMMIT_ALL, GIT, Checkpointed, changed
 from tests.support.trees import fill, picture
@@ -287,3 +289,20 @@ def test_a_diff_applies_as_a_patch(site):
     (site.home / "diff").write_text(diff.replace("diff --git", "diff"))
     site.shell(f"git apply -R {site.home}/diff; printf '\\0\\1' > picture")
     assert picture(site.root) == before
+
+
+def test_files_that_a_checkpoint_had_no_time_for_are_named_if_changed_and_copied_later(site, monkeypatch):
+    fill(site.root, {"a": "1", "b": "2"})
+    with monkeypatch.context() as patch:
+        patch.setattr(copying, "time", SimpleNamespace(monotonic=lambda: math.inf))
+        key = site.begin()
+    site.shell("rm a")
+    assert site.end(key)["not_kept"] == ["a"]
+    site.undo(site.command("rm b")["change_id"])
+    assert (site.root / "b").read_text() == "2"
+
+
+def test_a_root_that_keeps_taking_too_long_is_left_alone_for_a_while(site):
+    for _ in range(3):
+        site.end(site.begin(seconds=-1))
+    assert "took too long" in site.command("touch a")["no_checkpoint"]

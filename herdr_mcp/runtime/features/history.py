@@ -17,7 +17,8 @@ from herdr_mcp.core.redaction import redact_command
 from herdr_mcp.policy.roots import Root
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.tool import Method
-from herdr_mcp.workstation.checkpoints.runs import GRACE_S, TIME_LIMIT_S, Checkpoints, explain_fault
+from herdr_mcp.workstation.checkpoints.faults import explain_fault
+from herdr_mcp.workstation.checkpoints.runs import GRACE_S, TIME_LIMIT_S, Checkpoints
 from herdr_mcp.workstation.undo.access import CallerHistory
 from herdr_mcp.workstation.undo.history import History
 from herdr_mcp.workstation.undo.records import Origin, Run

@@ -54,8 +54,11 @@ class Copier:
         if self._room < 0 and scan.is_first:
             raise TooLarge
 
-    def copy(self) -> list[Difference]:
-        """Copy the suspects, small ones first in case room or time runs out, and return what differs."""
+    def copy(self, *, fill: bool) -> list[Difference]:
+        """Copy the suspects, small ones first in case room or time runs out, and return what differs.
+
+        Unchanged files that an earlier checkpoint left uncopied come last, and only with `fill`.
+        """
         differences = []
         for key, group in groupby(sorted(self._scan.suspects, key=_priority), lambda suspect: suspect.folder):
             path = self._root + os.fsdecode(key)
@@ -65,7 +68,9 @@ class Copier:
                 except OSError:
                     folder = None
                 for suspect in group:
-                    if difference := self._copy_one(suspect, folder, f"{path}/{os.fsdecode(suspect.name)}"):
+                    if _is_backlog(suspect) and (not fill or time.monotonic() > self._deadline):
+                        self._put_off(suspect)
+                    elif difference := self._copy_one(suspect, folder, f"{path}/{os.fsdecode(suspect.name)}"):
                         differences.append(difference)
         return sorted(differences, key=lambda difference: difference.file.path)
 
@@ -89,27 +94,29 @@ class Copier:
         file = ChangedFile(
             path, before.fingerprint or None, after.fingerprint or None, before.mode, after.mode
         )
-        if suspect.unwatched or (file.old, file.old_mode) == (file.new, file.new_mode):
+        if (
+            suspect.unwatched
+            or _is_backlog(suspect)
+            or (file.old, file.old_mode) == (file.new, file.new_mode)
+        ):
             return None
         if file.new == LEFT_OUT:  # only a file that stood in its place is a loss
             return Difference(file, old, new, undoable=False) if file.old not in (None, FOLDER) else None
         if file.old == LEFT_OUT:
             lost = new is None and os.fsdecode(suspect.name) not in CACHE_FOLDERS
             return Difference(file, old, new, undoable=False) if lost else None
-        if status and (file.old, file.old_mode) == (unread_fingerprint(status), file.new_mode):
-            return None  # it is only being read for the first time
         too_large_to_replace = status is not None and status.st_size > MAX_FILE_BYTES
         return Difference(file, old, new, undoable=not is_unread(file.old) and not too_large_to_replace)
 
     def _add(self, suspect: Suspect, status: os.stat_result, folder: int | None, path: str) -> Entry:
-        mode = None if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
-        entry = Entry(0, suspect.stamp, suspect.kind or unread_fingerprint(status), mode)
+        entry = Entry(0, suspect.stamp, suspect.kind or unread_fingerprint(status), _mode_of(status))
         kept, deflated = None, b""
         if suspect.kind == FOLDER:
             kept = Snapshot(b"", "", attributes_of(status, {}), is_folder=True)
         elif suspect.may_keep and status.st_size // 10 < self._room:  # few files shrink more than that
             if time.monotonic() > self._deadline or folder is None:
-                entry = self._put_off(suspect, entry)
+                self._put_off(suspect)
+                entry = entry._replace(stamp=None)
             elif kept := _read(folder, suspect.name, path):
                 deflated = zlib.compress(kept.content, 1)
                 if (needed := len(deflated) * 9 // 8) > self._room:  # with what SQLite's pages waste
@@ -119,16 +126,27 @@ class Copier:
                     entry = entry._replace(fingerprint=fingerprint(kept) or "", mode=kept.mode)
         return self._mirror.add(suspect.folder, suspect.name, entry, kept, deflated)
 
-    def _put_off(self, suspect: Suspect, entry: Entry) -> Entry:
-        """Leave a file for the next checkpoint to copy."""
+    def _put_off(self, suspect: Suspect) -> None:
+        """Have the next checkpoint look into this file's folder again."""
         if listing := self._scan.listings.get(suspect.folder):
             self._scan.listings[suspect.folder] = listing._replace(stamp=None)
-        return entry._replace(stamp=None)
 
 
-def _priority(suspect: Suspect) -> tuple[int, bytes]:
+def _is_backlog(suspect: Suspect) -> bool:
+    """Return whether this is an unchanged file that could be kept, and hasn't been copied yet."""
+    old, status = suspect.old, suspect.status
+    if old is None or status is None or not suspect.may_keep:
+        return False
+    return (old.fingerprint, old.mode) == (unread_fingerprint(status), _mode_of(status))
+
+
+def _mode_of(status: os.stat_result) -> int | None:
+    return None if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
+
+
+def _priority(suspect: Suspect) -> tuple[bool, int, bytes]:
     size = suspect.status.st_size if suspect.status else 0
-    return size // _SMALL_BYTES, suspect.folder
+    return _is_backlog(suspect), size // _SMALL_BYTES, suspect.folder
 
 
 def _read(folder: int, name: bytes, path: str) -> Snapshot | None:

@@ -1,7 +1,6 @@
 """Taking checkpoints around commands and tasks, and deciding whose each difference is."""
 
 import os
-import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,9 +12,10 @@ from herdr_mcp.core.retention import DAY_S, prune_before_ms
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.policy.roots import within
 from herdr_mcp.workstation.checkpoints.copying import Copier, Difference
+from herdr_mcp.workstation.checkpoints.faults import FAULTS, Lost, Setbacks, explain_fault
 from herdr_mcp.workstation.checkpoints.mirror import Mirrors
 from herdr_mcp.workstation.checkpoints.refs import moved_refs, read_refs
-from herdr_mcp.workstation.checkpoints.scan import MAX_ENTRIES, Scan, TooLarge
+from herdr_mcp.workstation.checkpoints.scan import Scan
 from herdr_mcp.workstation.undo.history import History
 from herdr_mcp.workstation.undo.records import Run
 from herdr_mcp.workstation.undo.reports import no_checkpoint, run_result
@@ -25,9 +25,7 @@ log = get_logger("checkpoints")
 
 TIME_LIMIT_S = 8.0
 GRACE_S = 2.0  # for saving what was copied by then
-_RETRY_TOO_LARGE_S = 600
 _MAX_NOT_KEPT = 200
-_FAULTS = (OSError, sqlite3.Error, ToolError, TooLarge)
 
 
 class Checkpoints:
@@ -42,44 +40,40 @@ class Checkpoints:
         self._mirrors = Mirrors(settings.home)
         self._settings_folder = os.path.realpath(settings.home)
         self._max_bytes = int(settings.undo_max_mb * 1024 * 1024)
-        self._too_large_until: dict[str, float] = {}
+        self._setbacks = Setbacks()
         history.apart_from_runs = self._apart_from_runs
 
     def begin(self, run: Run, deadline: float) -> bool:
         """Take the checkpoint before a run, by a monotonic deadline. Return whether the run was saved."""
         root = run.origin.root
-        too_large_until = self._too_large_until.pop(root, 0)
-        if too_large_until < time.monotonic():
-            too_large_until = 0
+        run.fault = self._setbacks.reason_to_skip(root)
         try:
-            if too_large_until:
-                raise TooLarge
-            self.catch_up(lambda other: other != root and _is_nested(other, root), deadline)
-            with self._mirrors.lock(root, deadline):
-                scan = self._checkpoint(root, deadline)
-                run.refs = read_refs(root, scan.repositories)
-                run.started_ms = self._history.now_ms()
-                if time.monotonic() > deadline + GRACE_S:  # the command has been let go meanwhile
-                    raise TimeoutError
-                self._save(run)
-        except _FAULTS as error:
-            if isinstance(error, TooLarge):
-                self._too_large_until[root] = too_large_until or time.monotonic() + _RETRY_TOO_LARGE_S
-            run.fault, run.is_watched = explain_fault(error), False
-            try:
-                self._save(run)
-            except ToolError:
-                return False
-        return True
+            if not run.fault:
+                self.catch_up(lambda other: other != root and _is_nested(other, root), deadline)
+                with self._mirrors.lock(root, deadline):
+                    scan = self._checkpoint(root, deadline, fill=True)
+                    run.refs = read_refs(root, scan.repositories)
+                    run.started_ms = self._history.now_ms()
+                    if time.monotonic() > deadline + GRACE_S:  # the command has been let go meanwhile
+                        raise TimeoutError
+                    self._save(run)
+                self._setbacks.note(root, None)
+                return True
+        except FAULTS as error:
+            self._setbacks.note(root, error)
+            run.fault = explain_fault(error)
+        run.is_watched = False
+        with suppress(ToolError):
+            self._save(run)
+            return True
+        return False
 
     def end(self, key: str, exit_code: int | None, doubt: str | None, deadline: float) -> Json:
         """Take the checkpoint after a run, and return its result's fields.
 
         Raises ToolError if the history can't be written, and the run then stays open.
         """
-        with self._history.turn() as store:
-            run = store.run(key)
-        if run is None:
+        if (run := self._load(key)) is None:
             return {}
         if run.ended_ms is None:
             run = self._end(run, deadline, exit_code, doubt)
@@ -92,21 +86,18 @@ class Checkpoints:
     def so_far(self, key: str, deadline: float) -> Json:
         """Take a checkpoint of a run that may go on, and return the fields that `end` would now."""
         try:
-            for run in self.open_runs():
-                if run.key == key and run.is_watched:
-                    with self._mirrors.lock(run.origin.root, deadline):
-                        scan = self._checkpoint(run.origin.root, deadline, ending=key)
-                    moved = moved_refs(run.refs, read_refs(run.origin.root, scan.repositories))
-                    break
-            else:
-                moved = []
+            run = self._load(key)
+            if run is None:
+                return {}
+            moved = run.moved_refs
+            if run.is_watched and run.ended_ms is None:
+                with self._mirrors.lock(run.origin.root, deadline):
+                    moved = self._checkpoint_for(run, deadline)
             with self._history.turn() as store:
-                latest, changes = store.run(key), store.of_run(key)
-        except _FAULTS as error:
+                run, changes = store.run(key) or run, store.of_run(key)
+        except FAULTS as error:
             return no_checkpoint(explain_fault(error))
-        if latest is None:
-            return {}
-        return run_result(replace(latest, ended_ms=self._history.now_ms(), moved_refs=moved), changes)
+        return run_result(replace(run, ended_ms=self._history.now_ms(), moved_refs=moved), changes)
 
     def open_runs(self) -> list[Run]:
         with self._history.turn() as store:
@@ -126,15 +117,15 @@ class Checkpoints:
             self._mirrors.prune(self._watched_roots(), self._max_bytes, oldest_ms)
 
     def _end(self, run: Run, deadline: float, exit_code: int | None, doubt: str | None) -> Run:
-        root, scan, fault = run.origin.root, None, None
+        root, fault = run.origin.root, None
+        moved: list[Json] = []
         with ExitStack() as stack:
             if run.is_watched:
                 try:
                     stack.enter_context(self._mirrors.lock(root, deadline))
-                    scan = self._checkpoint(root, deadline, ending=run.key)
-                except _FAULTS as error:
+                    moved = self._checkpoint_for(run, deadline)
+                except FAULTS as error:
                     fault = explain_fault(error)
-            moved = moved_refs(run.refs, read_refs(root, scan.repositories)) if scan else []
             with self._history.turn() as store:
                 run = store.run(run.key) or run
                 if run.ended_ms is None:
@@ -165,16 +156,29 @@ class Checkpoints:
                         deadline = time.monotonic() + TIME_LIMIT_S
                         self._checkpoint(root, deadline, only=folders, exempt=folders.union(paths))
 
+    def _checkpoint_for(self, run: Run, deadline: float) -> list[Json]:
+        """Take a checkpoint whose differences are this run's, and return the refs that it has moved."""
+        root = run.origin.root
+        if not self._mirrors.exists(root):
+            raise Lost
+        scan = self._checkpoint(root, deadline, author_key=run.key)
+        return moved_refs(run.refs, read_refs(root, scan.repositories))
+
     def _checkpoint(
         self,
         root: str,
         deadline: float,
         *,
-        ending: str | None = None,
+        fill: bool = False,
+        author_key: str | None = None,
         only: set[str] | None = None,
         exempt: set[str] | None = None,
     ) -> Scan:
-        """Update the root's mirror, and record the differences if a run is open there. Hold its lock."""
+        """Update the root's mirror, and record the differences if a run is open there. Hold its lock.
+
+        The differences go to the run with `author_key`, or else the newest; those at `exempt` paths go to
+        none. With `fill`, files that earlier checkpoints had no time for are copied too.
+        """
         runs = self.open_runs()
         watched = [run for run in runs if run.is_watched]
         here = [run for run in watched if run.origin.root == root]
@@ -188,9 +192,9 @@ class Checkpoints:
                 return scan
             room = self._max_bytes - self._mirrors.size_of(roots_in_use - {root})
             copier = Copier(root, mirror, scan, room, deadline)
-            differences = [found for found in copier.copy() if found.file.path not in (exempt or ())]
+            differences = [found for found in copier.copy(fill=fill) if found.file.path not in (exempt or ())]
             if here and differences:
-                author = next((run for run in here if run.key == ending), here[-1])
+                author = next((run for run in here if run.key == author_key), here[-1])
                 self._record(author, runs, copier, differences)
             copier.finish()
         self._mirrors.prune({root, *roots_in_use}, self._max_bytes)
@@ -229,8 +233,12 @@ class Checkpoints:
 
     def _note_lost_start(self, runs: list[Run]) -> None:
         for run in runs:
-            run.fault = "the checkpoint from its start was lost"
+            run.fault = explain_fault(Lost())
             self._save(run)
+
+    def _load(self, key: str) -> Run | None:
+        with self._history.turn() as store:
+            return store.run(key)
 
     def _save(self, run: Run) -> None:
         with self._history.turn() as store:
@@ -244,20 +252,9 @@ def _is_nested(one: str, other: str) -> bool:
     return within(one, other) or within(other, one)
 
 
-def explain_fault(error: BaseException) -> str:
-    """Say why a checkpoint failed, as the end of a sentence."""
-    if isinstance(error, ToolError):
-        return f"the undo history can't be written ({error.__cause__})"
-    if isinstance(error, TooLarge):
-        return f"the root has too many files (over {MAX_ENTRIES:,}, or more than undo_max_mb has room for)"
-    if isinstance(error, TimeoutError):
-        return "looking through the root took too long"
-    return f"it failed with: {error.strerror if isinstance(error, OSError) else error}"
-
-
 @contextmanager
 def _logging_faults(root: str) -> Iterator[None]:
     try:
         yield
-    except _FAULTS as error:
+    except FAULTS as error:
         log.warning("a checkpoint failed", root=root, cause=explain_fault(error))

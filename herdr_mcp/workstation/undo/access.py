@@ -28,14 +28,14 @@ class CallerHistory:
     async def recent(self, call: Call, root: str | None, limit: int, before: str | None) -> Json:
         call.target = root
         folder = self._policy.resolve(call.caller, parse_name(root)).path if root else "/"
-        visible = self._visibility(call.caller)
+        roots = self._policy.roots.of(call.caller)
 
         def wanted(change: Change) -> bool:
-            return visible(change) and any(within(file.path, folder) for file in change.files)
+            return _lies_in(change, roots) and any(within(file.path, folder) for file in change.files)
 
         def page() -> Json:
-            last = self._whole(before, visible)[0] if before else None
-            events = self._timeline.events(self._history.find(wanted, limit + 1, last))
+            last = self._whole(before, roots)[0] if before else None
+            events = self._events(self._history.find(wanted, limit + 1, last), roots)
             shown = fitting_items(self._describe(call.caller, event) for event in events[:limit])
             more = {"next_before": shown[-1]["change_id"]} if len(events) > len(shown) else {}
             return {"changes": shown, "truncated": bool(more)} | more
@@ -45,15 +45,16 @@ class CallerHistory:
     async def diff(self, call: Call, change_id: str, offset: int) -> Json:
         """Return a page of a change's diff. Files that may hold secrets are named, and not shown."""
         call.target = change_id
-        visible, is_secret = self._visibility(call.caller), self._secrecy(call.caller)
+        roots = self._policy.roots.of(call.caller)
+        is_secret = self._secrecy(roots)
 
         def page() -> Json:
-            changes, pieces, size = self._whole(change_id, visible), [], 0
+            changes, pieces, size = self._whole(change_id, roots), [], 0
             for file in (file for change in changes for file in self._timeline.diff(change, is_secret)):
                 pieces.append(file.text())
                 if (size := size + len(pieces[-1])) > offset + PAGE_BYTES:
                     break
-            about = self._describe(call.caller, self._timeline.events(changes[:1])[0])
+            about = self._describe(call.caller, self._events(changes[:1], roots)[0])
             del about["files"]
             text = fitting_text("".join(pieces)[offset:], PAGE_BYTES - 2 * _LIST_BYTES)
             more = {"next_offset": offset + len(text)} if offset + len(text) < size else {}
@@ -63,22 +64,23 @@ class CallerHistory:
 
     async def undo(self, call: Call, change_id: str, *, confirm_busy: bool) -> Json:
         call.target = change_id
-        changes = await asyncio.to_thread(self._whole, change_id, self._visibility(call.caller))
+        roots = self._policy.roots.of(call.caller)
+        changes = await asyncio.to_thread(self._whole, change_id, roots)
         for change in changes:
-            await self._admit(call.caller, change, confirm_busy=confirm_busy)
+            await self._admit(call.caller, change, roots, confirm_busy=confirm_busy)
 
         def undo() -> Json:
             standing = self._history.standing(changes)
             result = self._history.undo(standing, Origin.of(call, ""), call.acting)
-            return with_short_lists(result | beyond_undo(self._timeline.events(standing)), _LIST_BYTES)
+            return with_short_lists(result | beyond_undo(self._events(standing, roots)), _LIST_BYTES)
 
         return await asyncio.to_thread(undo)
 
-    async def _admit(self, caller: Caller, change: Change, *, confirm_busy: bool) -> None:
+    async def _admit(self, caller: Caller, change: Change, roots: list[Root], *, confirm_busy: bool) -> None:
         """Ask the gates. The paths were real when recorded, and an undo follows no symlink to them."""
-        roots, is_secret = self._policy.roots.of(caller), self._secrecy(caller)
-        # A command may have removed a secret, and whoever ran it or could reach it may put it back.
-        may_restore_secrets = "exec" in caller.scopes or change.origin.caller_id == caller.id
+        is_secret = self._secrecy(roots)
+        # A command or an agent may have removed a secret. Whoever could reach it that way may put it back.
+        may_restore_secrets = not caller.scopes.isdisjoint({"exec", "agents"})
         guards = {
             root.path: await self._policy.guard_for(caller, root.path)
             for root in roots
@@ -86,8 +88,7 @@ class CallerHistory:
         }
         folders: set[str] = set()
         for file in change.files:
-            if not (holding := _holding(file.path, roots)):
-                raise change_not_found(change.id)
+            holding = _holding(file.path, roots)
             guards[holding[0].path](file.path)
             if not may_restore_secrets and is_secret(file.path):
                 message = f"{show_name(file.path)} may hold secrets, so tools keep out."
@@ -98,9 +99,9 @@ class CallerHistory:
                 self._policy.require_no_agent_working(holding[-1], confirm_busy=confirm_busy)
                 await asyncio.sleep(0)  # a command can have changed thousands
 
-    def _whole(self, change_id: str, visible: Callable[[Change], bool]) -> list[Change]:
+    def _whole(self, change_id: str, roots: list[Root]) -> list[Change]:
         changes = self._history.whole(change_id)
-        if not all(map(visible, changes)):
+        if not all(_lies_in(change, roots) for change in changes):
             raise change_not_found(change_id)
         return changes
 
@@ -111,13 +112,19 @@ class CallerHistory:
         about.pop("chat_id", None)
         return with_short_lists(about, _LIST_BYTES)
 
-    def _visibility(self, caller: Caller) -> Callable[[Change], bool]:
-        roots = self._policy.roots.of(caller)
-        return lambda change: all(_holding(file.path, roots) for file in change.files)
+    def _events(self, changes: list[Change], roots: list[Root]) -> list[Event]:
+        """Join changes to their runs, other than to one in a wider root, whose details lie beyond these."""
+        return [
+            event if event.run and _holding(event.run.origin.root, roots) else event._replace(run=None)
+            for event in self._timeline.events(changes)
+        ]
 
-    def _secrecy(self, caller: Caller) -> Callable[[str], bool]:
-        roots = self._policy.roots.of(caller)
+    def _secrecy(self, roots: list[Root]) -> Callable[[str], bool]:
         return lambda path: any(self._policy.secrets.hides(path, root.path) for root in _holding(path, roots))
+
+
+def _lies_in(change: Change, roots: list[Root]) -> bool:
+    return all(_holding(file.path, roots) for file in change.files)
 
 
 def _holding(path: str, roots: list[Root]) -> list[Root]:
