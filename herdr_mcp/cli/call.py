@@ -1,6 +1,8 @@
 """`herdr-mcp call`: trying a tool from the shell."""
 
 import json
+import os
+import sys
 
 import click
 
@@ -48,12 +50,10 @@ def _known_tool(tool: str) -> str:
 
 
 def _parse_arguments(text: str) -> Json:
-    import os
-
     from herdr_mcp.contract import rpc
 
     try:
-        arguments = rpc.load(click.get_binary_stream("stdin").read() if text == "-" else os.fsencode(text))
+        arguments = rpc.load(sys.stdin.buffer.read() if text == "-" else os.fsencode(text))
     except rpc.RpcError as error:
         raise click.BadParameter(str(error).replace("The body", "It"), param_hint="JSON") from None
     if not isinstance(arguments, dict):
