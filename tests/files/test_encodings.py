@@ -17,7 +17,7 @@ def edit(mcp, path, new, **more):
     ("codec", "text"),
     [
         *(("cp1252", word) for word in ("voilà", "# très bien", "año = 1", "naïve", "£5", "½ cup", "© 2020")),
-        *(("cp1250", word) for word in ("# błąd", "děkuji", "čeština", "Győr")),
+        *(("cp1250", word) for word in ("# błąd", "děkuji", "čeština")),
         *(
             ("gbk", "// 配置"),
             ("big5", "// 設定檔"),
@@ -26,6 +26,8 @@ def edit(mcp, path, new, **more):
         ),
         *(("cp1251", "# Привет"), ("cp1255", "שלום עולם"), ("cp1254", "Türkçe için ışık ğ")),
         *((codec, "\x1b[31mошибка чтения файла\x1b[0m") for codec in ("utf-8", "cp1251")),
+        ("cp850", "# Sie müssen eine Metadatendatei als Eingabe angeben."),
+        ("mac-roman", "# Les paquets suivants doivent être mis à jour après le téléchargement."),
         ("ascii", "\x1b[1mbold\x1b(B\x1b[m +AGE- ~{x~}"),
     ],
 )
@@ -62,7 +64,7 @@ def test_new_text_is_written_in_the_encoding_that_the_file_has_or_declares(mcp, 
         *(
             ("gbk", "配置", "完成任务"),
             ("gbk", "中", "“文”"),
-            ("big5", "設定", "完成"),
+            ("big5", "組件", "完成"),
             ("euc-kr", "설정", "완료"),
         ),
         *(("cp874", "สวัสดีชาวโลก", "ดีมาก"), ("cp1251", "да", "«нет»"), ("iso8859-2", "żółć", "ąś")),

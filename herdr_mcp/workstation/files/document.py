@@ -62,7 +62,8 @@ class Document:
             )
             raise ToolError("encoding_mismatch", message, hint=hint) from None
         # Letters that the file has already are written as it spells them, whatever the guess.
-        if encoding.doubtful and not "".join(set(text) - set(self.text)).isascii():
+        fresh = "".join(set(text) - set(self.text)) if encoding.rivals else ""
+        if any(fresh.encode(rival, "replace") != encoding.encode(fresh) for rival in encoding.rivals):
             message = f"{self.name} may be in {encoding.codec}, but a wrong guess would corrupt the new text."
             raise ToolError("encoding_mismatch", message, hint=_NAME_IT, guess=encoding.codec)
         return data

@@ -9,15 +9,17 @@ from herdr_mcp.contract.results import Json, ToolError
 
 HEAD_BYTES = 8192
 _SAMPLE_BYTES = 65536
-_SURE = 0.2  # chardet's wrong guesses come with a confidence of 0.1 or less
 _UNICODE = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
 _BOMS = {codec: "\ufeff".encode(codec) for codec in _UNICODE}
-_SHORT_RUNS = ("cp1252", "cp1250", "cp1254", "cp932", "big5")  # these mix ASCII bytes into their words
-_OTHERS = "gb18030 cp949 euc_jp cp1251 koi8_r cp866 cp1253 cp1255 cp1256 cp1257 cp874 l2 mac_roman cp850"
+# The first mix ASCII bytes into their words. The others can't spell one without three high bytes in a row.
+_MIXED = "cp1252 cp1250 cp1254 cp1257 iso8859_2 cp850 mac_roman cp932 big5"
+_UNMIXED = "gb18030 cp949 euc_jp cp1251 koi8_r cp866 cp1253 cp1255 cp1256 cp874"
 _BINARY_SIGNATURES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff")
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _UNDECODED = re.compile(r"[\ud800-\udfff]")
-_MORE_THAN_ACCENTS = re.compile(rb"[\x80-\xbf]|[\xc0-\xff]{3}|(?<![A-Za-z])[\xc0-\xff]{2}(?![A-Za-z])")
+_MORE_THAN_ACCENTS = re.compile(
+    rb"[\x80-\xbf]|[\xc0-\xff]{3}|[a-z][\xc0-\xde]|(?<![A-Za-z])[\xc0-\xff]{2}(?![A-Za-z])"
+)
 _DECLARATION = re.compile(
     rb"""(?ix) (?: \A (?:.*\n)? [ \t]* (?:\#|//|/\*|--|;|%) .*? coding[:=]  # Python, Ruby, Emacs, Vim
     | \A \s* (?=<) (?s:.*?) <[?%m][^<>]*? (?:encoding|charset) \s*=  # XML, HTML, JSP
@@ -31,7 +33,7 @@ ReadAt = Callable[[int, int], bytes]  # size, offset
 class Encoding:
     codec: str
     bom: bytes = b""
-    doubtful: bool = False  # guessed from too little text to write new letters in
+    rivals: tuple[str, ...] = ()  # the codecs that a guess could not rule out
 
     @property
     def is_wide(self) -> bool:
@@ -39,7 +41,7 @@ class Encoding:
 
     @property
     def errors(self) -> str:
-        """The error handler that keeps an undecodable byte as a surrogate, and writes it back as it was."""
+        """Name the error handler that keeps an undecodable byte as a surrogate, and writes it back."""
         return "surrogatepass" if self.is_wide else "surrogateescape"
 
     def decoder(self) -> codecs.IncrementalDecoder:
@@ -56,7 +58,7 @@ class Encoding:
     def describe(self) -> Json:
         """Return the fields that a read adds, which are none for plain UTF-8."""
         name = self.codec != "utf-8" and self.codec
-        facts = {"encoding": name, "bom": bool(self.bom), "encoding_guessed": self.doubtful}
+        facts = {"encoding": name, "bom": bool(self.bom), "encoding_guessed": bool(self.rivals)}
         return {field: value for field, value in facts.items() if value}
 
 
@@ -135,8 +137,9 @@ def detect_in(data: bytes, name: str | None = None) -> Encoding | None:
 
 def _from_sample(head: bytes, sample: bytes) -> Encoding | None:
     text = UTF8.decoder().decode(sample, len(sample) < _SAMPLE_BYTES)
-    if len(text) - len(text.encode("ascii", "ignore")) >= 2 * len(_UNDECODED.findall(text)):
-        return UTF8  # perhaps with a few damaged bytes
+    others, undecoded = len(text) - len(text.encode("ascii", "ignore")), len(_UNDECODED.findall(text))
+    if others >= 2 * undecoded:  # UTF-8, perhaps damaged; but a few Chinese words can pass for that
+        return UTF8 if others >= 5 * undecoded else Encoding("utf-8", rivals=("gb18030",))
     if 20 * len(_CONTROL.findall(text)) > len(text):
         return None
     lines = b"\n".join(line for line in sample.split(b"\n") if not line.isascii())
@@ -149,13 +152,20 @@ def _from_sample(head: bytes, sample: bytes) -> Encoding | None:
 def _guess(lines: bytes) -> Encoding:
     import chardet  # slow to import, and rarely needed
 
-    tried = [*_SHORT_RUNS, *(_OTHERS.split() if re.search(rb"[\x80-\xff]{3}", lines) else ())]
-    guesses = chardet.detect_all(lines, ignore_threshold=True, include_encodings=tried, compat_names=False)
-    # A few accents say little, and Western Europe's code page is by far the most common.
-    best = max(guesses, key=lambda guess: guess["confidence"] * (3 if guess["encoding"] == "cp1252" else 1))
-    codec = best["encoding"] or "cp1252"
-    only_accents = codec in ("cp1252", "cp1254") and not _MORE_THAN_ACCENTS.search(lines)
-    return Encoding(codec, doubtful=best["confidence"] < _SURE and not only_accents)
+    has_runs = re.search(rb"[\x80-\xff]{3}", lines)
+    tried = f"{_MIXED} {_UNMIXED}" if has_runs else _MIXED
+    guesses = chardet.detect_all(
+        lines, ignore_threshold=True, include_encodings=tried.split(), compat_names=False
+    )
+    scores = {guess["encoding"] or "cp1252": guess["confidence"] for guess in guesses}
+    only_accents = not _MORE_THAN_ACCENTS.search(lines)
+    if "cp1252" in scores:  # by far the most common, so it wins where a few accents say little
+        scores["cp1252"] += 0.012 if only_accents else min(2 * scores["cp1252"] + 0.002, 0.012)
+    best = max(scores, key=scores.__getitem__)
+    if best == "cp1252" and only_accents:
+        return Encoding(best)
+    close = 0.7 * scores[best] - (0.1 if has_runs else 0.02)  # a few such words can score high by chance
+    return Encoding(best, rivals=tuple(codec for codec in scores if codec != best and scores[codec] >= close))
 
 
 def _text_codec(name: str) -> str | None:

@@ -53,7 +53,7 @@ class Definition(NamedTuple):
 
     @property
     def is_notable(self) -> bool:
-        """Whether an outline lists it. Variables of one line would crowd out the rest."""
+        """Return whether an outline lists it. Variables of one line would crowd out the rest."""
         return self.kind != "variable" or self.end_line > self.line
 
     def describe(self) -> Json:
@@ -159,12 +159,13 @@ def _declarators(node: "Node") -> list["Node"]:
     inner = node.child_by_field_name("declarator")
     while inner:
         chain.append(inner)
-        unnamed = inner.named_children[-1:] if inner.type.endswith("_declarator") else []
+        if not inner.type.endswith("_declarator") or not inner.named_child_count:
+            break
         inner = (
-            inner.child_by_field_name("declarator") or inner.child_by_field_name("name") if unnamed else None
+            inner.child_by_field_name("declarator")
+            or inner.child_by_field_name("name")
+            or inner.named_children[-1]
         )
-        if unnamed and not inner:
-            inner = unnamed[0]
     return chain
 
 
