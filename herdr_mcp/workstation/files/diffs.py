@@ -69,7 +69,8 @@ def _changed_stretch(document: Document, text: str) -> tuple[list[str], list[str
 
 def _hunks(old: list[str], new: list[str], skipped: int) -> Iterator[str]:
     for group in LineMatcher(old, new).get_grouped_opcodes(_CONTEXT):
-        before, after = (_range(skipped + group[0][at], skipped + group[-1][at + 1]) for at in (1, 3))
+        first, last = group[0], group[-1]
+        before, after = _range(skipped, first[1], last[2]), _range(skipped, first[3], last[4])
         yield f"@@ -{before} +{after} @@\n"
         for tag, old_start, old_end, new_start, new_end in group:
             yield from _marked(" " if tag == "equal" else "-", old[old_start:old_end])
@@ -77,8 +78,8 @@ def _hunks(old: list[str], new: list[str], skipped: int) -> Iterator[str]:
                 yield from _marked("+", new[new_start:new_end])
 
 
-def _range(start: int, end: int) -> str:
-    return f"{start + (end > start)},{end - start}"
+def _range(skipped: int, start: int, end: int) -> str:
+    return f"{skipped + start + (end > start)},{end - start}"
 
 
 def _marked(sign: str, lines: list[str]) -> Iterator[str]:
