@@ -1,1 +1,1 @@
-"""Tasks, transcripts, dialogs, the conversational tools and outgoing notifications."""
+"""Driving the coding agents in Herdr. `service` puts the parts together, and `kinds` describes each agent."""

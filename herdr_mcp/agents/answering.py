@@ -48,9 +48,10 @@ class Answerer:
             raise _refusal("question_pending", message, dialog, _HOW_TO_REPLY)
         option = choices.verdict_option(dialog, allow=allow)
         if option:
-            if option.number is None:
+            key = option.shortcut or str(option.number)
+            if option.number is None or dialog.kind == "trust":  # there a digit may only move the cursor
                 await self._move_to(dialog, dialog.options.index(option))
-            key = option.shortcut or str(option.number or "enter")
+                key = "enter"
             self.own_prompt = dialog.style.own_prompts.get(option.label)
         elif not allow and dialog.kind == "trust" and dialog.style.refuses_trust:
             key = dialog.style.refuses_trust
@@ -61,7 +62,11 @@ class Answerer:
         # Never a second key: an identical request may have followed, and it would answer that one.
         before = self._screen.lines
         await self._press(key)
-        await self._wait(lambda now: not dialog.same_page(now) or self._screen.lines != before, _REDRAW_S)
+        moved_on = await self._wait(
+            lambda now: not dialog.same_page(now) or self._screen.lines != before, _REDRAW_S
+        )
+        if not moved_on and dialog.kind == "trust":  # which is never asked twice
+            self._unexpected("The dialog didn't respond as expected")
 
     async def reply(self, dialog: Dialog, text: str) -> None:
         """Answer as many of a form's questions as `text` holds answers for, and submit it if that was all."""

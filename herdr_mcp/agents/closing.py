@@ -24,6 +24,8 @@ log = get_logger("agents")
 
 
 class Closer:
+    """Closes agents' tabs, and remembers their sessions so that they can be resumed."""
+
     def __init__(
         self,
         settings: Settings,
@@ -47,6 +49,7 @@ class Closer:
         self._closed = closed
 
     async def close(self, call: Call, target: Pane) -> Profile:
+        """Close an agent that isn't working, in a tab of ours or in our workspace."""
         self._policy.require_writable(target.cwd)
         workspace = self._view.workspaces.get(target.workspace_id)
         in_our_workspace = workspace is not None and workspace.label == self._settings.workspace
@@ -67,7 +70,7 @@ class Closer:
         return profile
 
     async def close_finished(self, now: int) -> None:
-        """Only a pane whose terminal is the one that we opened, and that is as we left it."""
+        """Close the tabs that we opened, once they have rested for long enough just as we left them."""
         for tab in list(self._own_tabs.all.values()):
             if not self._view.available:
                 return
@@ -78,7 +81,7 @@ class Closer:
                     await self._close_if_finished(tab, pane, now)
 
     async def _close_if_finished(self, tab: OwnTab, pane: Pane, now: int) -> None:
-        rest = await self._rest(tab, pane)
+        rest = await self._fingerprint(tab, pane)
         if rest is None or rest != tab.rest or tab.resting_since_ms is None:
             self._own_tabs.save(tab._replace(rest=rest, resting_since_ms=None if rest is None else now))
         elif now - tab.resting_since_ms >= self._settings.close_after_hours * 3_600_000:
@@ -89,12 +92,15 @@ class Closer:
                 in_use = screen.question(status_of(pane)) or await self._keyboard.typed_text(pane, screen)
                 await self._view.require()
                 fresh = self._view.pane_of_terminal(tab.terminal_id)
-                if fresh and not in_use and await self._rest(tab, fresh) == rest:
+                if fresh and not in_use and await self._fingerprint(tab, fresh) == rest:
                     await self._close(fresh, profile)
                     log.info("closed a finished tab", pane_id=fresh.pane_id, session_id=profile.session_id)
 
-    async def _rest(self, tab: OwnTab, pane: Pane) -> int | None:
-        """A number that stays the same while nothing happens; None if it is in use, or now the owner's."""
+    async def _fingerprint(self, tab: OwnTab, pane: Pane) -> int | None:
+        """Return a number that stays the same while nothing happens in a tab.
+
+        None if the tab is in use, or the owner has made it theirs.
+        """
         shown = self._view.tabs.get(pane.tab_id)
         renamed = pane.label or (shown and not shown.label.isdigit())
         busy = any(task.under_way for task in self._store.on_terminal(tab.terminal_id))
@@ -111,7 +117,7 @@ class Closer:
         return sum(other.tab_id == pane.tab_id for other in self._view.panes.values()) == 1
 
     async def _close(self, pane: Pane, profile: Profile) -> None:
-        """The view must be fresh: a pane beside it keeps the tab open."""
+        """Close a pane, and its tab if it is alone there. The view must be fresh, to tell which."""
         self._closed.add(profile, now_ms())
         if self._alone(pane):
             await self._view.herdr.close_tab(pane.tab_id)

@@ -26,6 +26,8 @@ _STOP_POLL_S = 0.1
 
 
 class Control:
+    """Answers agents' dialogs and interrupts their turns."""
+
     def __init__(
         self,
         policy: Policy,
@@ -84,6 +86,7 @@ class Control:
             return await self._interrupt(call, pane)
 
     async def _interrupt(self, call: Call, pane: Pane) -> bool:
+        """Press Esc, wait for the turn to end, and remove any prompt of ours that this brings back."""
         has_a_draft = await self._keyboard.typed_text(pane, await self._keyboard.screen(pane))
         call.acting()
         await self._keyboard.press(pane, "esc")
@@ -110,6 +113,7 @@ class Control:
         return await self._comes_to(pane, busy=True, seconds=_STOP_WAIT_S if just_prompted else 0)
 
     async def _comes_to(self, pane: Pane, *, busy: bool, seconds: float) -> bool:
+        """Wait for the agent to be busy, or not, and say whether that came in time."""
         if (pane.agent_status in BUSY) == busy:
             return True
         with suppress(TimeoutError):
@@ -120,6 +124,7 @@ class Control:
         return False
 
     def _answered(self, pane: Pane, answered: Task, own_prompt: str | None) -> None:
+        """Let a pane's tasks go on, now that its dialog has been answered."""
         for task in self._dispatcher.under_way(pane.terminal_id):
             listed = task.listed or (task.task_id == answered.task_id and not task.launching)
             going_on = replace(machine.resumed(task), answered_seq=pane.state_change_seq, listed=listed)

@@ -26,6 +26,8 @@ _PROGRESS_EVERY_S = 15.0
 
 
 class Conversation:
+    """Does the work of the conversational tools, one method for each."""
+
     def __init__(self, agents: Agents) -> None:
         self._agents = agents
         self._roster = agents.roster
@@ -136,6 +138,7 @@ class Conversation:
         return result
 
     async def _past(self, call: Call, session: str, live: list[Profile]) -> Profile:
+        """Find the one closed session that an id or a phrase means."""
         if found := await self._roster.past(call.caller, session):
             return found
         fitting = matching.resolve(await self._roster.closed(call.caller, live, on_disk=True), session)
@@ -149,6 +152,7 @@ class Conversation:
         return fitting[0]
 
     def _resumption(self, call: Call, past: Profile, prompt: str | None) -> Launch:
+        """Plan how to start an agent in a past session, or refuse."""
         arguments_for = kind_named(past.kind).resume_arguments
         if arguments_for is None or not past.session_id or not SESSION_ID.fullmatch(past.session_id):
             raise ToolError("unsupported_provider", f"I can't resume a {past.kind} session.")
@@ -163,7 +167,10 @@ class Conversation:
         )
 
     def _begin(self, call: Call, progress: str) -> float:
-        """When the watch window ends, which is soon enough for the answer to travel."""
+        """Start a call that may wait, and return when its watch window ends.
+
+        That is soon enough for the answer to travel.
+        """
         call.progress(progress)
         self._agents.callbacks.check(call)
         return time.monotonic() + min(self._agents.settings.watch_window, call.seconds_left())
@@ -204,7 +211,11 @@ class Conversation:
         store = self._agents.store
 
         def current() -> Task:
-            """A task that is queued behind a question can't go on until that is answered."""
+            """Return the task to report.
+
+            One that is queued behind a question can't go on until that is answered, so the question comes
+            first.
+            """
             own = store.get(task.task_id) or task
             asking = (other for other in store.on_terminal(task.terminal_id) if other.state == State.BLOCKED)
             return own if own.settled else next(asking, own)
@@ -220,6 +231,7 @@ class Conversation:
         return result
 
     def _report(self, task: Task, *, promised: bool) -> Json:
+        """Turn a task into a result that can be read aloud."""
         known = Profile(title=task.title, kind=task.agent, state="", cwd=task.cwd, session_id=task.session_id)
         card = speech.card(replace(known, pane_id=task.pane_id)) | {"task_id": task.task_id}
         if workspace := self._agents.view.workspaces.get(task.workspace_id):

@@ -49,5 +49,5 @@ def open_agents_database(home: Path) -> sqlite3.Connection:
 
 
 def storable(text: str | None) -> str | None:
-    """SQLite refuses a lone surrogate, which JSON can carry."""
+    """Make text safe for SQLite, which refuses the lone surrogates that JSON can carry."""
     return text and text.encode("utf-8", "backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""The folder that a new agent starts in. These block."""
+"""Choosing the folder that a new agent starts in. All of this blocks."""
 
 import os
 from contextlib import suppress
@@ -16,7 +16,7 @@ _FILLER = frozenset({"the", "my", "project", "folder", "repo", "repository", "di
 
 
 class Folders:
-    """Those under the code directory, and the served roots."""
+    """The folders that one caller may start an agent in: those under the code directory, and its roots."""
 
     def __init__(self, policy: Policy, caller: Caller, code_dir: str) -> None:
         self._policy = policy
@@ -25,7 +25,10 @@ class Folders:
         self._roots = list(policy.roots.of(caller))
 
     def find(self, said: str | None) -> str:
-        """It exists: Herdr would silently start in the home folder otherwise."""
+        """Return the folder that a name or path means, or the default.
+
+        It surely exists, since Herdr would silently start in the home folder otherwise.
+        """
         folder = self._named(said.strip()) if said and said.strip() else self._default()
         self.require_usable(folder)
         try:
@@ -36,7 +39,10 @@ class Folders:
         return folder
 
     def require_usable(self, folder: str) -> None:
-        """A pane's folder becomes a served root, and no caller may make one of all the projects."""
+        """Refuse a folder that an agent may not work in.
+
+        A pane's folder becomes a served root, and no caller may make one of all the projects.
+        """
         self._policy.require_writable(folder)
         real, root = self._policy.roots.of_pane(folder)
         served = any(within(real, known.path) for known in self._roots)
@@ -86,7 +92,10 @@ class Folders:
         return inside and not secret and self._policy.sees(self._caller, folder)
 
     def _known(self) -> list[str]:
-        """Two levels down, for those who keep projects as OWNER/NAME, but not inside a checkout."""
+        """List the projects.
+
+        It looks two levels down, for those who keep them as OWNER/NAME, but not inside a checkout.
+        """
         found = _subfolders(self._code_dir)
         for folder in list(found):
             if len(found) < _MAX_FOLDERS and not os.path.lexists(os.path.join(folder, ".git")):

@@ -22,6 +22,8 @@ _LAST_POLL_S = 0.2
 
 
 class Keyboard:
+    """Reads agents' screens and sends them keys and text."""
+
     def __init__(self, view: LiveView) -> None:
         self._view = view
         self._herdr = view.herdr

@@ -56,6 +56,8 @@ class Launch:
 
 
 class Launcher:
+    """Opens tabs and starts agents in them."""
+
     def __init__(
         self,
         settings: Settings,

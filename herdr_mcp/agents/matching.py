@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from herdr_mcp.agents.text import runs, squashed, untitled, words
 
+UNDETECTED = "new"  # the kind of an agent that Herdr has yet to recognise
 _MIN_ID_PREFIX = 8
 
 _FILLER = frozenset(
@@ -59,12 +60,15 @@ class Profile:
 
 
 def search(profiles: Sequence[Profile], said: str) -> list[Profile]:
-    """All that fit: by an id, or else by every word that means something."""
+    """Return all the agents that fit: by an id, or else by every word that means something."""
     return _by_id(profiles, said.strip()) or [profile for profile in profiles if _fits(profile, words(said))]
 
 
 def resolve(profiles: Sequence[Profile], said: str) -> list[Profile]:
-    """As `search`, but a whole name beats a part of one, or `api` couldn't be told from `api-docs`."""
+    """Return the agents that fit best.
+
+    A whole name beats a part of one, or `api` couldn't be told from `api-docs`.
+    """
     if identified := _by_id(profiles, said.strip()):
         return identified
     spoken = words(said)
@@ -76,7 +80,7 @@ def resolve(profiles: Sequence[Profile], said: str) -> list[Profile]:
 
 
 def _phrases(spoken: list[str]) -> list[str]:
-    """What was said, and that without "the" and "one" around it."""
+    """Return what was said, and that without "the" and "one" around it."""
     bare = spoken[spoken[0] == "the" :]
     return ["".join(spoken), "".join(bare), "".join(bare[:-1] if bare[-1] in _FILLER else bare)]
 

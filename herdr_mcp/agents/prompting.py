@@ -28,7 +28,6 @@ _ECHO_WAIT_S = 8.0
 _REDRAW_S = 2.0
 _RESTORE_WAIT_S = 0.5  # from the end of a stopped turn until its prompt is back in the box
 _PASTE_TO_ENTER_S = 0.3  # where the paste can't be seen: a sooner Enter can be taken for part of it
-_SCROLLING_ROWS = 4  # a box this tall may show only the end of its text
 _KEPT_PROMPTS = 20
 _KEPT_TERMINALS = 200
 
@@ -44,7 +43,7 @@ class NotSubmitted(ToolError):
 
 
 class Prompter:
-    """Each method needs the pane's lock held."""
+    """Types prompts into agents. Each method needs the pane's lock held."""
 
     def __init__(self, keyboard: Keyboard) -> None:
         self._keyboard = keyboard
@@ -210,10 +209,11 @@ def _letters(text: str) -> str:
 
 
 def _shows(screen: Screen, shown: str, prompt: str) -> bool:
-    """Tell whether a box that was empty a moment ago shows `prompt`, and not just the lead-in to it."""
+    """Tell whether a box that was empty a moment ago shows `prompt`: once, and not just its lead-in."""
     if not shown or (_letters(prompt) and not _letters(shown)):
         return False
-    return _shows_only(screen, shown, [prompt], pastes_too=True)
+    repeated = bool(_letters(prompt)) and _letters(prompt) * 2 in _letters(shown)
+    return not repeated and _shows_only(screen, shown, [prompt], pastes_too=True)
 
 
 def _shows_only(screen: Screen, shown: str, prompts: Sequence[str], *, pastes_too: bool) -> bool:
@@ -227,5 +227,6 @@ def _shows_only(screen: Screen, shown: str, prompts: Sequence[str], *, pastes_to
     rest = _letters(shown)
     while last := next(filter(rest.endswith, known), None):
         rest = rest.removesuffix(last)
-    scrolled = shown.count("\n") + 1 >= _SCROLLING_ROWS and any(prompt.endswith(rest) for prompt in known)
-    return bool(prompts) and (not rest or scrolled)
+    if rest and screen.box and screen.box.may_be_scrolled:
+        return any(prompt.endswith(rest) for prompt in known)
+    return bool(prompts) and not rest

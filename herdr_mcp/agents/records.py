@@ -12,6 +12,8 @@ MAX_CLOSED = 500
 
 
 class OwnTab(NamedTuple):
+    """A tab that we opened for an agent."""
+
     terminal_id: str  # a restarted Herdr reuses tab and pane ids, but never this
     tab_id: str
     kind: str
@@ -22,6 +24,8 @@ class OwnTab(NamedTuple):
 
 
 class OwnTabs:
+    """The tabs that we opened, on disk and in memory."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         rows = database.execute(f"SELECT {', '.join(OwnTab._fields)} FROM own_tabs")
@@ -46,6 +50,8 @@ class OwnTabs:
 
 
 class ClosedSessions:
+    """The sessions of agents that we closed."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 

@@ -24,6 +24,8 @@ _URGENCY = {"blocked": 0, "working": 1, "starting": 1}
 
 
 class Roster:
+    """Lists agents, open and closed, and finds the one that a caller means."""
+
     def __init__(
         self,
         view: LiveView,
@@ -43,7 +45,7 @@ class Roster:
         self._closed = closed
 
     async def target(self, caller: Caller, target: str) -> Pane:
-        """By pane id or Herdr's name for the agent, and nothing looser."""
+        """Find an agent by its pane id or Herdr's name for it, and by nothing looser."""
         await self._view.require()
         panes = self._panes(caller)
         for pane in panes:
@@ -54,13 +56,13 @@ class Roster:
         raise ToolError("agent_not_found", message, agents=known[:_MAX_CANDIDATES])
 
     async def live(self, caller: Caller) -> list[Profile]:
-        """The most urgent first."""
+        """List the open agents, the most urgent first."""
         await self._view.require()
         profiles = await asyncio.gather(*map(self.profile, self._panes(caller)))
         return sorted(profiles, key=lambda profile: (_URGENCY.get(profile.state, 2), -profile.active_ms))
 
     async def resolve(self, caller: Caller, said: str) -> tuple[Profile, Pane]:
-        """The one agent that fits. Nothing is done on a guess."""
+        """Find the one agent that a phrase means, or refuse. Nothing is done on a guess."""
         live = await self.live(caller)
         fitting = matching.resolve(live, said)
         if len(fitting) == 1 and (pane := self._view.pane_of_terminal(fitting[0].terminal_id or "")):
@@ -76,7 +78,7 @@ class Roster:
         )
 
     async def closed(self, caller: Caller, live: list[Profile], *, on_disk: bool = False) -> list[Profile]:
-        """Those that we closed; with `on_disk`, the latest transcripts too."""
+        """List the sessions that we closed; with `on_disk`, the latest transcripts too."""
         profiles = self._closed.all()
         if on_disk:
             profiles += await asyncio.to_thread(
@@ -89,7 +91,7 @@ class Roster:
         return sorted(visible, key=lambda profile: -profile.active_ms)
 
     async def past(self, caller: Caller, session_id: str) -> Profile | None:
-        """A session by its id, however old."""
+        """Find a session by its id, however old."""
         profile = next((known for known in self._closed.all() if known.session_id == session_id), None)
         for kind in KNOWN:
             if (session := await self._sessions.find(kind, session_id)).path:
@@ -98,12 +100,13 @@ class Roster:
         return profile if profile and self._policy.sees(caller, profile.cwd) else None
 
     async def profile(self, pane: Pane) -> Profile:
+        """Describe a pane's agent as a person knows it."""
         session = await self._sessions.of_pane(pane)
         recorded = (
             await asyncio.to_thread(sessions.recorded, session) if session.path else sessions.Recorded()
         )
         tasks = [task for task in self._store.on_terminal(pane.terminal_id) if task.under_way]
-        kind = pane.agent or (tasks[0].agent if tasks else "new")
+        kind = pane.agent or (tasks[0].agent if tasks else matching.UNDETECTED)
         ours = self._own_tabs.all.get(pane.terminal_id)
         asked = (ours.title if ours else None, *(task.title for task in tasks))
         titles = [title for title in (kind_named(pane.agent).title_of(pane), recorded.title, *asked) if title]

@@ -11,8 +11,10 @@ _MAX_LINES = 120
 _MAX_COLUMNS = 1000
 _MAX_FOOTER_LINES = 16  # under an input box: hints, a status line, a list of commands or of jobs
 _GUESSED_BOX_LINES = 8
+_SCROLLING_ROWS = 3  # a box this tall may have scrolled without saying so
 
 _BORDER = re.compile(r"[╭╰]?[─━]{2}")  # an indented one is part of some text
+_ROWS_ABOVE = re.compile(r"^─+ ↑ \d+ more ─")
 _DECORATION = re.compile(r"[\s─━╌═▔╭╮╰╯│]*")
 _BULLET = re.compile(r"^[⏺●•] ")
 _PROMPT_ROW = re.compile(r" *[❯›>]( |$)")
@@ -44,6 +46,7 @@ class InputBox:
     text: str  # as it is shown, so wrapped, and perhaps scrolled
     top: int  # the index of its first line, border included
     end: int  # and of the line after its last
+    may_be_scrolled: bool = False  # so that it shows only the end of its text
     starting: bool = False
     working: bool = False
 
@@ -65,13 +68,16 @@ def find_box(lines: list[str], style: BoxStyle) -> InputBox | None:
         rows = lines[top:end]
     else:
         return None
-    if not rows or not (marker := style.marker.match(rows[0])):
+    scrolled = bool(_ROWS_ABOVE.search(lines[top]))  # and then the row with the marker is out of sight
+    marker = style.marker.match(rows[0]) if rows else None
+    if not marker and not scrolled:
         return None
-    text = "\n".join(rows)[marker.end() :].strip()
+    text = "\n".join(rows)[marker.end() if marker else 0 :].strip()
     return InputBox(
         "" if style.placeholder.fullmatch(text) else text,
         top,
         end,
+        may_be_scrolled=scrolled or len(rows) >= _SCROLLING_ROWS,
         starting=bool(style.starting.search("\n".join(lines[end:]).strip("\n"))),
         working=bool(style.working and style.working.search(lines[top])),
     )

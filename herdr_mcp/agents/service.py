@@ -45,6 +45,8 @@ _OWED_TO_CALLERS = ("callbacks", "subscriptions", "outbox")
 
 
 class Agents:
+    """The parts that drive agents, wired to each other."""
+
     def __init__(
         self, settings: Settings, view: LiveView, policy: Policy, database: sqlite3.Connection
     ) -> None:
@@ -80,7 +82,7 @@ class Agents:
         return self.store.subscribe(listener)
 
     def unacknowledged(self) -> list[Json]:
-        """Those under way too, oldest first."""
+        """List the unacknowledged tasks, oldest first. Those under way count too."""
         return [task.to_json() for task in self.store.unacknowledged(MAX_UNACKNOWLEDGED)]
 
     def acknowledge(
@@ -106,13 +108,14 @@ class Agents:
         workspace: str | None,
         ref: str | None = None,
     ) -> Task:
+        """Start an agent of any kind that Herdr knows, and return its task."""
         prompt = prompt_from(call.caller, prompt, "prompt")
         await self.view.require()
         cwd = await asyncio.to_thread(Folders(self.policy, call.caller, self.settings.code_dir).find, folder)
         return await self.launcher.launch(call, Launch.new(kind.strip().lower(), cwd, prompt, workspace, ref))
 
     def revoked(self, caller_ids: list[str]) -> None:
-        """Nothing more is sent to them, or typed for them."""
+        """Stop sending anything to these callers, and typing anything for them."""
         ended = set(caller_ids) - self.subscriptions.ended_callers
         if not ended:
             return
@@ -127,6 +130,7 @@ class Agents:
                 self.store.save(machine.after(task, machine.Event.IS_WITHHELD))
 
     async def keep_tidy(self) -> None:
+        """Close finished tabs and delete old records, for as long as the runtime runs."""
         pause = min(_TIDY_EVERY_S, max(self.settings.close_after_hours * 3600 / 4, 0.1))
         pruned_ms = 0
         while True:
@@ -157,6 +161,7 @@ class Agents:
 
 @asynccontextmanager
 async def run_agents(settings: Settings, view: LiveView, policy: Policy) -> AsyncIterator[Agents]:
+    """Follow tasks and send their results until the block is left."""
     with closing(open_agents_database(settings.home)) as database:
         agents = Agents(settings, view, policy, database)
         agents.callbacks.recover()

@@ -32,6 +32,8 @@ _SAMPLE_CHARS = 30
 
 
 class AgentSession(NamedTuple):
+    """One conversation with an agent."""
+
     kind: str
     id: str | None = None
     path: str | None = None  # an agent creates it only once there is something to write
@@ -74,6 +76,8 @@ async def read(session: AgentSession, reader: Callable[[Format, str], T]) -> T |
 
 
 class Sessions:
+    """Works out which session each pane's agent is in."""
+
     def __init__(self, view: LiveView, own_tabs: OwnTabs) -> None:
         self._view = view
         self._own_tabs = own_tabs

@@ -4,7 +4,7 @@ import re
 
 from herdr_mcp.agents.kinds import kind_named
 from herdr_mcp.agents.kinds.kind import Question
-from herdr_mcp.agents.matching import Profile
+from herdr_mcp.agents.matching import UNDETECTED, Profile
 from herdr_mcp.agents.tasks.task import GONE_REASONS, REASONS, State, Task
 from herdr_mcp.agents.text import listed, one_line, shorten
 from herdr_mcp.contract.results import Json
@@ -26,6 +26,7 @@ _MARKUP = re.compile(r"\*\*|`|^ *(#{1,6}|[-*•>]) +", re.M)
 
 
 def spoken(message: str) -> str:
+    """Shorten a message, and take out its Markdown and code."""
     plain = _MARKUP.sub("", _LINK.sub(r"\1", _CODE_BLOCK.sub("(code left out)", message)))
     return shorten(one_line(plain), SPOKEN_CHARS)
 
@@ -40,7 +41,8 @@ def standing(profile: Profile) -> str:
 
 def card(profile: Profile) -> Json:
     """Describe an agent for a result."""
-    optional = {"focused": profile.focused, "caveat": kind_named(profile.kind).caveat}
+    caveat = None if profile.kind == UNDETECTED else kind_named(profile.kind).caveat
+    optional = {"focused": profile.focused, "caveat": caveat}
     return {
         "title": profile.title,
         "state": profile.state,
@@ -64,7 +66,10 @@ def which_one(profiles: list[Profile]) -> str:
 
 
 def asking(who: str, question: Question) -> str:
-    """A command is said exactly as it is shown: the person is about to approve it."""
+    """Say what an agent asks.
+
+    A command is said exactly as it is shown, since the person is about to approve it.
+    """
     text = one_line(question.text)
     if question.kind == "trust":
         return f"{who} asks whether to trust its folder: {shorten(text, 400)}"
@@ -81,13 +86,14 @@ def asking(who: str, question: Question) -> str:
 
 
 def settled_state(task: Task) -> str:
-    """done, idle, blocked or closed."""
+    """Name a settled task's state as the conversational tools do: done, idle, blocked or closed."""
     if task.reason in GONE_REASONS:
         return "closed"
     return {State.COMPLETED: "done", State.BLOCKED: "blocked"}.get(task.state, "idle")
 
 
 def outcome(task: Task, title: str) -> str:
+    """Say how a task has settled."""
     who = f'"{title}"'
     if task.state == State.BLOCKED:
         return asking(who, Question(task.question or "", task.question_kind or "unknown", task.options))

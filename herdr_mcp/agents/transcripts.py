@@ -37,6 +37,8 @@ EntryKind = Literal[
 
 
 class Entry(NamedTuple):
+    """One thing that a record says."""
+
     kind: EntryKind
     text: str = ""
     rank: int = 0  # among titles, the highest wins
@@ -72,6 +74,8 @@ def has_block(content: object, kind: str) -> bool:
 
 
 class Lines:
+    """An open JSON Lines file."""
+
     def __init__(self, descriptor: int, size: int) -> None:
         self._descriptor = descriptor
         self.size = size
@@ -108,6 +112,8 @@ def open_lines(path: str) -> Iterator[Lines]:
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """One turn, as far as the transcript has recorded it."""
+
     offset: int | None = None  # of its prompt, if that was found
     message: str | None = None  # the agent's latest
     ending: str | None = None  # completed, failed or interrupted, if the transcript says

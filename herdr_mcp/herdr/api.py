@@ -22,6 +22,8 @@ LIST_METHODS: dict[Listing, str] = {
 
 
 class Herdr:
+    """The running Herdr."""
+
     def __init__(self, client: HerdrClient, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
         self._client = client
         self._timeout_s = timeout_s

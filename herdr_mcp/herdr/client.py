@@ -20,13 +20,13 @@ _INCONCLUSIVE = frozenset(
 
 
 class HerdrError(ToolError):
-    """`may_have_run` is False only when the request surely had no effect."""
+    """A request to Herdr failed. `may_have_run` is False only when it surely had no effect."""
 
     may_have_run = False
 
 
 class HerdrUnavailable(HerdrError):
-    """Nothing was sent."""
+    """Herdr couldn't be reached, so nothing was sent."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(
@@ -71,7 +71,7 @@ def request_line(method: str, params: Json) -> bytes:
 
 
 def parse_line(line: bytes) -> Json:
-    """One line from Herdr as an object; an error line is raised. Its id is not reliable, so it is ignored."""
+    """Parse one line from Herdr, and raise it if it is an error. Its id is unreliable, so ignored."""
     try:
         message = json.loads(line, parse_constant=lambda _: None)
     except (ValueError, RecursionError):
@@ -107,13 +107,18 @@ class Connection:
 
 
 class HerdrClient:
+    """Sends any request to Herdr. For those that we make ourselves, use `api.Herdr`."""
+
     def __init__(self, socket_path: str) -> None:
         self.socket_path = socket_path
 
     async def call(
         self, method: str, params: Json | None = None, *, timeout: float = DEFAULT_TIMEOUT_S
     ) -> Json:
-        """Herdr's `result` object, or a `HerdrError`. Never retries. Cancelling it ends a wait in Herdr."""
+        """Return Herdr's `result` object, or raise a `HerdrError`.
+
+        It never retries. Cancelling it ends a wait in Herdr.
+        """
         async with self.request(method, params, timeout=timeout) as (result, _):
             return result
 
@@ -121,7 +126,10 @@ class HerdrClient:
     async def request(
         self, method: str, params: Json | None = None, *, timeout: float = DEFAULT_TIMEOUT_S
     ) -> AsyncIterator[tuple[Json, Connection]]:
-        """The first result, within `timeout`, and the connection on which a subscription's events follow."""
+        """Send a request, and give its first result and the connection.
+
+        A subscription's events follow on that. `timeout` is for the first result.
+        """
         line = request_line(method, params or {})
         try:
             channel = socket.socket(socket.AF_UNIX)
@@ -148,7 +156,10 @@ class HerdrClient:
             (writer or channel).close()
 
     async def _send(self, channel: socket.socket, line: bytes) -> None:
-        """Herdr sleeps 100 ms if the line isn't there when it accepts, so nothing is awaited in between."""
+        """Connect and write the line, awaiting nothing in between.
+
+        Herdr sleeps 100 ms if the line isn't there when it accepts.
+        """
         channel.setblocking(False)
         try:
             while True:

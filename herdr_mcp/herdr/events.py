@@ -61,7 +61,10 @@ def _tab_event(kind: str, tab: Tab, snapshot: Snapshot) -> Event:
 
 
 def differences(old: Snapshot, new: Snapshot) -> Iterator[Event]:
-    """Closings come first, because a restarted Herdr can give a closed pane's id to a new one."""
+    """List what happened between two snapshots.
+
+    Closings come first, because a restarted Herdr can give a closed pane's id to a new one.
+    """
     before = {pane.terminal_id or pane.pane_id: pane for pane in old.panes.values()}
     after = {pane.terminal_id or pane.pane_id: pane for pane in new.panes.values()}
     for terminal, pane in before.items():
@@ -111,7 +114,10 @@ class EventLog:
             self._entries.append(LoggedEvent(self.cursor, now_ms, event))
 
     def since(self, cursor: int) -> tuple[list[LoggedEvent], bool]:
-        """The events after `cursor`, and whether it was lost. A lost cursor, or 0, gets all that are kept."""
+        """Return the events after `cursor`, and whether it was lost.
+
+        A lost cursor, or 0, gets all that are kept.
+        """
         oldest = self.cursor - len(self._entries)
         if oldest <= cursor <= self.cursor:
             return list(islice(self._entries, cursor - oldest, None)), False

@@ -10,7 +10,7 @@ _USUAL_FOLDERS = ("~/.local/bin", "~/.cargo/bin", "~/.nix-profile/bin", "/opt/ho
 
 
 def find_socket(settings: Settings) -> str:
-    """Where Herdr's own command line would look."""
+    """Return the path where Herdr's own command line would look for its socket."""
     if settings.socket_path:
         return settings.socket_path
     folder = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "herdr")

@@ -34,7 +34,7 @@ def _identity(program: str) -> object:
 
 
 async def _run(program: str, arguments: tuple[str, ...]) -> str:
-    """Raises OSError, TimeoutError or ValueError."""
+    """Run the program and return what it printed. Raises OSError, TimeoutError or ValueError."""
     process = await asyncio.create_subprocess_exec(
         program,
         *arguments,
@@ -71,7 +71,7 @@ class Printout(Generic[T]):
         self._failure: tuple[object, float, str] = (None, 0.0, "")  # of which program, until when, and why
 
     async def get(self, *, refresh: bool = False) -> T:
-        """Raises `ProgramUnavailable`."""
+        """Return the parsed output, running the program if need be. Raises `ProgramUnavailable`."""
         program = find_program(self._settings)
         if program is None:
             raise ProgramUnavailable(f"The program {self._settings.bin or 'herdr'} wasn't found.")

@@ -40,6 +40,8 @@ class ReportedSession:
 
 @dataclass(frozen=True, slots=True)
 class Pane:
+    """A terminal in a tab, with its agent if it has one."""
+
     pane_id: str  # changes on a move to another workspace, and can be reused after Herdr restarts
     terminal_id: str  # survives a move, and is never reused
     workspace_id: str
@@ -75,7 +77,7 @@ class Processes:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """Each mapping is by id, in Herdr's order."""
+    """All that Herdr holds at one moment. Each mapping is by id, in Herdr's order."""
 
     workspaces: Mapping[str, Workspace] = field(default_factory=dict)
     tabs: Mapping[str, Tab] = field(default_factory=dict)

@@ -31,7 +31,7 @@ class Finding(NamedTuple):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a space before it, on what `name` was meant to be; or nothing."""
+    """Return a sentence, with a space before it, on what `name` was meant to be; or nothing."""
     close = difflib.get_close_matches(name, list(known), n=3, cutoff=0.6)
     return f" Did you mean {' or '.join(close)}?" if close else ""
 
@@ -44,14 +44,14 @@ class Parameters:
         self._schema = schema
 
     def described(self) -> Json:
-        """`params` maps each name to a short account of its type."""
+        """Describe the parameters. `params` maps each name to a short account of its type."""
         shapes = self._shapes(self._schema)
         params = {name: self._type(part) for name, part in _properties(shapes).items()}
         required = shapes[0].get("required") if len(shapes) == 1 else None
         return {"params": params} | ({"required": required} if required else {})
 
     def check(self, params: Json) -> list[Finding]:
-        """The first few parameters, at any depth, that are unknown, missing or of the wrong type."""
+        """Find the first few parameters, at any depth, that are unknown, missing or of the wrong type."""
         return list(islice(self._check(params, self._shapes(self._schema), ()), MAX_FINDINGS))
 
     def _check(self, value: object, shapes: list[Json], path: tuple[str, ...]) -> Iterator[Finding]:
@@ -82,7 +82,7 @@ class Parameters:
             yield Finding(f"{prefix}{name} is required.")
 
     def _shapes(self, schema: Any) -> list[Json]:
-        """Each form that a value may take, other than null."""
+        """List each form that a value may take, other than null."""
         if not isinstance(schema, dict):
             return [{}]
         if "$ref" in schema:
@@ -133,7 +133,7 @@ def _choices(shape: Json) -> list[object]:
 
 
 def _fits(shape: Json, value: object) -> bool:
-    """By its type and, for an object, by the tag that tells the variants apart."""
+    """Tell whether a value has a shape's type and, for an object, the tag that marks that variant."""
     if choices := _choices(shape):
         return value in choices
     if (kinds := _kinds(shape)) and _TYPES.get(type(value), set()).isdisjoint(kinds):
@@ -153,8 +153,10 @@ def _follow(reference: str, document: Json) -> Any:
 
 
 class ApiSchema:
+    """The installed Herdr's methods."""
+
     def __init__(self, text: str) -> None:
-        """Raises ValueError unless `text` is a schema that we can read."""
+        """Parse what Herdr printed. Raises ValueError unless it is a schema that we can read."""
         try:
             whole = json.loads(text)
             request = whole["schemas"]["request"]

@@ -19,7 +19,10 @@ class SnapshotReader:
         self._lists_until = 0.0
 
     async def read(self) -> tuple[Json, tuple[str, ...]]:
-        """Herdr's snapshot, with warnings if it was pieced together. Raises if the panes can't be read."""
+        """Return Herdr's snapshot, with warnings if it was pieced together.
+
+        Raises if the panes can't be read.
+        """
         lists_until, self._lists_until = self._lists_until, 0.0
         if time.monotonic() >= lists_until:
             try:
@@ -59,7 +62,10 @@ class SnapshotReader:
 
 
 def _still_true(key: str, old: object, snapshot: Json) -> list[Json]:
-    """Old records in place of a failed list. An agent's keeps only what its pane's fresh record lacks."""
+    """Return old records in place of a failed list.
+
+    An agent's keeps only what its pane's fresh record lacks.
+    """
     records = [record for record in old if isinstance(record, dict)] if isinstance(old, list) else []
     if key != "agents":
         return records

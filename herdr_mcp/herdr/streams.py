@@ -22,15 +22,21 @@ LAYOUT_SUBSCRIPTIONS: tuple[Json, ...] = tuple(
 
 
 def status_subscriptions(pane_ids: Collection[str]) -> tuple[Json, ...]:
-    """Herdr has no event for every agent's state: each pane must be named, and Herdr then polls it ten times
-    a second. Past a dozen that costs Herdr more than frequent snapshots do, so there are none."""
+    """List the subscriptions to these agents' states, or none if there are over a dozen.
+
+    Herdr has no event for every agent's state: each pane must be named, and Herdr then polls it ten times a
+    second. Past a dozen that costs Herdr more than frequent snapshots do.
+    """
     if len(pane_ids) > MAX_STATUS_SUBSCRIPTIONS:
         return ()
     return tuple({"type": "pane.agent_status_changed", "pane_id": pane_id} for pane_id in sorted(pane_ids))
 
 
 class Stream:
-    """`cue` is called for each event, and at each opening and end, when events may have been missed."""
+    """One subscription, opened again whenever it ends.
+
+    `cue` is called for each event, and at each opening and end, when events may have been missed.
+    """
 
     def __init__(self, herdr: Herdr, cue: Callable[[], None], toggled: Callable[[], None]) -> None:
         self.open = False
@@ -41,7 +47,10 @@ class Stream:
         self._task: asyncio.Task[None] | None = None
 
     def want(self, subscriptions: tuple[Json, ...]) -> None:
-        """Herdr can't change a subscription, so a new list means a new connection."""
+        """Subscribe to these in place of the last.
+
+        Herdr can't change a subscription, so a new list means a new connection.
+        """
         if subscriptions != self._subscriptions:
             if self._task:
                 self._task.cancel()

@@ -214,6 +214,7 @@ def test_last_words_are_those_between_the_prompt_and_the_input_box():
         ("claude", f"{RULE}\n❯ \x1b[38;2;2;2;2mgrey\x1b[2m hint\x1b[0m\n{RULE}", "grey"),
         ("claude", f"{RULE}\n❯ r\x1b[7mu\x1b[0m\x1b[2mn the tests\x1b[0m\n{RULE}", "ru"),
         ("claude", f"{RULE}\n❯ r\x1b[2mun\x1b[0m\n{RULE}\n\x1b[7m status \x1b[0m", "r"),
+        ("claude", f"─── ↑ 16 more {RULE[14:]}\n  the end\n{RULE}", "the end"),
         ("claude", permission("Yes", "No"), None),
         ("claude", INPUT_BOX + permission("Yes", "No"), None),
         ("codex", "• Done\n\n› \x1b[2mExplain this codebase\x1b[0m\n\n  100% context left", ""),

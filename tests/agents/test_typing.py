@@ -126,11 +126,12 @@ def test_a_slow_start_gets_its_prompt_only_once_it_is_ready(world):
     assert [world.reaches(task["task_id"])["last_message"] for task in tasks] == ["claude", "codex", "pi"]
 
 
-def test_codexs_folder_trust_can_be_refused(world):
+@pytest.mark.parametrize(("allow", "state"), [(True, "done"), (False, "closed")])
+def test_codexs_folder_trust_is_given_or_refused(world, allow, state):
     started = start(world, "secret plan", "codex", world.folder(None, "untrusted"))
     assert world.reaches(started["task_id"])["question_kind"] == "trust"
-    refused = world.voice.ok("answer_herdr_permission", agent=started["pane_id"], allow=False)
-    assert (refused["reason"], keys_sent(world.home, started["pane_id"])) == ("agent_exited", "\x03")
+    assert world.voice.ok("answer_herdr_permission", agent=started["pane_id"], allow=allow)["state"] == state
+    assert ("secret plan" in keys_sent(world.home, started["pane_id"])) is allow
 
 
 def test_an_answer_that_offers_something_is_no_dialog(world):

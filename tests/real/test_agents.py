@@ -125,6 +125,17 @@ def test_prompts_given_in_mid_turn_are_answered(world, pane_id):
 
 
 @pytest.mark.parametrize("kind", ALL)
+def test_steering_reaches_the_model(world, pane_id):
+    task_id, gate = hold(world, pane_id)
+    world.herdr.wait_for_text(pane_id, gate)
+    until(lambda: world.task(task_id).get("session_id") and world.task(task_id)["state"] == "running")
+    assert world.mcp.method("herdr_mcp.agent.steer", target=pane_id, text=f"In red, {gate}")["steered"]
+    world.release(gate)
+    until(lambda: world.prompts_with(f"In red, {gate}"), "the model to be steered")
+    world.voice.ok("watch_herdr_agent", agent=pane_id)
+
+
+@pytest.mark.parametrize("kind", ALL)
 def test_the_owners_draft_is_neither_submitted_nor_thrown_away(world, pane_id):
     world.herdr.call("pane.send_input", pane_id=pane_id, text="half a thought")
     until(lambda: "half a thought" in world.herdr.screen(pane_id))
@@ -169,14 +180,15 @@ def test_a_question_is_read_and_answered(world, pane_id, kind, verb, reply, hear
 
 
 @pytest.mark.parametrize("kind", ASKING)
-def test_a_plan_is_read_and_approved(world, pane_id, kind):
+@pytest.mark.parametrize("allow", [False, True])
+def test_a_plan_is_read_and_refused_or_approved(world, pane_id, kind, allow):
     plan_mode(world, pane_id, kind, on=True)
     asked = say(world, pane_id, f"DO:plan {next(_words)}")
     assert (asked["question_kind"], "Second step" in asked["question"]) == ("permission", True)
     assert not set(asked["question"]) & set("▔╌─")
-    done = decide(world, pane_id, allow=True)
-    assert (done["state"], done["task_id"]) == ("done", asked["task_id"])
-    assert done["last_message"].startswith("Heard:")
+    over = decide(world, pane_id, allow=allow)
+    assert over["state"] in ("done", "idle") and over["task_id"] == asked["task_id"]
+    assert over.get("last_message", "").startswith("Heard:") is allow
 
 
 @pytest.mark.parametrize("kind", ALL)
@@ -224,6 +236,21 @@ def test_folder_trust_is_given_or_refused(world, kind, allow):
     assert result["state"] == ("done" if allow else "closed")
     assert bool(world.prompts_with(f"DO:say {word}")) is allow
     world.close(asked["pane_id"])
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_in_a_small_pane_a_prompt_that_scrolls_is_sent_and_taken_back(world, kind):
+    pane_id = world.herdr.open_pane(world.project())["pane_id"]
+    world.herdr.run(pane_id, f"stty rows 16 cols 40; {kind}")
+    until(lambda: world.herdr.screen(pane_id).count("─" * 30) >= 2, "its input box")
+    world.herdr.wait_for_status(pane_id, "idle", "done")
+    task_id, gate = hold(world, pane_id, "".join(f"w{number} " for number in range(150)))
+    assert world.voice.ok("stop_herdr_agent", agent=pane_id)["stopped"]
+    world.release(gate)
+    world.reaches(task_id)
+    assert say(world, pane_id, "DO:say small")["last_message"] == "Said small."
+    assert {text.strip() for text in world.prompts_with("DO:say small")} == {"DO:say small"}
+    world.close(pane_id)
 
 
 def test_codexs_menu_after_new_gets_no_prompt_and_no_enter(world):

@@ -30,12 +30,14 @@ _Key = tuple[str, str, str]
 
 @dataclass(slots=True)
 class Promise:
-    """Set `kept` when the call itself gives the result."""
+    """A webhook that is held back while its call waits. Set `kept` if the call gives the result."""
 
     kept: bool = False
 
 
 class Callbacks:
+    """Keeps the webhooks that are owed a task's result."""
+
     def __init__(
         self, settings: Settings, database: sqlite3.Connection, store: TaskStore, outbox: Outbox
     ) -> None:
@@ -48,7 +50,10 @@ class Callbacks:
         self._recent: dict[object, tuple[int, str]] = {}  # when it was told, and of which task
 
     def check(self, call: Call) -> None:
-        """Before anything is done, so that a result is never promised to an address that can't get it."""
+        """Refuse a webhook that can't be used.
+
+        Call it before anything is done, so that a result is never promised to an address that can't get it.
+        """
         if call.callback is None:
             return
         token = call.callback.token or ""
@@ -66,7 +71,10 @@ class Callbacks:
 
     @contextmanager
     def promised(self, call: Call, task: Task) -> Iterator[Promise]:
-        """A task has one for each address, so two calls about it don't hear of a settling twice."""
+        """Record the call's webhook for a task, and hold it back until the block is left.
+
+        A task has one for each address, so two calls about it don't hear of a settling twice.
+        """
         promise = Promise()
         if call.callback is None or call.caller.id in self.ended_callers:  # revoked in mid-call
             yield promise
@@ -94,6 +102,7 @@ class Callbacks:
             self._catch_up(row["task_id"])
 
     def settled(self, task: Task) -> None:
+        """Queue a task's news for each webhook that hasn't had it."""
         query = "SELECT * FROM callbacks WHERE task_id = ? AND told_revision < ?"
         for row in self._database.execute(query, (task.task_id, task.revision)).fetchall():
             key = (task.task_id, row["url"], row["caller_id"])
@@ -116,7 +125,7 @@ class Callbacks:
                 self.settled(task)
 
     def _is_news(self, task: Task, key: _Key) -> bool:
-        """Prompts that shared a turn end together, and that is one settling."""
+        """Tell whether a webhook has yet to hear this. Prompts that shared a turn are one settling."""
         now = self._outbox.clock()
         self._recent = {news: told for news, told in self._recent.items() if now - told[0] < _TOGETHER_MS}
         news = (*key[1:], task.terminal_id, task.settled_seq, task.state, task.last_message, task.question)

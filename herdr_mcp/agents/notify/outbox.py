@@ -44,6 +44,8 @@ class _Sending(NamedTuple):
 
 
 class Outbox:
+    """Sends the deliveries in `agents.db` as they fall due."""
+
     def __init__(
         self, settings: Settings, database: sqlite3.Connection, clock: Callable[[], int] = now_ms
     ) -> None:
@@ -68,7 +70,10 @@ class Outbox:
         self._woken.set()
 
     def edge_contact(self, in_touch: bool) -> None:
-        """Out of touch with the edge, we can't know that a connector still stands, so its deliveries wait."""
+        """Note whether the edge is in touch.
+
+        While it isn't, we can't know that a connector still stands, so its deliveries wait.
+        """
         self._edge_heard = in_touch
         self._woken.set()
 
@@ -132,7 +137,10 @@ class Outbox:
             self._woken.set()
 
     async def _post(self, row: sqlite3.Row) -> float | None:
-        """The seconds that the receiver asked us to wait, or 0; None if there is to be no next attempt."""
+        """Make one attempt, and return the least seconds to wait before the next.
+
+        None if there is to be no next attempt.
+        """
         if (headers := self._headers(row)) is None:
             return None
         about = {"delivery_id": row["id"], "attempt": row["attempts"] + 1}

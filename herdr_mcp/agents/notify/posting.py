@@ -21,6 +21,8 @@ _MAX_REPLY_BYTES = 64 * 1024
 
 
 class Destination(NamedTuple):
+    """A webhook's address."""
+
     url: str
     remote: bool  # named through the edge, so it must be public https
 
@@ -29,7 +31,7 @@ class Destination(NamedTuple):
         return cls(url, caller.via == "edge")
 
     def check(self, settings: Settings) -> None:
-        """Raises NetError for what can be refused without connecting."""
+        """Raise NetError for an address that can be refused without connecting."""
         from herdr_mcp.net.http import check_guarded_url
 
         if len(self.url) > MAX_URL_CHARS or not self.url.isprintable():
@@ -61,7 +63,7 @@ class Destination(NamedTuple):
 
 
 def signing_key(secret: str) -> bytes | None:
-    """None unless it is `whsec_` and the base64 of 24 to 64 bytes."""
+    """Decode a secret. None unless it is `whsec_` and the base64 of 24 to 64 bytes."""
     encoded = secret.removeprefix("whsec_")
     try:
         key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
@@ -73,7 +75,7 @@ def signing_key(secret: str) -> bytes | None:
 def signed_headers(
     subscription_id: str, secrets: Sequence[str], message_id: str, body: str, now_ms: int
 ) -> dict[str, str]:
-    """Standard Webhooks, with one signature for each secret."""
+    """Sign a message as Standard Webhooks prescribes, once for each secret."""
     timestamp = str(now_ms // 1000)
     content = f"{message_id}.{timestamp}.{body}".encode()
     digests = (hmac.digest(key, content, hashlib.sha256) for key in map(signing_key, secrets) if key)

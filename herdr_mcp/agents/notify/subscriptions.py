@@ -29,11 +29,8 @@ _FAILURES = {Kind.TIMEOUT: "timeout", Kind.TLS: "tls_error", Kind.TOO_LARGE: "ch
 
 
 def _iso(moment_ms: int) -> str:
-    return (
-        datetime.fromtimestamp(moment_ms / 1000, UTC)
-        .isoformat(timespec="milliseconds")
-        .replace("+00:00", "Z")
-    )
+    moment = datetime.fromtimestamp(moment_ms / 1000, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _invalid(message: str) -> ToolError:
@@ -51,6 +48,8 @@ def _identity(caller: Caller, name: str, arguments: Json, url: str) -> str:
 
 
 class Subscriptions:
+    """Keeps subscriptions, and queues their events."""
+
     def __init__(
         self, settings: Settings, policy: Policy, database: sqlite3.Connection, outbox: Outbox
     ) -> None:
@@ -64,7 +63,7 @@ class Subscriptions:
     async def subscribe(
         self, caller: Caller, name: str, arguments: Json, delivery: Json, ttl_ms: int | None
     ) -> Json:
-        """Subscribing again renews. There is no replay, so no cursor: the inbox has what was missed."""
+        """Make or renew a subscription. There is no replay, so no cursor: the inbox has what was missed."""
         destination, secret = self._checked(caller, name, arguments, delivery)
         subscription_id = _identity(caller, name, arguments, destination.url)
         others = [row for row in self._live(caller.id) if row["id"] != subscription_id]
@@ -152,7 +151,10 @@ class Subscriptions:
     async def _verify(
         self, caller: Caller, destination: Destination, subscription_id: str, secret: str
     ) -> None:
-        """An error quotes nothing of the reply, so that it can't be used to read others' pages."""
+        """Have the webhook echo a challenge.
+
+        An error quotes nothing of the reply, so that it can't be used to read others' pages.
+        """
         now = self._outbox.clock()
         self._verifications = [entry for entry in self._verifications if entry[0] > now - 60_000]
         if sum(who == caller.id for _, who in self._verifications) >= _VERIFICATIONS_PER_MINUTE:

@@ -39,6 +39,8 @@ _INSTRUCTIONS = (
 
 
 class Advisor:
+    """Labels the tasks in the inbox."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._refined: dict[tuple[str, int], str | None] = {}  # None: asked, to no avail

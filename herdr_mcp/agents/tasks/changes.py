@@ -8,6 +8,8 @@ from herdr_mcp.core.call import Call
 
 
 class TaskWatch(Protocol):
+    """Finds out which files change during a task."""
+
     async def begin(self, call: Call, task: Task, folder: str | None) -> None:
         """Take a checkpoint before the agent gets its prompt. Save the task right after."""
 

@@ -26,6 +26,8 @@ _PASSING = ("agent_not_ready", "agent_blocked")  # a first prompt waits these ou
 
 
 class Dispatcher:
+    """Makes tasks, and sees that their prompts are typed."""
+
     def __init__(
         self,
         policy: Policy,
@@ -160,11 +162,12 @@ class Dispatcher:
             await self._prompter.send(pane, prompt, mid_turn=True)
 
     async def _require_input_box(self, pane: Pane) -> None:
-        if pane.agent is None or (pane.launch_pending and pane.agent_status != "blocked"):
+        if pane.agent:
+            await self._prompter.require_empty_box(pane)
+        if pane.agent is None or pane.launch_pending:
             raise ToolError(
                 "agent_not_ready", "The agent is still starting. Nothing was sent.", retryable=True
             )
-        await self._prompter.require_empty_box(pane)
 
 
 def _about_to_send(task: Task, pane: Pane, session: AgentSession, earlier: list[Task]) -> Task:

@@ -17,6 +17,8 @@ _TASKS_BYTES = 22_000  # of a result, which may have a label for each of 100 tas
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """Which tasks a caller asks for."""
+
     workspace_id: str | None = None
     browser_session_ref: str | None = None
     include_acknowledged: bool = False
@@ -34,6 +36,8 @@ class Page:
 
 
 class Inbox:
+    """Finds, lists and acknowledges the tasks that a caller may see."""
+
     def __init__(self, policy: Policy, store: TaskStore) -> None:
         self._policy = policy
         self._store = store

@@ -32,6 +32,8 @@ def status_of(pane: Pane) -> str:
 
 
 class Presence:
+    """Keeps the `Standing` of each pane that has an agent or a task."""
+
     def __init__(self, view: LiveView) -> None:
         self._view = view
         self._standings: dict[str, Standing] = {}

@@ -19,6 +19,8 @@ MAX_TASKS = 10_000
 
 
 class TaskStore:
+    """Saves and finds tasks, and tells listeners of each change."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         rows = database.execute("SELECT body FROM tasks WHERE followed ORDER BY rowid")
@@ -29,7 +31,7 @@ class TaskStore:
         self._changed = asyncio.Event()
 
     def on_terminal(self, terminal_id: str) -> list[Task]:
-        """The followed tasks of one pane, oldest first."""
+        """Return the followed tasks of one pane, oldest first."""
         return [task for task in self.followed.values() if task.terminal_id == terminal_id]
 
     def get(self, task_id: str) -> Task | None:
@@ -39,7 +41,7 @@ class TaskStore:
         return self._one("caller_id = ? AND idempotency_key = ?", caller_id, storable(key))
 
     def index(self, *, acknowledged_too: bool) -> list[sqlite3.Row]:
-        """Listed tasks without their bodies: the unacknowledged first, and the latest of those first."""
+        """Return listed tasks without their bodies: the unacknowledged first, then the latest first."""
         return self._database.execute(
             "SELECT task_id, workspace_id, browser_session_ref, cwd, state FROM tasks "
             "WHERE listed = 1 AND acknowledged <= ? ORDER BY acknowledged, updated_ms DESC, rowid DESC",
@@ -47,7 +49,7 @@ class TaskStore:
         ).fetchall()
 
     def unacknowledged(self, limit: int) -> list[Task]:
-        """The latest, oldest first."""
+        """Return the latest unacknowledged tasks, oldest first."""
         query = (
             "SELECT body FROM tasks WHERE listed = 1 AND acknowledged = 0 ORDER BY updated_ms DESC LIMIT ?"
         )
@@ -72,7 +74,7 @@ class TaskStore:
         return task
 
     def withdraw(self, task: Task) -> None:
-        """For a prompt that surely wasn't sent."""
+        """Delete a task whose prompt surely wasn't sent."""
         self.followed.pop(task.task_id, None)
         self._database.execute("DELETE FROM tasks WHERE task_id = ?", (task.task_id,))
         self._announce()
@@ -82,7 +84,10 @@ class TaskStore:
         return lambda: self._listeners.remove(listener) if listener in self._listeners else None
 
     async def wait(self, condition: Callable[[], object], seconds: float) -> bool:
-        """Whether `condition` came to hold in time. It is asked again after each change to a task."""
+        """Wait for `condition`, and say whether it came to hold.
+
+        It is asked again after each change to a task.
+        """
         try:
             async with asyncio.timeout(seconds):
                 while not condition():

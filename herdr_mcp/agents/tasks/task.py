@@ -49,6 +49,8 @@ def new_task_id() -> str:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
+    """A task as it is stored: what callers see, then what following it needs."""
+
     task_id: str
     caller_id: str
     pane_id: str

@@ -35,6 +35,8 @@ LaunchStep = Callable[[Task], Awaitable[None]]
 
 
 class Tracker:
+    """Follows each task from its prompt until it is over."""
+
     def __init__(
         self, view: LiveView, store: TaskStore, keyboard: Keyboard, sessions: Sessions, settle_s: float
     ) -> None:

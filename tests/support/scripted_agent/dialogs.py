@@ -85,7 +85,7 @@ def welcome(show, keys):
 
 
 def trust(show, keys, kind, folder):
-    """Whether the folder was trusted. Codex's second option only brings the question back."""
+    """Whether the folder was trusted. Codex takes no digit for an answer, and has no option that refuses."""
     if kind != "codex":
         head = [RULE, " Trust this folder?", "", f" {folder}", ""]
         labels = ["No, exit", "Yes, I trust this folder"]
@@ -94,7 +94,7 @@ def trust(show, keys, kind, folder):
     while True:
         rows = _rows(["Trust and continue", "Back to the list of agents"], 0, mark="›")
         show([*head, *rows, "", "  enter continue · esc back · ^c quit"])
-        if (key := keys()) in ("1", "enter", "ctrl+c"):
+        if (key := keys()) in ("enter", "ctrl+c"):
             return key != "ctrl+c"
 
 
