@@ -41,7 +41,7 @@ def box(working_sandbox):
         env = {
             "HERDR_MCP_SANDBOX_ENV": "GIVEN",
             "HERDR_MCP_SANDBOX_READ": str(home.path / "data"),
-            "HERDR_MCP_SANDBOX_WRITE": str(home.path / "out"),
+            "HERDR_MCP_SANDBOX_WRITE": f"{home.path}/out,{home.path}/out/later",
             "HERDR_MCP_SANDBOX_HOSTS": f"localhost:{listed.port}",
         }
         with ServedRuntime(home, root, linked, bare / "served", env=env) as runtime:
@@ -108,6 +108,13 @@ def test_the_settings_add_folders_variables_and_ports(box):
     assert run(box, f"echo x > {home}/out/new; echo x > {home}/data/new")["exit_code"] == 1
     assert (home / "out/new").exists() and not (home / "data/new").exists()
     assert output(box, f"{python(FETCH)} http://localhost:{box.listed.port}/") == "listed\n"
+
+
+def test_a_listed_folder_cannot_be_bent_to_another(box):
+    home = box.home.path
+    output(box, f"ln -s {home}/data {home}/out/later")
+    assert run(box, f"echo x > {home}/data/new")["exit_code"] == 1
+    (home / "out/later").unlink()
 
 
 def test_the_private_folders_last_and_are_one_connectors_own(box):

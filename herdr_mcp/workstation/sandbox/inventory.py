@@ -8,11 +8,13 @@ import errno
 import os
 import stat
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from herdr_mcp.policy.protected import PACKAGE_FOLDERS, folded, has_git_name, has_protected_name
 from herdr_mcp.policy.secrets import Secrets
+from herdr_mcp.workstation import opening
 
 _SETTLED_NS = 2_000_000_000  # some file systems keep times so coarsely that a second change wouldn't show
 _GIT_MARKS = frozenset({"HEAD", "objects", "refs"})
@@ -41,6 +43,21 @@ class _Listing(NamedTuple):
     found: Inventory | None
 
 
+class _Scan(NamedTuple):
+    inventory: Inventory
+    listings: dict[str, _Listing]
+    names: list[bytes]  # of the listed folders, relative to the root
+    change_times: list[int | None]
+
+    def is_current(self, root: str) -> bool:
+        """Say whether no folder has changed, at half the cost of a walk that lists none of them."""
+        if not self.change_times or None in self.change_times:
+            return False
+        with suppress(OSError), opening.closing(opening.open_folder(root)) as top:
+            return [os.lstat(name, dir_fd=top).st_ctime_ns for name in self.names] == self.change_times
+        return False
+
+
 def _require_open(folder: os.stat_result) -> None:
     """Refuse a folder that only root's privileges would open, since nothing in the sandbox has those."""
     needed = 0o500 if folder.st_uid == 0 else 0o005
@@ -51,12 +68,15 @@ def _require_open(folder: os.stat_result) -> None:
 class Scanner:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._listings: dict[str, dict[str, _Listing]] = {}
+        self._scans: dict[str, _Scan] = {}
 
     def scan(self, root: str) -> Inventory:
         """Look through a root. It blocks."""
-        inventory = Inventory()
-        known, listings = self._listings.get(root, {}), {}
+        last = self._scans.get(root)
+        if last and last.is_current(root):
+            return last.inventory
+        inventory, is_complete = Inventory(), True
+        known, listings = last.listings if last else {}, {}
         settled_before = time.time_ns() - _SETTLED_NS
         waiting = [root]
         while waiting:
@@ -73,12 +93,15 @@ class Scanner:
                 # A command could close a folder to us, and open it again once its secrets were overlooked.
                 if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
                     inventory.secrets.append(folder)
+                is_complete = False
                 continue
             listings[folder] = listing
             waiting += listing.folders
             if listing.found:
                 inventory.add(listing.found)
-        self._listings[root] = listings
+        names = [os.fsencode(folder[len(root) + 1 :] or ".") for folder in listings]
+        times = [listing.stamp and listing.stamp[1] for listing in listings.values()]
+        self._scans[root] = _Scan(inventory, listings, names, times if is_complete else [])
         return inventory
 
     def _list(self, folder: str, root: str, stamp: tuple[int, int] | None) -> _Listing:

@@ -164,9 +164,7 @@ class Sandbox:
         loopback_ports = (await self._hosts(connector_id)).loopback_ports
         sessions = {session.id for session in self._live(connector_id)}
         for _ in range(_ATTEMPTS):
-            policy = await self.surveyor.policy(roots, enclosure.private, outside)
-            served = sorted({path for path in self._served_folders() if is_in(path, policy.writable)})
-            policy = replace(policy, pinned=(*policy.pinned, *served))
+            policy = await self.surveyor.policy(roots, self._served_folders(), enclosure.private, outside)
             # Before mounting: a command that is running, whoever's, could swap a folder for a symlink.
             self._pinned[connector_id] = policy.pinned
             pinned = sorted({path for paths in self._pinned.values() for path in paths})
@@ -180,7 +178,7 @@ class Sandbox:
         raise ToolError("sandbox_unavailable", message, hint="Try again.", retryable=True)
 
     def _served_folders(self) -> list[str]:
-        """List the folders from which roots are worked out. One that became a symlink would widen them."""
+        """List every connector's roots, and the folders from which roots are worked out."""
         roots = (root.path for root in self._policy.roots.of(owner("cli")))
         return [*roots, *self._settings.write_roots, *self._pane_folders()]
 

@@ -81,18 +81,27 @@ class Surveyor:
         steps = {step for path in set(running) for step in trail(path)} | self._ours
         linked = (step for path in surroundings.linked_settings(self.home) for step in trail(path))
         steps.update(step for step in linked if step not in roots)
-        reachable = {*roots, *findings.git_folders}
-        findings.reserved = {step for step in steps if not reachable.isdisjoint(lineage(step))}
+        reachable = tuple(f"{folder}/" for folder in (*roots, *findings.git_folders))
+        findings.reserved = {step for step in steps if f"{step}/".startswith(reachable)}
         return findings
 
     async def policy(
-        self, roots: list[Root], private: PrivateFolder, environment: Mapping[str, str]
+        self, roots: list[Root], served: list[str], private: PrivateFolder, environment: Mapping[str, str]
     ) -> SandboxPolicy:
-        """Work out the policy for these roots, none of which holds the home folder."""
+        """Work out the policy for these roots, none of which holds the home folder.
+
+        `served` are the roots of all connectors, and the folders from which roots are worked out.
+        """
+        further_real = map(os.path.realpath, self._settings.sandbox_write)
+        alterable = [
+            path
+            for path in (*(root.path for root in roots), *served, *further_real)
+            if not within(self.home, path)
+        ]
         paths = [root.path for root in roots]
         writable = [root.path for root in roots if root.writable]
         readable = [root.path for root in roots if not root.writable]
-        further = self._usable(self._settings.sandbox_write, paths)
+        further = self._usable(self._settings.sandbox_write, paths, alterable)
         writable += [path for path in further if os.path.realpath(path) == path]
         findings = await self._look_through(sorted({*readable, *writable}))
         closed = [self.home, self._settings_folder]
@@ -102,7 +111,7 @@ class Surveyor:
                 closed += (path for path in repositories.checkouts_inside(shared) if not is_in(path, paths))
         writable = [path for path in writable if not within(path, self._settings_folder)]
         readable = [path for path in readable if not within(path, self._settings_folder)]
-        system = self._system_folders(environment, [*readable, *writable])
+        system = self._system_folders(environment, [*readable, *writable], alterable)
         private.link_into_home(self.home, {*system, *readable, *writable} - {f"{self.home}/.local/bin"})
 
         existing = {*findings.inventory.protected, *findings.reserved}
@@ -110,6 +119,8 @@ class Surveyor:
         protected = [path for path in existing if is_in(path, writable) and _is_file_or_folder(path)]
         hidden = self._hidden(findings, private)
         pinned = {*paths, *writable, *protected, *findings.reserved, *findings.git_folders}
+        pinned.update(path for path in served if is_in(path, writable))  # as symlinks, they would widen roots
+        pinned.update(path for path in system if is_in(path, alterable) and os.path.realpath(path) == path)
         # A `.git` file may hold a relative path, which would mean another folder from another place.
         pinned.update(f"{checkout}/.git" for checkout in findings.inventory.checkouts)
         return SandboxPolicy(
@@ -139,7 +150,9 @@ class Surveyor:
                 hidden.append(Hidden(path, False, private.file(content)))
         return hidden
 
-    def _system_folders(self, environment: Mapping[str, str], roots: list[str]) -> list[str]:
+    def _system_folders(
+        self, environment: Mapping[str, str], roots: list[str], alterable: list[str]
+    ) -> list[str]:
         """List the system, toolchains and `sandbox_read`, as far as they exist."""
         spelt_home = os.path.expanduser("~")
         wanted = (
@@ -148,23 +161,24 @@ class Surveyor:
             *surroundings.toolchains(spelt_home, environment),
             *self._settings.sandbox_read,
         )
-        existing = [path for path in dict.fromkeys(wanted) if os.path.isabs(path) and os.path.exists(path)]
-        key = (*existing, "", *roots)
+        existing = [path for path in dict.fromkeys(wanted) if path[:1] == "/" and os.access(path, os.F_OK)]
+        key = (*existing, "", *roots, "", *sorted(set(alterable)))
         if key not in self._system:
-            self._system[key] = self._usable(existing, roots)
+            self._system[key] = self._usable(existing, roots, alterable)
         return self._system[key]
 
-    def _usable(self, paths: Iterable[str], roots: list[str]) -> list[str]:
-        """Keep, both as spelt and as they really are, those whose way leads through no root.
+    def _usable(self, paths: Iterable[str], roots: list[str], alterable: list[str]) -> list[str]:
+        """Keep, both as spelt and as they really are, those that are in none of these roots.
 
-        A command could bend a symlink in a root to anything that it wished to see.
+        One that is reached by a symlink in an alterable folder is dropped: a command may have bent that.
         """
         usable = []
         for path in paths:
             steps = trail(path)
             in_settings = within(steps[-1], self._settings_folder) and steps[-1] not in self._own_code
             is_closed = within(self.home, steps[-1]) or in_settings
-            if os.path.exists(path) and not is_closed and not any(is_in(step, roots) for step in steps):
+            may_be_bent = any(is_in(os.path.dirname(link), alterable) for link in steps[:-1])
+            if os.path.exists(path) and not (is_closed or may_be_bent or is_in(steps[-1], roots)):
                 usable += [steps[-1], os.path.normpath(path)]
         return list(dict.fromkeys(usable))
 
