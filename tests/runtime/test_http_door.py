@@ -113,3 +113,12 @@ def test_what_is_stored_is_private_and_one_runtime_holds_it(runtime):
     second = home.run("serve", check=False)
     assert second.returncode == 1 and "already running" in second.stderr
     assert runtime.token not in runtime.process.stderr + runtime.process.stdout
+
+
+def test_the_first_client_waits_for_no_import(home):
+    server = home.start("serve", "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    client = RawMcp(server.first_json()["local_mcp_url"], home.run("token").stdout.strip())
+    before = len(server.stderr)
+    assert client.send(request("initialize", {"protocolVersion": "2025-06-18"}))[0] == 200
+    assert len(client.send(request("tools/list"))[1]["result"]["tools"]) == 18
+    assert "import time" in server.stderr[:before] and "import time" not in server.stderr[before:]
