@@ -4,13 +4,21 @@ The reader takes the last rule that matches, with Python's regular expressions f
 """
 
 import re
+import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from herdr_mcp.core.settings import Settings
 from herdr_mcp.policy.protected import NAMES, Protection
+from herdr_mcp.workstation.commands import marks
+from herdr_mcp.workstation.sandbox import enclosures
 from herdr_mcp.workstation.sandbox.policy import Hidden, SandboxPolicy
+from herdr_mcp.workstation.sandbox.private import PrivateFolder
+from herdr_mcp.workstation.sandbox.proxy import Proxy
 from herdr_mcp.workstation.sandbox.seatbelt import profile
+from tests.sandbox.decoys import python
 
 HOME, ROOT = "/Users/me", '/Users/me/code/a "b" (c).d+\\e'
 PRIVATE = f"{HOME}/.config/herdr-mcp/sandbox/1"
@@ -144,3 +152,24 @@ def test_no_other_program_is_reached():
 def test_a_folders_name_cannot_add_a_rule():
     hostile = replace(POLICY, hidden=(Hidden(f'{ROOT}/")) (allow default) ((".pem', False, "blank"),))
     assert not allows("file-read-data", f"{HOME}/.ssh/id_ed25519", rules=parsed(profile(hostile)))
+
+
+async def test_a_commands_profile_allows_the_proxy_and_its_connectors_own_servers(tmp_path, monkeypatch):
+    monkeypatch.setattr(enclosures, "sandbox_problem", lambda: None)
+    private = PrivateFolder(tmp_path, "connector")
+    private.make()
+    enclosure = enclosures.MacEnclosure(private, Proxy(Settings(home=tmp_path), None, None), set())
+    serve = python(
+        "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1]); input()"
+    )
+    env, pipe = {marks.VARIABLE: "exec_ours", "PYTHONUNBUFFERED": "1"}, subprocess.PIPE
+    with subprocess.Popen(serve, shell=True, env=env, stdin=pipe, stdout=pipe) as server:
+        port = int(server.stdout.readline())
+        for sessions, is_reached in (({"exec_ours"}, True), ({"exec_other"}, False)):
+            entrance = await enclosure.enter(POLICY, {5432}, sessions)
+            rules = parsed(Path(private.path, "files", Path(entrance.wrapper[2]).name).read_text())
+            assert allows("network-outbound", f"localhost:{port}", rules=rules) is is_reached
+            for always in (entrance.proxy_port, 5432):
+                assert allows("network-outbound", f"localhost:{always}", rules=rules)
+        server.stdin.write(b"\n")
+    enclosure.close()

@@ -10,6 +10,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from herdr_mcp.core.settings import Settings
+from herdr_mcp.ops.services.purging import refuse_more_than_ours
 from tests.commands.helpers import alive, finished, wait_for
 from tests.sandbox.decoys import DECOY, SCOPES, python, talking_socket, web_server
 from tests.support.home import Home, free_port, until
@@ -131,6 +133,19 @@ def test_a_commit_neither_adds_nor_empties_a_hidden_file(box):
     assert box.home.git(box.root, "show", "--format=", "--name-only") == "a.txt\n"
     assert box.home.git(box.root, "status", "--short") == "?? .env\n"
     assert (box.root / "fixtures/test.key").read_text() == DECOY
+
+
+@on_linux
+def test_a_hard_reset_gets_past_a_hidden_file_as_the_hint_says(box):
+    box.home.git(box.root, "status")  # Git now remembers the real file's dates
+    assert "run git status" in run(box, "git reset -q --hard")["hint"]
+    output(box, "git status && git reset -q --hard")
+    assert (box.root / "fixtures/test.key").read_text() == DECOY
+
+
+def test_uninstalling_knows_the_sandboxs_folder(box):
+    output(box, "true")
+    refuse_more_than_ours(Settings(home=box.home.config))
 
 
 def test_branches_and_a_root_that_is_a_linked_worktree(box):

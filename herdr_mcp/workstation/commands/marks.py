@@ -13,7 +13,7 @@ from contextlib import suppress
 
 VARIABLE = "HERDR_MCP_EXEC_SESSION"
 
-_RLIMIT_LOCKS = 10
+RLIMIT_LOCKS = 10
 _PID_BITS = 22
 
 
@@ -22,14 +22,14 @@ def mark_children(session_id: str) -> None:
     if sys.platform == "linux":
         with suppress(OSError, ValueError, OverflowError):  # someone has lowered the hard limit
             mark = _tag(session_id) << _PID_BITS | os.getpid()
-            resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+            resource.setrlimit(RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
 
 
 def has_limit_mark(pid: int, session_id: str) -> bool:
     """Say whether a process bears that session's second mark."""
     if sys.platform == "linux":
         with suppress(OSError, ValueError):
-            tag, keeper = divmod(resource.prlimit(pid, _RLIMIT_LOCKS)[0], 1 << _PID_BITS)
+            tag, keeper = divmod(resource.prlimit(pid, RLIMIT_LOCKS)[0], 1 << _PID_BITS)
             return tag == _tag(session_id) and pid != keeper
     return False
 

@@ -5,6 +5,10 @@ import re
 _OUTSIDE = "If it must run outside, call again with unsandboxed: true and a reason; the owner is asked."
 _HINTS = (
     (
+        r"unable to unlink old .*busy",
+        "Git tried to rewrite a hidden or protected file. If it is unchanged, run git status and try again.",
+    ),
+    (
         r"Read-only file system|EROFS|Device or resource busy|EBUSY|could not write config file",
         "The sandbox lets commands write only to the roots, ~ and /tmp, and not to secret files, files that "
         "run by themselves (Git's hooks and config, editors' and agents' settings) or hard-linked files.",

@@ -110,7 +110,8 @@ class GitSettings:
 
     async def reachable_from(self, files: list[str]) -> list[Setting]:
         """Read these files and all that they include, whatever the condition: a command can switch branch."""
-        waiting, seen, settings = list(files), set(), []
+        waiting, settings = list(files), []
+        seen: set[str] = set()
         while waiting:
             if (file := waiting.pop()) not in seen and len(seen) < _MAX_INCLUDES:
                 seen.add(file)

@@ -5,9 +5,8 @@ import select
 import signal
 from collections.abc import Mapping, Sequence
 
+from herdr_mcp.workstation.commands.marks import RLIMIT_LOCKS
 from herdr_mcp.workstation.sandbox.cell import wire
-
-_RLIMIT_LOCKS = 10
 
 
 class CellProcess:
@@ -19,7 +18,7 @@ class CellProcess:
         self.returncode: int | None = None
         self._channel = wire.connect(cell)
         try:
-            mark = resource.getrlimit(_RLIMIT_LOCKS)[0]
+            mark = resource.getrlimit(RLIMIT_LOCKS)[0]
             request = {"do": "run", "argv": argv, "cwd": cwd, "env": dict(env), "mark": mark}
             wire.send(self._channel, request, streams)
             while not (answer := wire.receive(self._channel)).fields:

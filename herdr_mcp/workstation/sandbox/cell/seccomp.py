@@ -9,9 +9,8 @@ import struct
 from contextlib import suppress
 from typing import NamedTuple
 
+from herdr_mcp.workstation.commands.marks import RLIMIT_LOCKS
 from herdr_mcp.workstation.sandbox.cell import kernel
-
-RLIMIT_LOCKS = 10
 
 _SUPERVISED = (
     *("creat", "mkdir", "mkdirat", "mknod", "mknodat", "rename", "renameat", "renameat2"),

@@ -17,6 +17,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from herdr_mcp.workstation.commands.marks import RLIMIT_LOCKS
 from herdr_mcp.workstation.sandbox.cell import kernel, seccomp, wire
 from herdr_mcp.workstation.sandbox.cell.rules import Rules
 from herdr_mcp.workstation.sandbox.cell.supervisor import Supervisor
@@ -129,7 +130,7 @@ class Server:
             if os.isatty(0):
                 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
             if mark >= 0:
-                resource.setrlimit(seccomp.RLIMIT_LOCKS, (mark, mark))
+                resource.setrlimit(RLIMIT_LOCKS, (mark, mark))
             wire.send(theirs, {}, [seccomp.confine_this_process()])
             wire.send(channel, {})  # the kernel adds our pid, as it is known outside
 
