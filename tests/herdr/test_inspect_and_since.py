@@ -110,5 +110,5 @@ def test_many_events_are_paged_and_failing_snapshots_are_worked_round(home):
         seen = runtime.mcp.ok("herdr_inspect")
         assert (len(seen["panes"]), seen["roots"][0]["root"]) == (70, str(root))
         assert "TaskGroup" in seen["warnings"][0]
-        snapshot = runtime.mcp.ok("herdr_call", method="session.snapshot")
+        snapshot = runtime.mcp.ok("herdr_call", method="session.snapshot", max_bytes=200_000)
         assert (len(snapshot["result"]["snapshot"]["panes"]), snapshot["warnings"]) == (70, seen["warnings"])

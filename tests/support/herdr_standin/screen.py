@@ -115,6 +115,8 @@ class Screen:
             self._x = max(self._x - 1, 0)
         elif char == "\t":
             self._x = min(self._x // 8 * 8 + 8, COLUMNS - 1)
+        elif char > "\x7f" and (at := self._cell_joined_by(char)) is not None:
+            self._rows[self._y].cells[at] += char
         elif char >= " " and char != "\x7f":
             cells = [char, ""] if unicodedata.east_asian_width(char) in "WF" else [char]
             if self._styles:
@@ -128,6 +130,14 @@ class Screen:
             row.extend(" " * (self._x - len(row)))
             row[self._x : self._x + len(cells)] = cells
             self._x += len(cells)
+
+    def _cell_joined_by(self, char):
+        """An accent, or a further part of an emoji, shares the cell before the cursor."""
+        cells = self._rows[self._y].cells
+        if not 0 < self._x <= len(cells):
+            return None
+        at = self._x - (1 if cells[self._x - 1] else 2)  # a wide character takes two
+        return at if unicodedata.category(char) in ("Mn", "Cf") or cells[at].endswith("\u200d") else None
 
     def _line_feed(self):
         if self._y == self._bottom:
