@@ -42,12 +42,7 @@ def command(change_id: str | None, since_ms: int | None, connector: str | None, 
             selection = review.since(since_ms, connector, standing_only=False)
         events = review.timeline.events(selection.changes) + selection.other_runs
         described = (
-            event.describe()
-            | {
-                "diff": "".join(file.text() for file in review.timeline.diff(event.change))
-                if event.change
-                else ""
-            }
+            event.describe() | {"diff": review.diff(event.change)}
             for event in sorted(events, key=lambda event: event.at_ms)
         )
         if as_json:

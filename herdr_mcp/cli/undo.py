@@ -14,7 +14,7 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.redaction import printable
 
 if TYPE_CHECKING:
-    from herdr_mcp.workstation.undo.review import Review, Selection
+    from herdr_mcp.workstation.undo.review import Review
 
 _HEADINGS = ("CHANGE", "WHEN", "BY", "TOOL", "STATE", "FILES")
 _CONFLICTS = {
@@ -65,7 +65,11 @@ def command(
             else:
                 selection = review.since(since_ms, connector, standing_only=True)
                 _confirm(review.preview(selection), yes=yes, force=force, as_json=as_json)
-            result = _undo(review, selection, force=force)
+            if not selection.changes:
+                raise UserError("There is no change to undo.")
+            result = review.undo(selection, owner("cli"), force=force)
+            if result["ok"] and since_ms is not None:
+                result["undone_change_ids"] = [change.id for change in selection.changes]
         except ToolError as error:
             result = error.payload()
     return _report(result, as_json=as_json)
@@ -118,15 +122,6 @@ def _show(preview: Json) -> None:
     if not preview["complete"]:
         click.echo(INCOMPLETE)
     tell_beyond_undo(preview)
-
-
-def _undo(review: "Review", selection: "Selection", *, force: bool) -> Json:
-    if not selection.changes:
-        raise UserError("There is no change to undo.")
-    result = review.undo(selection, owner("cli"), force=force)
-    if result["ok"] and selection.sweeping:
-        result["undone_change_ids"] = [change.id for change in selection.changes]
-    return result
 
 
 def _report(result: Json, *, as_json: bool) -> None:

@@ -6,6 +6,7 @@ import time
 
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.workstation.checkpoints.runs import Checkpoints
+from herdr_mcp.workstation.undo.diffs import diff_of
 from herdr_mcp.workstation.undo.history import History
 from herdr_mcp.workstation.undo.records import Origin, Run
 from herdr_mcp.workstation.undo.snapshots import Snapshot, take
@@ -68,11 +69,11 @@ class Checkpointed:
 
     def undo_all(self, **options):
         self.checkpoints.catch_up()
-        return self.history.undo(self.history.since(0), self.origin("owner"), sweeping=True, **options)
+        return self.history.undo(self.history.since(0), self.origin("owner"), chosen="all", **options)
 
     def diff(self, change_id):
         changes = self.history.whole(change_id)
-        return "".join(file.text() for change in changes for file in self.timeline.diff(change))
+        return "".join(file.text() for change in changes for file in diff_of(self.history, change))
 
 
 def changed(result):

@@ -194,7 +194,8 @@ def test_overlapping_commands_say_so_and_each_difference_is_recorded_once(site):
     assert changed(short) == {"shared": "added"} and changed(long) == {"early": "added", "late": "added"}
     assert short["overlapped"] and long["overlapped"] and short["change_id"] in long["changes_note"]
     only_two = site.history.whole(short["change_id"])
-    assert site.history.preview(only_two, sweeping=True).conflicts == {f"{site.root}/shared": "maybe_others"}
+    assert site.history.preview(only_two, chosen="some").conflicts == {f"{site.root}/shared": "maybe_others"}
+    assert site.history.preview(only_two, chosen="all").conflicts == {}
     site.undo(long["change_id"])
     assert list(picture(site.root)) == ["shared"]
 
@@ -219,6 +220,17 @@ def test_what_changed_under_a_command_that_still_runs_needs_force(site):
     site.undo_all(force=True)
     site.checkpoints.catch_up()
     assert picture(site.root) == {} and len(site.history.since(0)) == 2
+
+
+def test_a_dev_servers_change_may_be_the_owners_so_even_its_id_needs_force(site, monkeypatch):
+    key, an_hour_on = site.begin(), site.history.now_ms() + 3_600_000
+    site.shell("echo 'an hour of work' > a")
+    monkeypatch.setattr(site.history, "now_ms", lambda: an_hour_on)
+    result = site.end(key)
+    assert "Whatever the owner or another program edited" in result["changes_note"]
+    assert refusal(lambda: site.undo(result["change_id"]))["files"] == [f"{site.root}/a"]
+    site.undo(result["change_id"], force=True)
+    assert picture(site.root) == {}
 
 
 def test_a_command_in_an_inner_root_is_not_blamed_on_one_in_the_outer(site):
@@ -292,12 +304,17 @@ def test_a_diff_applies_as_a_patch(site):
 
 
 def test_files_that_a_checkpoint_had_no_time_for_are_named_if_changed_and_copied_later(site, monkeypatch):
-    fill(site.root, {"a": "1", "b": "2"})
+    fill(site.root, {f"a{number}": "1" for number in range(250)} | {"b": "2"})
     with monkeypatch.context() as patch:
         patch.setattr(copying, "time", SimpleNamespace(monotonic=lambda: math.inf))
         key = site.begin()
-    site.shell("rm a")
-    assert site.end(key)["not_kept"] == ["a"]
+    site.shell("rm a*")
+    result = site.end(key)
+    assert (result["not_kept"][0], result["not_kept_total"], result["changed_files_total"]) == (
+        "a0",
+        250,
+        250,
+    )
     site.undo(site.command("rm b")["change_id"])
     assert (site.root / "b").read_text() == "2"
 

@@ -1,5 +1,6 @@
 """Undoing many changes as one: at random, killed half-way, and from the first release's history."""
 
+import fcntl
 import itertools
 import os
 import random
@@ -15,7 +16,9 @@ from pathlib import Path
 import pytest
 
 from herdr_mcp.contract.results import ToolError
+from tests.support.case_blind_disk import case_blind_disk
 from tests.support.checkpointed import Checkpointed
+from tests.support.home import CHECKOUT
 from tests.support.trees import fill, picture
 
 NAMES = ("a", "b", "A", "é")
@@ -39,13 +42,32 @@ def run(base, left):
     site = Checkpointed(Path(base))
     for name in ("mkdir", "rmdir", "fchmod", "symlink", "link", "rename", "unlink"):
         setattr(os, name, dying(getattr(os, name)))
-    site.history.undo(site.history.since(0), site.origin(), dying(lambda: None), sweeping=True)
+    site.history.undo(site.history.since(0), site.origin(), dying(lambda: None), chosen="all")
 
 for line in sys.stdin:
     if not os.fork():
         run(sys.argv[1], int(line))
         os._exit(0)
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+
+
+# Undoes a command that locked one folder and made another, and then undoes that undo.
+LOCKING = """
+import sys
+from pathlib import Path
+from tests.support.checkpointed import Checkpointed
+from tests.support.trees import fill, picture
+
+site = Checkpointed(Path(sys.argv[1]))
+before = picture(fill(site.root, {"old/a": "1", "old/b": "2"}))
+result = site.command("rm old/a; echo 3 > old/b; mkdir -p new/deep; touch new/deep/c; chmod -R a-w old new")
+after = picture(site.root)
+undone = site.undo(result["change_id"])
+assert picture(site.root) == before
+site.undo(undone["change_id"])
+assert picture(site.root) == after
+site.shell("chmod -R u+w .")
 """
 
 
@@ -119,9 +141,9 @@ def test_an_undo_of_many_changes_killed_at_any_step_is_all_or_nothing(site, tmp_
     site.edit("edited", b"new")
     site.edit("made/here", b"new")
     end, outcomes = picture(site.root), []
-    pipe, checkout = subprocess.PIPE, Path(__file__).parents[2]
+    pipe = subprocess.PIPE
     arguments = [sys.executable, "-c", DYING, tmp_path]
-    with subprocess.Popen(arguments, stdin=pipe, stdout=pipe, text=True, cwd=checkout) as undoer:
+    with subprocess.Popen(arguments, stdin=pipe, stdout=pipe, text=True, cwd=CHECKOUT) as undoer:
         for step in itertools.count():
             print(step, file=undoer.stdin, flush=True)
             assert int(undoer.stdout.readline()) == -signal.SIGKILL
@@ -131,6 +153,36 @@ def test_an_undo_of_many_changes_killed_at_any_step_is_all_or_nothing(site, tmp_
                 break
     assert len(outcomes) > 20
     assert outcomes == [(end, {"applied"})] * (len(outcomes) - 1) + [(start, {"undone"})]
+
+
+def test_files_and_folders_that_a_command_made_read_only_are_undone(tmp_path):
+    program = [sys.executable, "-c", LOCKING, tmp_path]
+    if os.getuid() == 0:  # root, without its power to ignore permissions
+        if not shutil.which("setpriv"):
+            pytest.skip("root ignores permissions")
+        program = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", *program]
+    subprocess.run(program, cwd=CHECKOUT, check=True)
+
+
+def test_a_command_that_only_changes_a_names_letter_case_is_undone_on_a_disk_that_ignores_it(site):
+    with case_blind_disk(site.root):
+        before = picture(fill(site.root, {"readme.md": "text", "docs/a": "1"}))
+        result = site.command("mv readme.md x; mv x README.md; mv docs x; mv x Docs; echo 2 > Docs/b")
+        after = picture(site.root)
+        undone = site.undo(result["change_id"])
+        assert picture(site.root) == before
+        site.undo(undone["change_id"])
+        assert picture(site.root) == after != before
+
+
+def test_where_the_system_can_flush_the_drive_each_change_does_so_once(site, monkeypatch):
+    change_id, flushes = site.command("mkdir d; touch a b d/c")["change_id"], []
+    undo_id = site.undo(change_id)["change_id"]
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda _, command: flushes.append((command, os.listdir(site.root))))
+    site.undo(undo_id)
+    site.edit("e", b"new")
+    assert [command for command, _ in flushes] == [51, 51] and "e" not in flushes[1][1]
 
 
 def test_a_history_that_the_first_release_stored_still_opens_shows_and_undoes(tmp_path):

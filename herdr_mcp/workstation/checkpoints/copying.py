@@ -4,6 +4,7 @@ import os
 import stat
 import time
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import groupby
@@ -55,12 +56,12 @@ class Copier:
             raise TooLarge
 
     def copy(self, *, fill: bool) -> list[Difference]:
-        """Copy the suspects, small ones first in case room or time runs out, and return what differs.
+        """Copy the suspects and return what differs.
 
-        Unchanged files that an earlier checkpoint left uncopied come last, and only with `fill`.
+        Unchanged files that an earlier checkpoint left uncopied are copied only with `fill`.
         """
         differences = []
-        for key, group in groupby(sorted(self._scan.suspects, key=_priority), lambda suspect: suspect.folder):
+        for key, group in groupby(_by_priority(self._scan.suspects), lambda suspect: suspect.folder):
             path = self._root + os.fsdecode(key)
             with ExitStack() as stack:
                 try:
@@ -144,9 +145,18 @@ def _mode_of(status: os.stat_result) -> int | None:
     return None if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
 
 
-def _priority(suspect: Suspect) -> tuple[bool, int, bytes]:
-    size = suspect.status.st_size if suspect.status else 0
-    return _is_backlog(suspect), size // _SMALL_BYTES, suspect.folder
+def _by_priority(suspects: list[Suspect]) -> list[Suspect]:
+    """Order them in case room or time runs out: changed files, small ones, and folders with recent work."""
+    newest: dict[bytes, float] = defaultdict(float)
+    for suspect in suspects:
+        if suspect.status:
+            newest[suspect.folder] = max(newest[suspect.folder], suspect.status.st_mtime)
+
+    def priority(suspect: Suspect) -> tuple[bool, int, float, bytes]:
+        size = suspect.status.st_size if suspect.status else 0
+        return _is_backlog(suspect), size // _SMALL_BYTES, -newest[suspect.folder], suspect.folder
+
+    return sorted(suspects, key=priority)
 
 
 def _read(folder: int, name: bytes, path: str) -> Snapshot | None:

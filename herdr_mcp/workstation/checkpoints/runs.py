@@ -25,7 +25,7 @@ log = get_logger("checkpoints")
 
 TIME_LIMIT_S = 8.0
 GRACE_S = 2.0  # for saving what was copied by then
-_MAX_NOT_KEPT = 200
+_MAX_LISTED = 200  # in each of a run's lists
 
 
 class Checkpoints:
@@ -225,9 +225,11 @@ class Checkpoints:
                 if (run := store.run(stale.key)) is None:
                     continue
                 if stale is author:
-                    run.not_kept = list(map(list, dict(run.not_kept + lost).items()))[:_MAX_NOT_KEPT]
+                    not_kept = list(map(list, dict(run.not_kept + lost).items()))
+                    run.not_kept = not_kept[:_MAX_LISTED]
+                    run.more_not_kept += len(not_kept[_MAX_LISTED:])
                 else:
-                    run.overlaps = (run.overlaps + change_ids)[-_MAX_NOT_KEPT:]
+                    run.overlaps = (run.overlaps + change_ids)[-_MAX_LISTED:]
                 store.save_run(run)
         self._history.tidy()
 

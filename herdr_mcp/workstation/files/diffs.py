@@ -19,16 +19,16 @@ _MAX_LINE_CHARS = 1000
 class LineMatcher(SequenceMatcher[str]):
     """A matcher that leaves out the lines which both sides start and end with, and stays fast on the rest."""
 
-    def __init__(self, old: list[str], new: list[str]) -> None:
+    def __init__(self, old: list[str], new: list[str], max_compared: int = _MAX_LINES_COMPARED) -> None:
         super().__init__()
-        self._old, self._new = old, new
+        self._old, self._new, self._max_compared = old, new, max_compared
 
     def get_opcodes(self) -> list[Any]:
         head = sum(takewhile(bool, map(eq, self._old, self._new)))
         tail = sum(takewhile(bool, map(eq, reversed(self._old[head:]), reversed(self._new[head:]))))
         old, new = (lines[head : len(lines) - tail] for lines in (self._old, self._new))
         middle: list[Any] = [("replace", 0, len(old), 0, len(new))]
-        if max(len(old), len(new)) <= _MAX_LINES_COMPARED:
+        if max(len(old), len(new)) <= self._max_compared:
             middle = SequenceMatcher(None, old, new).get_opcodes()
         elif len(old) == len(new):
             runs = [
@@ -68,14 +68,22 @@ def _changed_stretch(document: Document, text: str) -> tuple[list[str], list[str
 
 
 def _hunks(old: list[str], new: list[str], skipped: int) -> Iterator[str]:
-    for group in LineMatcher(old, new).get_grouped_opcodes(_CONTEXT):
+    for sign, lines in hunk_parts(LineMatcher(old, new), old, new, skipped):
+        yield from _marked(sign, lines) if sign else lines
+
+
+def hunk_parts(
+    matcher: LineMatcher, old: list[str], new: list[str], skipped: int = 0
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield a diff as runs of lines, each with its sign. A hunk's heading has none."""
+    for group in matcher.get_grouped_opcodes(_CONTEXT):
         first, last = group[0], group[-1]
         before, after = _range(skipped, first[1], last[2]), _range(skipped, first[3], last[4])
-        yield f"@@ -{before} +{after} @@\n"
+        yield "", [f"@@ -{before} +{after} @@\n"]
         for tag, old_start, old_end, new_start, new_end in group:
-            yield from _marked(" " if tag == "equal" else "-", old[old_start:old_end])
+            yield " " if tag == "equal" else "-", old[old_start:old_end]
             if tag != "equal":
-                yield from _marked("+", new[new_start:new_end])
+                yield "+", new[new_start:new_end]
 
 
 def _range(skipped: int, start: int, end: int) -> str:

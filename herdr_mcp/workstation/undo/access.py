@@ -11,6 +11,7 @@ from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Policy
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import Root, within
+from herdr_mcp.workstation.undo.diffs import diff_of
 from herdr_mcp.workstation.undo.history import History, change_not_found
 from herdr_mcp.workstation.undo.records import Change, Origin
 from herdr_mcp.workstation.undo.reports import with_short_lists
@@ -50,7 +51,7 @@ class CallerHistory:
 
         def page() -> Json:
             changes, pieces, size = self._whole(change_id, roots), [], 0
-            for file in (file for change in changes for file in self._timeline.diff(change, is_secret)):
+            for file in (file for change in changes for file in diff_of(self._history, change, is_secret)):
                 pieces.append(file.text())
                 if (size := size + len(pieces[-1])) > offset + PAGE_BYTES:
                     break

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import islice, takewhile
+from typing import Literal
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.logs import get_logger
@@ -24,6 +25,9 @@ from herdr_mcp.workstation.undo.store import Store
 from herdr_mcp.workstation.undo.transaction import carry_out, settle
 
 log = get_logger("undo")
+
+# How the changes to undo were picked: by an id; all since some time; or some, such as one connector's.
+Chosen = Literal["by_id", "all", "some"]
 
 
 class History:
@@ -133,10 +137,10 @@ class History:
         with self.apart_from_runs([step.path for step in steps]), self.turn():
             return self._apply(origin, steps, acting, set())
 
-    def preview(self, changes: list[Change], *, sweeping: bool = False) -> Plan:
-        """Plan an undo without doing it. `sweeping` is as for `undo`."""
+    def preview(self, changes: list[Change], *, chosen: Chosen = "by_id") -> Plan:
+        """Plan an undo without doing it."""
         with self.turn():
-            return self._plan(changes, sweeping)
+            return self._plan(changes, chosen)
 
     def undo(
         self,
@@ -144,20 +148,19 @@ class History:
         by: Origin,
         acting: Callable[[], None] = lambda: None,
         *,
-        sweeping: bool = False,
+        chosen: Chosen = "by_id",
         force: bool = False,
     ) -> Json:
         """Take back these changes, given oldest first, as one change.
 
-        `sweeping` means that they were chosen by time, not one by one. Then work that may be someone
-        else's needs `force`, as later work always does.
+        Discarding later work needs `force`, and so does undoing what may be someone else's.
         """
         paths = [file.path for change in changes for file in change.files]
         with self.apart_from_runs(paths), self.turn() as store:
-            plan = self._plan(changes, sweeping)
+            plan = self._plan(changes, chosen)
             if plan.conflicts and not force:
                 raise _conflict(plan)
-            if not plan.steps and sweeping:
+            if not plan.steps and chosen != "by_id" and len(changes) > 1:
                 message = "The files are already as they were before, so nothing was undone."
                 raise ToolError("nothing_to_undo", message)
             if not plan.steps:  # it still counts as undone, so that walking back gets past it
@@ -171,7 +174,7 @@ class History:
         restored = [show_name(step.path) for step in named_steps(plan.steps)]
         return {"restored": restored, "undone_change_id": changes[0].id, "change_id": undo_id}
 
-    def _plan(self, changes: list[Change], sweeping: bool) -> Plan:
+    def _plan(self, changes: list[Change], chosen: Chosen) -> Plan:
         callers = {change.origin.caller_id for change in changes}
         doubtful = set()
         for change in changes:
@@ -179,10 +182,12 @@ class History:
                 raise change_not_found(change.id)
             if state != change.state:  # by another process, just now
                 raise _already_undone(change.id)
-            run = self._store.run(change.run_key)
-            if (run and run.may_hold_others_work) or _shared_with_others(change.shared_with, callers):
-                doubtful.add(change.id)
-        return plan_undo(self._store, changes, doubtful if sweeping else set())
+            if run := self._store.run(change.run_key):
+                # Whoever names an id was told of the lesser doubts when the change was made.
+                unsure = run.is_long_command if chosen == "by_id" else run.may_hold_others_work
+                if unsure or (chosen == "some" and _shared_with_others(change.shared_with, callers)):
+                    doubtful.add(change.id)
+        return plan_undo(self._store, changes, doubtful)
 
     def _prune(self) -> None:
         oldest_ms = prune_before_ms(self._settings.home, self._settings.undo_days * DAY_S)
@@ -221,7 +226,8 @@ def _conflict(plan: Plan) -> ToolError:
     names = list(map(show_name, plan.conflicts))
     if next(iter(plan.conflicts.values())) == CHANGED_SINCE:
         message = f"{names[0]} has changed since {plan.changes[0].id}, so nothing was undone."
+        hint = "Undo the later changes first. The owner can discard them with `herdr-mcp undo --force`."
     else:
         message = f"The change to {names[0]} may be someone else's work, so nothing was undone."
-    hint = "Undo the later changes first. The owner can discard them with `herdr-mcp undo --force`."
+        hint = "The owner can check it with `herdr-mcp diff`, and undo it with `herdr-mcp undo --force`."
     return ToolError("file_changed", message, hint=hint, files=names[:100])

@@ -82,14 +82,20 @@ class Run:
     exit_code: int | None = None
     moved_refs: list[Json] = field(default_factory=list)
     not_kept: list[list[str]] = field(default_factory=list)  # [path, kind of change]: beyond undo
+    more_not_kept: int = 0  # past the most that are listed
     overlaps: list[str] = field(default_factory=list)  # other runs' changes that may hold work of this one
     doubt: str | None = None  # why the changes may be someone else's, as a sentence
     fault: str | None = None  # why a checkpoint is missing, as the end of a sentence
     is_watched: bool = True  # False if the first checkpoint failed
 
     @property
+    def is_long_command(self) -> bool:
+        """Whether it is a command that still runs, or that ran for as long as a dev server might."""
+        return not self.is_task and (
+            self.ended_ms is None or self.ended_ms - self.started_ms > _LONGEST_SURE_COMMAND_MS
+        )
+
+    @property
     def may_hold_others_work(self) -> bool:
         """Whether its changes are so likely to include another's edits that they need care."""
-        if self.ended_ms is None or self.doubt:
-            return True
-        return not self.is_task and self.ended_ms - self.started_ms > _LONGEST_SURE_COMMAND_MS
+        return self.is_long_command or self.ended_ms is None or bool(self.doubt)

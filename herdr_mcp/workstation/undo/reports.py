@@ -29,12 +29,14 @@ def run_result(run: Run, changes: list[Change]) -> Json:
     if files := files | not_kept:
         listed = [{"path": path, "change": kind} for path, kind in sorted(files.items())[:_MAX_LISTED]]
         result["changed_files"] = fitting_items(listed, _FILES_BYTES)
-        if len(result["changed_files"]) < len(files):
-            result |= {"changed_files_total": len(files), "changed_files_truncated": True}
+        if len(result["changed_files"]) < (total := len(files) + run.more_not_kept):
+            result |= {"changed_files_total": total, "changed_files_truncated": True}
     beyond_undo = {"not_kept": list(not_kept), "moved_refs": run.moved_refs}
     result |= with_short_lists(
         {name: found for name, found in beyond_undo.items() if found}, _OTHER_LIST_BYTES
     )
+    if run.more_not_kept:
+        result["not_kept_total"] = len(not_kept) + run.more_not_kept
     shared = any(change.shared_with for change in changes)
     if run.overlaps or (files and shared):
         result["overlapped"] = True
@@ -76,12 +78,18 @@ def describe_run(run: Run, *, with_text: bool = True) -> Json:
         "agent" if run.is_task else "command": run.text if with_text else None,
         "running": run.ended_ms is None,
         "moved_refs": run.moved_refs,
-        "not_kept": [show_name(path) for path, _ in run.not_kept],
+        "not_kept": not_kept_names(run),
         "may_hold_others_work": run.may_hold_others_work,
         "no_checkpoint": [run.fault] if run.fault else None,
     }
     exit_code = {} if run.exit_code is None else {"exit_code": run.exit_code}
     return {name: value for name, value in fields.items() if value} | exit_code
+
+
+def not_kept_names(run: Run) -> list[str]:
+    """Name the files that a run changed beyond undo. Those too many to list are counted, in first place."""
+    unlisted = [f"({run.more_not_kept} files besides these)"] if run.more_not_kept else []
+    return unlisted + [show_name(path) for path, _ in run.not_kept]
 
 
 def with_short_lists(fields: Json, room: int) -> Json:

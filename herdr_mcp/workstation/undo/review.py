@@ -12,7 +12,8 @@ from herdr_mcp.core.call import Call
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.redaction import printable
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.workstation.undo.history import History
+from herdr_mcp.workstation.undo.diffs import diff_of
+from herdr_mcp.workstation.undo.history import Chosen, History
 from herdr_mcp.workstation.undo.records import Change, Origin
 from herdr_mcp.workstation.undo.timeline import Event, Timeline, beyond_undo, is_by, still_standing
 
@@ -20,7 +21,7 @@ from herdr_mcp.workstation.undo.timeline import Event, Timeline, beyond_undo, is
 class Selection(NamedTuple):
     changes: list[Change]  # oldest first
     other_runs: list[Event]  # commands and tasks of that time that left nothing to undo
-    sweeping: bool = False  # chosen by time, not one by one
+    chosen: Chosen = "by_id"
     complete: bool = True  # False if some changes of that time are no longer kept
 
 
@@ -43,7 +44,8 @@ class Review:
             )
             if not newest:
                 return Selection([], [])
-            change_id = newest[0].id
+            standing = self._history.standing(self._history.whole(newest[0].id))
+            return Selection(standing, [], "some")
         return Selection(self._history.whole(change_id), [])
 
     def since(self, since_ms: int, connector: str | None, *, standing_only: bool) -> Selection:
@@ -57,7 +59,9 @@ class Review:
             others = [event for event in others if event.run and is_by(event.run.origin, connector)]
             own = [change for change in changes if is_by(change.origin, connector)]
             changes = still_standing(own) if standing_only else own
-        return Selection(changes, others, True, self.timeline.is_complete_since(since_ms))
+        return Selection(
+            changes, others, "some" if connector else "all", self.timeline.is_complete_since(since_ms)
+        )
 
     def onward(self, first_id: str, last_id: str | None = None) -> Selection:
         """Select a change and all that came after it, or as far as `last_id`."""
@@ -65,21 +69,24 @@ class Review:
         if last_id:
             last = self._history.whole(last_id)[0]
             changes = [change for change in changes if change.number <= last.number] or changes[:1]
-        return Selection(changes, self.timeline.runs_without_changes(changes[0].at_ms), sweeping=True)
+        return Selection(changes, self.timeline.runs_without_changes(changes[0].at_ms), "all")
+
+    def diff(self, change: Change | None) -> str:
+        """Return a change's whole diff, secret files included."""
+        return "".join(file.text() for file in diff_of(self._history, change)) if change else ""
 
     def preview(self, selection: Selection) -> Json:
-        changes = selection.changes if selection.sweeping else self._history.standing(selection.changes)
-        plan = self.timeline.preview(changes, selection.other_runs, sweeping=selection.sweeping)
+        plan = self.timeline.preview(self._to_undo(selection), selection.other_runs, selection.chosen)
         return plan | {"complete": selection.complete}
 
     def undo(self, selection: Selection, caller: Caller, *, force: bool) -> Json:
         """Undo the selection as one change, note that in the audit log, and return a payload with `ok`."""
-        changes, sweeping = selection.changes, selection.sweeping
+        changes = selection.changes
         call = Call(caller, "herdr_call", {"method": "herdr_mcp.change.undo"}, 0, target=changes[0].id)
         started = time.perf_counter()
         try:
-            changes = changes if sweeping else self._history.standing(changes)
-            result = self._history.undo(changes, Origin.of(call, ""), sweeping=sweeping, force=force)
+            changes = self._to_undo(selection)
+            result = self._history.undo(changes, Origin.of(call, ""), chosen=selection.chosen, force=force)
             payload = (
                 {"ok": True} | result | beyond_undo(self.timeline.events(changes) + selection.other_runs)
             )
@@ -89,6 +96,10 @@ class Review:
         with suppress(sqlite3.Error, UserError), closing(AuditLog.open(self._settings.home)) as audit:
             audit.record(call, str(payload.get("code", "ok")), took_ms, payload)
         return payload
+
+    def _to_undo(self, selection: Selection) -> list[Change]:
+        """Leave out an id's undone parts. In a span of time, an undo cancels what it undid by itself."""
+        return self._history.standing(selection.changes) if selection.chosen == "by_id" else selection.changes
 
 
 def _stands(change: Change) -> bool:

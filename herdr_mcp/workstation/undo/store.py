@@ -248,8 +248,7 @@ class Store:
 
     def _runs(self, condition: str, *values: object) -> list[Run]:
         rows = self._db.execute(f"SELECT fields FROM runs WHERE {condition}", values).fetchall()
-        stored = (json.loads(row["fields"]) for row in rows)
-        return [Run(**fields | {"origin": Origin(*fields["origin"])}) for fields in stored]
+        return [_parse_run(row["fields"]) for row in rows]
 
     def _insert(self, at_ms: int, origin: Origin, records: Iterable[FileRecord], columns: Json) -> Change:
         change_id = f"chg_{secrets.token_hex(6)}"
@@ -312,6 +311,13 @@ def snapshot_from(stored_fingerprint: str, attributes: str | None, content: byte
     kind, _, sha256 = stored_fingerprint.rpartition(":")
     is_folder = stored_fingerprint == FOLDER
     return Snapshot(content, sha256, parse_attributes(attributes), kind == "symlink", is_folder=is_folder)
+
+
+def _parse_run(text: str) -> Run:
+    """Read a stored run, without any field that a later release added."""
+    fields = {name: value for name, value in json.loads(text).items() if name in Run.__slots__}
+    fields["origin"] = Origin(*fields["origin"][: len(Origin._fields)])
+    return Run(**fields)
 
 
 def _changed_file(step: Step) -> ChangedFile:

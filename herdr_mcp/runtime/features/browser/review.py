@@ -13,6 +13,7 @@ from herdr_mcp.runtime.features.browser.calls import EXTENSION
 from herdr_mcp.runtime.owner_requests import OwnerRequests
 from herdr_mcp.runtime.tool import Arguments
 from herdr_mcp.workstation.checkpoints.runs import Checkpoints
+from herdr_mcp.workstation.undo.diffs import diff_of
 from herdr_mcp.workstation.undo.history import History
 from herdr_mcp.workstation.undo.reports import with_short_lists
 from herdr_mcp.workstation.undo.review import Review, Selection
@@ -88,7 +89,9 @@ async def diff(runtime: Runtime, given: DiffPage) -> Json:
         change = review.named(given.change_id).changes[0]
         files: list[Json] = []
         room = _DIFF_PAGE_CHARS
-        for file in review.timeline.diff(change, lambda path: hides(path, change.origin.root), given.start):
+        for file in diff_of(
+            runtime.require(History), change, lambda path: hides(path, change.origin.root), given.start
+        ):
             if room <= 0 or len(files) == _DIFF_PAGE_FILES:
                 return {"files": files, "next": given.start + len(files)}
             hunks = file.hunks[:_DIFF_PAGE_CHARS]
