@@ -15,8 +15,9 @@ from tests.support.home import Home
 from tests.support.trees import fill
 
 RG = "rg --sort path"
+MAX_FILE_BYTES = 16_384  # with larger ones, 200,000 files take rg itself most of our time limit
 ROUNDS = {20_000: 3, 200_000: 1}
-SEARCHES = {"a word": ("inet_aton", False), "a regex with no fixed text": (r"[A-Z]{12}[0-9]{4}[a-z]", True)}
+SEARCHES = {"a word": ("getaddrinfo", False), "a regex with no fixed text": (r"[A-Z]{12}[0-9]{4}[a-z]", True)}
 
 
 def measure():
@@ -27,7 +28,9 @@ def measure():
         originals = fill(home.path / "originals", sources())
         root = home.repository(files={".gitignore": "*.pyc\n__pycache__/\n/build\n.venv\n*.egg-info\n"})
         runtime = home.start("serve", "--json", "--root", root)
-        files = sorted(path for path in originals.rglob("*") if path.is_file())
+        files = sorted(
+            path for path in originals.rglob("*") if path.is_file() and path.stat().st_size < MAX_FILE_BYTES
+        )
         linked = 0
         with local_client(home, runtime) as client:
             for size, rounds in ROUNDS.items():

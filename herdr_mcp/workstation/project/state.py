@@ -17,6 +17,7 @@ from herdr_mcp.workstation.git import history, status
 from herdr_mcp.workstation.git.scope import Scope
 
 _TREE_BYTES = 1500
+_OPENED_ENTRIES = 30  # a longer run of names tells a model less than it costs
 _CHANGED_BYTES = 1200
 _LINE_BYTES = 140
 _RECENT = 5
@@ -48,7 +49,7 @@ def shallow_tree(entries: list[Json]) -> list[str]:
     rows = {name: [f"{name} ({len(names)} entries)" if names else name] for name, names in inside.items()}
     room = _TREE_BYTES - json_size(list(rows.values()))
     for name in sorted(inside, key=lambda name: json_size(inside[name])):
-        if inside[name] and (room := room - json_size(inside[name])) >= 0:
+        if 0 < len(inside[name]) <= _OPENED_ENTRIES and (room := room - json_size(inside[name])) >= 0:
             rows[name] = [name, *inside[name]]
     tree = [row for group in rows.values() for row in group]
     if len(shown := fitting_items(tree, _TREE_BYTES)) == len(tree):

@@ -159,15 +159,16 @@ class DesktopCommander(GitByShell):
     def rename(self, old, new):
         self._search(old)
         for path in sorted(self.root.rglob("*.py")):
-            text, file = path.read_text(), path.relative_to(self.root)
-            if not (whole := len(re.findall(rf"\b{old}\b", text))):
-                continue
-            self.must_have_seen(str(file))
-            if whole == text.count(old):
-                self.edit(file, old, new, whole)
-                continue
-            for spelling in sorted(set(re.findall(rf"\W{old}\b", text))):  # it has no whole-word replace
-                self.edit(file, spelling, spelling.replace(old, new), text.count(spelling))
+            # It has no whole-word replace, so each call takes the spelling that safely covers the most.
+            while around := re.findall(rf"(\W){old}(\W)", text := path.read_text()):
+                file, whole = path.relative_to(self.root), rf"\b{old}\b"
+                self.must_have_seen(str(file))
+                spellings = {
+                    f"{a}{old}{b}" for before, after in around for a in ("", before) for b in ("", after)
+                }
+                others = re.sub(whole, "", text)
+                best = max(sorted(each for each in spellings if each not in others), key=text.count)
+                self.edit(file, best, best.replace(old, new), text.count(best))
 
     def _start(self, command, timeout_ms):
         self._pid = int(

@@ -137,7 +137,7 @@ def answer_a_question(side):
 def repair_a_build(side):
     """Repair a noisy build.
 
-    "The build fails. Fix it." It prints about 60 KB of colours and progress bars first.
+    "The build fails. Fix it." It prints about 40 KB of colours and progress bars first.
     """
     file, right, wrong = "rich/tree.py", "class Tree(JupyterMixin):", "class Tree(JupyterMixin)"
     build = "python build.py"
