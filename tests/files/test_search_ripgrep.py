@@ -77,6 +77,15 @@ def test_a_pattern_that_only_python_knows_is_searched_for_in_every_file(tmp_path
     assert len(files_read) == 2
 
 
+@pytest.mark.parametrize(
+    "data", [b"caf\xe9\n", b"\xb0\xa1\n", b"a\xe4\xba b", b"\xc2\xb0\xb0\xa1", b"\xf0\xa1\xa1"]
+)
+def test_a_file_that_is_not_utf8_is_left_to_python_when_the_pattern_is_not_ascii(tmp_path, files_read, data):
+    fill(tmp_path, {"legacy": data, "modern": "é 世界 🙂\n"})
+    run(tmp_path, "ñ")
+    assert files_read == [f"{tmp_path}/legacy"]
+
+
 def test_lines_that_end_with_a_bare_carriage_return_have_a_start_and_an_end(tmp_path, scratch):
     fill(tmp_path, {"a": "one\rtwo\rthree\r"})
     assert [match["line"] for match in run(tmp_path, "^two$", regex=True)["matches"]] == [2]

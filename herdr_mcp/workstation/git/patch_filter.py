@@ -17,7 +17,7 @@ _LONGEST_HEADER_LINE = 64 * 1024
 
 class PatchFilter:
     def __init__(self, hides: Callable[[bytes], bool], label: bytes = b"") -> None:
-        """`label` follows `a/` and `b/` in the patch; `hides` gets names without either."""
+        """Filter a patch in which `label` follows `a/` and `b/`. `hides` gets names without either."""
         self._hides = hides
         self._prefix = b"a/" + label
         self._partial = b""

@@ -28,13 +28,13 @@ def check(ref: str) -> None:
 
 
 def split_file(ref: str) -> tuple[str, str] | None:
-    """The two halves of `COMMIT:path`. For the index, the first is empty or a stage such as `:2`."""
+    """Split `COMMIT:path` in two. For the index, the first is empty or a stage such as `:2`."""
     found = _FILE.fullmatch(ref)
     return (found[1], found[2]) if found else None
 
 
 async def entry(scope: Scope, revision: str, path: str) -> tuple[str, str] | None:
-    """The id and type of what a commit, or a stage of the index such as `:0`, has at that path.
+    """Return the id and type of what a commit, or a stage of the index such as `:0`, has at a path.
 
     Git is never given `COMMIT:path`: it would take `x-g1234` for an object's id, and `0:x` for a stage.
     """
@@ -56,7 +56,7 @@ async def entry(scope: Scope, revision: str, path: str) -> tuple[str, str] | Non
 
 
 async def _find(scope: Scope, name: str) -> tuple[str, str] | None:
-    """An object's id and type."""
+    """Return an object's id and type."""
     line = await scope.run("cat-file", "--batch-check", stdin=os.fsencode(name) + b"\n")
     found = re.fullmatch(rb"([0-9a-f]+) (\w+) \d+\n", line)
     return (found[1].decode(), found[2].decode()) if found else None
@@ -74,7 +74,7 @@ async def commit(scope: Scope, name: str) -> str:
 
 
 async def commits(scope: Scope, ref: str) -> str:
-    """One commit, or a range `A..B` or `A...B`, spelt in ids."""
+    """Spell one commit, or a range `A..B` or `A...B`, in ids."""
     if not (found := _RANGE.fullmatch(ref)):
         return await commit(scope, ref)
     return await commit(scope, found[1] or "HEAD") + found[2] + await commit(scope, found[3] or "HEAD")

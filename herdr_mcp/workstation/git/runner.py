@@ -64,7 +64,7 @@ _GUARDS: dict[str, tuple[str, ...]] = {
 
 
 class GitError(ToolError):
-    """`git_unavailable`, `git_failed`, `git_timeout`, `git_output_too_large` or `git_work_tree_elsewhere`."""
+    """Git is missing, failed, took too long, printed too much, or keeps its files elsewhere."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ class Repository:
 
     @classmethod
     async def open(cls, folder: str) -> Self | None:
-        """The checkout that holds this real path, if any. Open it anew for each call: config changes."""
+        """Open the checkout that holds this real path, if any. Do so for each call: config changes."""
         if (top := checkout_of(folder)) is None:
             return None
         plain = cls(top)
@@ -97,7 +97,7 @@ class Repository:
         ok: Sequence[int] = (0,),
         timeout: float = TIMEOUT_S,
     ) -> bytes:
-        """All that Git prints. Put "--" before paths; they are literal, and relative to the top."""
+        """Return all that Git prints. Put "--" before paths; they are literal, and relative to the top."""
         output = bytearray()
         chunks = self.stream(subcommand, *args, stdin=stdin, ok=ok, timeout=timeout)
         async with aclosing(chunks):
@@ -116,7 +116,7 @@ class Repository:
         ok: Sequence[int] = (0,),
         timeout: float = TIMEOUT_S,
     ) -> AsyncGenerator[bytes, None]:
-        """As `run`, in pieces. Use it under `aclosing`, which ends Git if you stop early."""
+        """Yield what Git prints, in pieces. Use it under `aclosing`, which ends Git if you stop early."""
         deadline = asyncio.get_running_loop().time() + timeout
         process = await self._spawn([subcommand, *_GUARDS[subcommand], *args])
         assert process.stdin and process.stdout and process.stderr

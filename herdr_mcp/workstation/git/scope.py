@@ -18,6 +18,8 @@ Output = AsyncGenerator[bytes, None]
 
 @dataclass(frozen=True, slots=True)
 class Scope:
+    """A checkout, the part of it that the caller may see, and what the report has to add."""
+
     repository: Repository
     folder: str  # the one that the caller named; every name is shown relative to it
     only: str  # nothing outside this file or folder is shown; it is within `folder` and the checkout
@@ -37,17 +39,17 @@ class Scope:
 
     @property
     def base(self) -> str:
-        """What names are relative to: the caller's folder, or the checkout if that lies below it."""
+        """The folder that names are relative to: the caller's, or the checkout if that lies below it."""
         return self.folder if within(self.folder, self.repository.top) else self.repository.top
 
     @property
     def label(self) -> bytes:
-        """What goes before those names when the checkout lies below the caller's folder."""
+        """The prefix of a shown name when the checkout lies below the caller's folder."""
         return _lead(self.base, self.folder)
 
     @property
     def from_top(self) -> bytes:
-        """What goes before those names inside the repository."""
+        """The prefix that makes a name relative to the top of the checkout."""
         return _lead(self.base, self.repository.top)
 
     @property
@@ -59,7 +61,7 @@ class Scope:
         return os.path.normpath(os.path.join(self.base, os.fsdecode(name)))
 
     def hides(self, name: bytes) -> bool:
-        """`name` is relative to `base`, and ends with a slash if it is a folder."""
+        """Say whether a name is secret or out of scope. It is relative to `base`; a folder's ends in /."""
         path = self.absolute(name)
         if not within(path, self.base):
             return True

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 
 class OutOfTime(BaseException):
-    pass
+    """The time is up. It is no Exception, so that code which handles errors can't swallow it."""
 
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """For a process's main thread. Python's `re` heeds signals while it matches."""
+    """Raise `OutOfTime` in the main thread after that long. `re` heeds signals while it matches."""
 
     def expire(*_: object) -> None:
         raise OutOfTime

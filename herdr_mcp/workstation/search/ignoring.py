@@ -21,6 +21,7 @@ _EXCLUDES_FILE = re.compile(r'(?im)^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"#;\r\n]
 
 
 def ignores(rules: Rules, path: str, is_dir: bool) -> bool:
+    """Say whether the rules ignore the entry at this absolute path."""
     for length, patterns in rules:
         if (verdict := patterns.verdict(path[length:], is_dir)) is not None:
             return verdict
@@ -51,6 +52,7 @@ def rules_above(folder: str, root: str) -> Rules:
 
 
 def rules_in(folder: str, names: Container[str], inherited: Rules) -> Rules:
+    """Add the rules of a folder, which has these names in it, to those from above."""
     paths = [os.path.join(folder, name) for name in IGNORE_FILES if name in names]
     if not paths and ".git" not in names:
         return inherited
@@ -61,6 +63,7 @@ def rules_in(folder: str, names: Container[str], inherited: Rules) -> Rules:
 
 
 def _checkout_wide(top: str) -> list[str]:
+    """Return the paths of the owner's global ignore file and of the checkout's `info/exclude`."""
     git = os.path.join(top, ".git")
     if not os.path.isdir(git):  # a submodule or a linked worktree
         git = os.path.join(top, _text(git).removeprefix("gitdir:").strip())

@@ -16,6 +16,8 @@ from herdr_mcp.workstation.search.tree import Tree
 
 
 class Listing(NamedTuple):
+    """What to list of `path`, a folder that lies in `root` and has passed the gates."""
+
     path: str
     root: str
     recursive: bool = False

@@ -28,6 +28,8 @@ _LOOKS_LIKE_A_REGEX = re.compile(r"\||\\.|\.[*+?]|\A\^|\$\Z|\[.+\]|\(\?")
 
 
 class Search(NamedTuple):
+    """What to search for in `path`, a file or folder that lies in `root` and has passed the gates."""
+
     path: str
     root: str
     pattern: str
@@ -42,6 +44,7 @@ class Search(NamedTuple):
 
 
 def search(request: Search, tree: Tree) -> Json:
+    """Return one page of matching lines, or of the files that have some."""
     is_folder, by_file = os.path.isdir(request.path), request.output == "files"
     if request.glob:
         request = request._replace(glob=relative_glob(request.glob, request.path))

@@ -29,6 +29,8 @@ _MAX_ANSWER_BYTES = 64 * 1024 * 1024
 
 
 class SearchPool:
+    """Runs searches and deep listings in processes of their own."""
+
     def __init__(self, settings_folder: Path, secrets: Secrets) -> None:
         self._settings_folder = settings_folder
         self._tree = Tree(secrets)
@@ -42,12 +44,14 @@ class SearchPool:
         await asyncio.gather(*self._ending)
 
     async def list(self, request: Listing, seconds: float) -> Json:
+        """Return a page of a listing. A flat one with no glob can't run away, so it needs no process."""
         if request.recursive or request.depth or request.glob:
             return await self.ask(request, seconds)
         with os_errors(show_name(request.path)):
             return await asyncio.to_thread(list_folder, request, self._tree)
 
     async def ask(self, request: Listing | Search, seconds: float) -> Json:
+        """Have a search process answer the request within `seconds`."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         try:

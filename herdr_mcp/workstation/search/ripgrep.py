@@ -20,7 +20,11 @@ _TOKEN = re.compile(r"\\.|\[\^?+\]?+(?:\\.|[^\]])*\]|\{\d*,?\d*\}|\(\?[a-zA-Z-]+
 # Syntax that `rg` accepts with another meaning: set operations, and white space that doesn't count.
 _MEANS_SOMETHING_ELSE = re.compile(r"\[.*(\[|&&|--|~~|\\[<>])|\(\?[a-zA-Z-]*x", re.S)
 _LEGACY_CHARACTER = r"(?-u:[\x80-\xff]+.?)"
-_NOT_UTF8 = r"(?-u:[\xc0-\xff](?:[\x00-\x7f\xc0-\xff]|$)|(?:^|[\x00-\x7f])[\x80-\xbf])"
+# A character that is cut short, or a continuation byte too many.
+_NOT_UTF8 = (
+    r"(?-u:(?:[\xc0-\xff]|[\xe0-\xff][\x80-\xbf]|[\xf0-\xff][\x80-\xbf]{2})(?:[\x00-\x7f\xc0-\xff]|$)"
+    r"|(?:^|[\x00-\x7f]|[\xc0-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\x80-\xbf]{3})[\x80-\xbf])"
+)
 _LINE_ENDS = {"^": r"(?:^|\r)", r"\A": r"(?:^|\r)", "$": r"(?:$|\r)", r"\Z": r"(?:$|\r)"}
 
 
@@ -73,6 +77,7 @@ def _for_ripgrep(pattern: re.Pattern[str]) -> str | None:
 
 
 def _widened(token: str) -> str:
+    """Spell a token for `rg`, so that it also matches in a legacy encoding or beside a carriage return."""
     if token == "." or token.startswith("[^") or re.search(r"\\[wWsSD]", token):
         return f"(?:{token}|{_LEGACY_CHARACTER})"
     if token == "{" or (token[0] == "\\" and not token[-1].isalnum()):

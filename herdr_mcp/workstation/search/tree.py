@@ -13,6 +13,8 @@ Entry = tuple[str, str]  # an absolute path, and its type
 
 
 class Tree:
+    """Walks folders, leaving out secrets and what is ignored, and counts those in `skipped`."""
+
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
 
