@@ -57,7 +57,8 @@ class Prompter:
         async for screen in self._keyboard.screens(pane, _BOX_WAIT_S):
             if screen.dialog or status == "blocked":
                 _require_no_question(screen, status, _WAITING)
-            if in_shell_mode(screen.lines):
+            runs_commands = screen.box.text.startswith("!") if screen.box else in_shell_mode(screen.lines)
+            if runs_commands:
                 message = "The agent's input box is in shell mode, where a prompt would run as a command."
                 hint = "Nothing was sent. Someone should clear the box in that pane."
                 raise NotSubmitted("agent_not_ready", message, hint=hint, screen=screen.bottom)
@@ -136,9 +137,8 @@ class Prompter:
             if screen.dialog:
                 _require_no_question(screen, "idle", _ASKED_MEANWHILE)
             shown = screen.box.text if screen.box else ""
-            if _shows(screen, shown, prompt) or _shows(
-                screen, await self._keyboard.typed_text(pane, screen), prompt
-            ):
+            typed = shown if _shows(screen, shown, prompt) else await self._keyboard.typed_text(pane, screen)
+            if _shows(screen, typed, prompt):
                 _note(self._left_behind, pane, shown)
                 return shown
         raise NotSubmitted(
@@ -182,13 +182,11 @@ class Prompter:
 
 def _require_no_question(screen: Screen, status: str, message: str) -> None:
     if question := screen.question(status):
-        answerable = question.kind not in ("menu", "unknown")
+        hint = "Answer it first, with herdr_call herdr_mcp.agent.answer."
         raise NotSubmitted(
             "agent_blocked",
             message,
-            hint="Answer it first, with herdr_call herdr_mcp.agent.answer."
-            if answerable
-            else "Someone should look at the pane.",
+            hint="Someone should look at the pane." if question.kind in ("menu", "unknown") else hint,
             question=question.text,
             options=list(question.options),
             screen=screen.bottom,
@@ -222,7 +220,7 @@ def _shows_only(screen: Screen, shown: str, prompts: Sequence[str], *, pastes_to
     A long paste is shown as a label, which could stand for anyone's. It counts only with `pastes_too`.
     """
     if pastes_too and screen.kind.box:
-        shown = screen.kind.box.long_paste.sub("", shown)
+        shown, *prompts = (screen.kind.box.long_paste.sub("", text) for text in (shown, *prompts))
     known = sorted(filter(None, map(_letters, prompts)), key=len, reverse=True)
     rest = _letters(shown)
     while last := next(filter(rest.endswith, known), None):

@@ -78,6 +78,7 @@ def test_a_draft_outlasts_a_stop(world):
     [
         ("claude", "look in C:\\"),
         ("pi", "look in C:\\"),
+        ("claude", "why does it say [Pasted text #2]"),
         ("codex", "look at @some"),
         ("codex", "a\nb\n" * 12 + "c"),
     ],

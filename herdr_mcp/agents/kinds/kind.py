@@ -64,8 +64,9 @@ class Kind:
 
     def title_of(self, pane: Pane) -> str | None:
         """Return the pane's title, unless it is only the program's name, its folder or its state."""
-        title = headline(pane.title or "")
-        plain = ("", self.name, os.path.basename(pane.cwd or "").casefold())
+        folder = os.path.basename(pane.cwd or "")
+        title = headline((pane.title or "").removesuffix(f" | {folder}"))
+        plain = ("", self.name, folder.casefold())
         if not pane.agent or title.casefold() in plain or self.plain_title.search(title):
             return None
         return title
