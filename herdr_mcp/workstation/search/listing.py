@@ -48,7 +48,7 @@ def _fill(result: Json, request: Listing, tree: Tree, skipped: Counter[str]) -> 
     if request.recursive or request.depth or reaches_down:
         entries = tree.walk(folder, request.root, skipped, request.depth)
     else:
-        entries = tree.entries(folder, request.root, skipped)
+        entries = tree.walk(folder, request.root, skipped, 1, ignoring=False)
     if glob:
         wanted = glob_filter(glob)
         entries = ((path, kind) for path, kind in entries if wanted(path[start:], kind == "dir"))

@@ -91,14 +91,19 @@ def _paths_to_read(
         options.append("--glob=" + re.sub(r"\A\./", "/", glob))
     with files_without_match(folder, pattern, options) as has_no_match:
         wanted, start = glob and glob_filter(glob), len(folder.rstrip("/")) + 1
-        for path, kind in tree.walk(folder, request.root, counts):
+
+        def is_ruled_out(path: str) -> bool:
+            if ruled_out := has_no_match(path[start:]):
+                counts["searched"] += 1
+            return ruled_out
+
+        # With a glob, `rg` also searches ignored files, which must not count as searched.
+        for path, kind in tree.walk(folder, request.root, counts, is_done=None if wanted else is_ruled_out):
             if kind == "dir" or (wanted and not wanted(path[start:], False)):
                 continue
             if kind != "file":
                 counts["symlink" if kind == "symlink" else "special"] += 1
-            elif has_no_match(path[start:]):
-                counts["searched"] += 1
-            else:
+            elif not is_ruled_out(path):
                 yield path
 
 

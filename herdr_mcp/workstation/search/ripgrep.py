@@ -48,7 +48,9 @@ def files_without_match(
 
         def has_no_match(name: str) -> bool:
             nonlocal last
-            while last and last[0] != name and last[0].replace("/", "\0") < name.replace("/", "\0"):
+            # A slash sorts before every character, since a folder's files come right after its name.
+            key = name.replace("/", "\0")
+            while last and last[0] != name and last[0].replace("/", "\0") < key:
                 last = next(records, None)
             return last == (name, "0")
 

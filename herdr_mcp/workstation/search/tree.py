@@ -2,14 +2,27 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from herdr_mcp.policy.secrets import Secrets
-from herdr_mcp.workstation.opening import scanning, type_of
+from herdr_mcp.workstation.opening import beside, type_of
 from herdr_mcp.workstation.search.ignoring import Rules, ignores, rules_above, rules_in
 
 Entry = tuple[str, str]  # an absolute path, and its type
+
+_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class _Folder(NamedTuple):
+    """A folder that the walk is in."""
+
+    descriptor: int
+    prefix: str
+    left: Iterator[tuple[str, str]]  # the name and type of each entry still to come
+    is_secret: Callable[[str, bool], bool]
+    rules: Rules
 
 
 class Tree:
@@ -19,52 +32,66 @@ class Tree:
         self._secrets = secrets
 
     def walk(
-        self, folder: str, root: str, skipped: Counter[str], depth: int | None = None
+        self,
+        folder: str,
+        root: str,
+        skipped: Counter[str],
+        depth: int | None = None,
+        *,
+        ignoring: bool = True,
+        is_done: Callable[[str], bool] | None = None,
     ) -> Iterator[Entry]:
-        """Go depth first, by name, and follow no symlink. Raises OSError only for `folder` itself."""
-        stack = [self._enter(folder, root, rules_above(folder, root), skipped)]
-        while stack:
-            entries, rules = stack[-1]
-            for entry in entries:
-                yield entry
-                if entry[1] == "dir" and len(stack) != depth:
-                    try:
-                        stack.append(self._enter(entry[0], root, rules, skipped))
-                        break
-                    except OSError:
-                        skipped["unreadable"] += 1
-            else:
-                stack.pop()
+        """Go depth first, by name, and follow no symlink. Raises OSError only for `folder` itself.
 
-    def entries(self, folder: str, root: str, skipped: Counter[str]) -> Iterator[Entry]:
-        """Return one folder's entries by name, ignored or not."""
-        return self._enter(folder, root, None, skipped)[0]
+        A file for which `is_done` holds is passed over before the ignore rules, which are the costly part.
+        """
+        with beside(folder) as (parent, name):
+            stack = [self._enter(parent, name, folder, root, rules_above(folder, root) if ignoring else None)]
+        try:
+            while stack:
+                descriptor, prefix, left, is_secret, rules = stack[-1]
+                for name, kind in left:
+                    path = prefix + name
+                    if is_secret(name, kind == "dir"):
+                        skipped["secret"] += 1
+                    elif is_done and kind == "file" and is_done(path):
+                        continue
+                    elif ignores(rules, path, kind == "dir"):
+                        skipped["ignored"] += 1
+                    else:
+                        yield path, kind
+                        if kind == "dir" and len(stack) != depth:
+                            try:
+                                stack.append(self._enter(descriptor, name, path, root, rules))
+                                break
+                            except OSError:
+                                skipped["unreadable"] += 1
+                else:
+                    os.close(stack.pop().descriptor)
+        finally:
+            for each in stack:
+                os.close(each.descriptor)
 
     def file_names(self, folder: str, root: str) -> Iterator[str]:
         """Yield the files of a walk, relative to `folder`."""
         start = len(folder.rstrip("/")) + 1
         return (path[start:] for path, kind in self.walk(folder, root, Counter()) if kind == "file")
 
-    def _enter(
-        self, folder: str, root: str, inherited: Rules | None, skipped: Counter[str]
-    ) -> tuple[Iterator[Entry], Rules]:
-        with scanning(folder) as found:
-            types = {
-                entry.name: "file" if entry.is_file(follow_symlinks=False) else _type(entry)
-                for entry in found
-            }
-        rules = () if inherited is None else rules_in(folder, types, inherited)
-        is_secret, prefix = self._secrets.in_folder(folder, root), folder.rstrip("/") + "/"
-        visible = []
-        for name in sorted(types.keys() - {".git"}):
-            path, kind = prefix + name, types[name]
-            if is_secret(name, kind == "dir"):
-                skipped["secret"] += 1
-            elif rules and ignores(rules, path, kind == "dir"):
-                skipped["ignored"] += 1
-            else:
-                visible.append((path, kind))
-        return iter(visible), rules
+    def _enter(self, parent: int, name: str, path: str, root: str, inherited: Rules | None) -> _Folder:
+        descriptor = os.open(name, _OPEN_FOLDER, dir_fd=parent)
+        try:
+            with os.scandir(descriptor) as found:
+                types = {
+                    entry.name: "file" if entry.is_file(follow_symlinks=False) else _type(entry)
+                    for entry in found
+                }
+            rules = () if inherited is None else rules_in(path, types, inherited)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        types.pop(".git", None)
+        left, is_secret = iter(sorted(types.items())), self._secrets.in_folder(path, root)
+        return _Folder(descriptor, path.rstrip("/") + "/", left, is_secret, rules)
 
 
 def _type(entry: os.DirEntry[str]) -> str:
