@@ -86,6 +86,17 @@ export function button(key, label, onclick, attributes = {}) {
 }
 
 /**
+ * Grey a control out and say why. It stays focusable, so that pressing it gives the reason without a mouse.
+ * @param {HTMLElement} control
+ * @param {string | false} reason
+ */
+export function setUnavailable(control, reason) {
+  control.ariaDisabled = reason ? "true" : null;
+  control.title = reason || "";
+}
+
+/**
+ * Make a switch.
  * @param {string} key
  * @param {string} label
  * @param {boolean} on

@@ -2,10 +2,11 @@
 
 import { en } from "./locales/en.js";
 import { ja } from "./locales/ja.js";
+import { OFFER } from "./locales/offer.js";
 import { zh } from "./locales/zh.js";
 import { fill } from "./text.js";
 
-/** @import {Answer} from "./types.js" */
+/** @import {Answer, Sentence} from "./types.js" */
 
 /** @type {Record<string, Record<string, string>>} */
 export const LOCALES = { en, zh, ja };
@@ -31,7 +32,16 @@ export function t(key, values = {}) {
 }
 
 /**
- * A refusal as a sentence: ours in the user's language, the runtime's in its own words.
+ * Give one of the runtime's sentences about approving a connector, in the user's language.
+ * @param {Sentence} sentence
+ */
+export function offerText(sentence) {
+  const translated = OFFER[current]?.[sentence.code];
+  return translated ? fill(translated, sentence) : sentence.text;
+}
+
+/**
+ * Word a refusal as a sentence: ours in the user's language, the runtime's in its own words.
  * @param {Pick<Answer, "code" | "message" | "hint">} answer
  */
 export function explain({ code, message, hint }) {

@@ -1,5 +1,5 @@
-// The records that the extension's parts pass around. Stored ones are marked; changing one of those
-// needs a migration in rules/migrations.js.
+// The records that the extension's parts pass around. Stored ones are marked: a field may be added to one
+// as optional, and any other change needs a migration in rules/migrations.js.
 
 /**
  * The runtime's answer to any request.
@@ -13,6 +13,7 @@
  * @property {string} workspace_id
  * @property {string} title
  * @property {string} cwd
+ * @property {string} [folder] The checkout that holds `cwd`, or else `cwd`.
  * @property {boolean} focused
  * @property {string | null} agent Its kind; null in a terminal-only pane.
  * @property {string | null} session
@@ -24,6 +25,8 @@
  * @property {string} task_id
  * @property {string} pane_id
  * @property {string} workspace_id
+ * @property {string} [terminal_id]
+ * @property {string} [folder]
  * @property {"submitted" | "running" | "blocked" | "completed" | "failed" | "uncertain"} state
  * @property {number} revision Rises with each change of state.
  * @property {string | null} agent
@@ -54,6 +57,7 @@
  * All that a content script reports about its page.
  * @typedef {object} View
  * @property {string} url
+ * @property {number} openedAt When this document began to load.
  * @property {boolean} recognised
  * @property {boolean} born This conversation began in this page, as a new one.
  * @property {boolean} draft
@@ -70,9 +74,22 @@
  */
 
 /**
+ * Stored. One workspace that is bound, or was. The optional parts are missing from an earlier release's.
+ * @typedef {object} Binding
+ * @property {string} id
+ * @property {string} label
+ * @property {number} boundAt
+ * @property {boolean} closed
+ * @property {string[]} [terminals] Every terminal that was seen in it.
+ * @property {string[]} [folders] Its panes' project folders, when it was last seen.
+ * @property {string | null} [successor] The label of a workspace that has its id, and may be another.
+ */
+
+/**
  * Stored. What is bound and switched on, for one conversation or a whole ChatGPT Project.
  * @typedef {object} Scope
- * @property {{id: string, label: string, boundAt: number, closed: boolean}[]} workspaces
+ * @property {Binding[]} workspaces
+ * @property {Binding[]} [unbound] Those that the user unbound, which stay quiet here.
  * @property {boolean} auto
  * @property {string | null} target The conversation that hears of work that nobody claimed.
  * @property {number} activeAt
@@ -82,7 +99,7 @@
 /** @typedef {{id: string, text: string, at: number}} QueueEntry */
 
 /**
- * What a message settles once the page shows it.
+ * What a message settles once the site has taken it.
  * @typedef {object} Receipt
  * @property {string[]} [queueIds]
  * @property {string[]} [resultIds]
@@ -100,8 +117,8 @@
  */
 
 /**
- * Stored, before Send is pressed.
- * @typedef {Sent & {tabId: number, receipt: Receipt}} Outgoing
+ * Stored, from before Send is pressed until the site has taken it. `failed`: the site reported an error.
+ * @typedef {Sent & {tabId: number, receipt: Receipt, text?: string, failed?: boolean}} Outgoing
  */
 
 /**
@@ -135,6 +152,7 @@
  * Stored. One conversation.
  * @typedef {object} Chat
  * @property {string} ref Its `browser_session_ref`.
+ * @property {string} [scopeKey] Its Project's, or else its own key.
  * @property {string[]} inheritedRefs Those of the conversations it took over from.
  * @property {string | null} movedTo The URL it was handed off to.
  * @property {number} touchedAt
@@ -158,6 +176,8 @@
  * @property {string | null} taskId
  * @property {string} paneId
  * @property {string} workspaceId
+ * @property {string} [terminalId]
+ * @property {string} [folder]
  * @property {string | null} agent
  * @property {string} state
  * @property {string} output
@@ -193,6 +213,20 @@
  *   & {stale: "pane_missing" | "pane_replaced" | null}} Pin
  */
 
+/** @typedef {{code: string, text: string} & Record<string, string>} Sentence */
+
+/**
+ * What the runtime offers the owner for a connector's request.
+ * @typedef {object} Offer
+ * @property {Sentence} identity
+ * @property {{id: string, title: string, meaning: string, scopes: string[], recommended: boolean,
+ *   unavailable: Sentence | null, warnings: Sentence[]}[]} choices
+ * @property {string} preselected
+ * @property {{path: string, from_pane: boolean}[]} roots
+ * @property {Sentence[]} root_notes
+ * @property {Sentence} caution
+ */
+
 /**
  * What the HUD, the Queue button and the folding of protocol messages draw.
  * @typedef {object} Display
@@ -203,7 +237,7 @@
  * @property {string | null} autoRefusal
  * @property {number} waiting
  * @property {string | null} notice
- * @property {boolean} uncertain
+ * @property {string | null} inDoubt The start of a message that waits to be sent again or skipped.
  * @property {{refusal: string | null, running: boolean}} handoff
  * @property {string[] | null} queue
  * @property {{needsPrimer: boolean, running: boolean} | null} bridge

@@ -21,11 +21,30 @@ export class Composer {
   constructor(site, signal) {
     this.#site = site;
     this.#signal = signal;
-    const disown = () => {
-      this.ours = null;
+  }
+
+  /**
+   * Call `listener` just before the user's keys, paste or click reach the box or its Send button.
+   * @param {() => void} listener
+   */
+  onUserInput(listener) {
+    const options = { capture: true, signal: this.#signal };
+    const onEvent = (/** @type {Event} */ { isTrusted, target, type }) => {
+      if (!isTrusted || !this.ours || !(target instanceof Node)) return;
+      // Sites pass a key that no field took on to their box.
+      const loose = type === "keydown" && target === document.body;
+      if (loose || this.element?.contains(target) || this.sendButton?.contains(target)) listener();
     };
-    for (const type of ["beforeinput", "paste", "drop"])
-      addEventListener(type, disown, { capture: true, signal });
+    for (const type of [
+      "keydown",
+      "beforeinput",
+      "compositionstart",
+      "paste",
+      "drop",
+      "pointerdown",
+      "click",
+    ])
+      addEventListener(type, onEvent, options);
   }
 
   get element() {

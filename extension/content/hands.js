@@ -32,6 +32,7 @@ export class Hands {
     this.#composer = composer;
     this.#watcher = watcher;
     this.#worker = worker;
+    composer.onUserInput(() => this.#makeWay());
   }
 
   /**
@@ -77,13 +78,19 @@ export class Hands {
     return { ok: true };
   }
 
-  /** Takes back text that was typed and not sent, unless the user has made it theirs. */
-  withdraw() {
+  /** Take our text out before the user's own lands, so that theirs stays theirs and Enter can't send ours. */
+  #makeWay() {
     const composer = this.#composer;
-    if (!this.#typed) return;
-    if (composer.holdsOurs) composer.write(this.#typed.replaced);
-    composer.ours = null;
+    const { ours } = composer;
+    const replaced = this.#typed?.replaced ?? "";
     this.#typed = null;
+    composer.ours = null;
+    if (ours && composer.holds(ours)) composer.write(replaced);
+  }
+
+  /** Take back text that was typed and not sent. */
+  withdraw() {
+    if (this.#typed) this.#makeWay();
   }
 
   /** @param {{url: string}} request */

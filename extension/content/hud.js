@@ -1,9 +1,13 @@
+// The HUD: the small panel in a chat page that shows the conversation's status and its controls.
+
 import { button, h, redraw, toggle } from "../common/dom.js";
 import { explain, t } from "../common/i18n.js";
 import { island } from "./island.js";
 
 /** @import {Answer, Display} from "../common/types.js" */
 /** @import {WorkerLine} from "../common/channel.js" */
+
+const NEED_THE_USER = ["why.unrecognised", "status.doubt", "status.closed"];
 
 export class Hud {
   #worker;
@@ -52,8 +56,9 @@ export class Hud {
     const display = this.#display;
     if (!display) return host.remove();
     if (!host.isConnected) document.documentElement.append(host);
-    const { status, workspaces, waiting, notice, uncertain, bridge, auto } = display;
-    const inUse = workspaces.length > 0 || auto || Boolean(bridge) || status.key === "why.unrecognised";
+    const { status, workspaces, waiting, notice, inDoubt, bridge, auto } = display;
+    const uncertain = inDoubt !== null;
+    const inUse = workspaces.length > 0 || auto || Boolean(bridge) || NEED_THE_USER.includes(status.key);
     const open = this.#open ?? inUse;
     const fold = () => {
       this.#open = !open;
@@ -76,6 +81,7 @@ export class Hud {
         h("span", { class: "chevron" }),
       ),
       (open || uncertain) && this.#status,
+      inDoubt && h("p", { class: "quoted", title: inDoubt }, inDoubt),
       uncertain &&
         h(
           "div",

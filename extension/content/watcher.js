@@ -169,6 +169,7 @@ export class Watcher {
     const recognised = settledIn && Boolean(this.#composer.element) && (!this.#chatId || Boolean(asked));
     return {
       url: location.href,
+      openedAt: Math.round(performance.timeOrigin),
       recognised,
       born: this.#born,
       draft: this.#composer.hasDraft,

@@ -24,7 +24,8 @@ export function siteField(site) {
     await show();
   });
   control.disabled = !site.optional;
-  const hint = site.can.map((capability) => t(`can.${capability}`)).join(" · ");
+  const offers = site.can.map((capability) => t(`can.${capability}`)).join(" · ");
+  const hint = site.optional ? offers : `${t("options.alwaysOn")} ${offers}`;
   return {
     element: fieldRow(control, { label: `${site.name} (${new URL(site.origin).host})`, hint }).element,
     update: show,
@@ -64,7 +65,13 @@ export function judgeFields(worker) {
   }
 
   return {
-    element: h("div", {}, fieldRow(url).element, fieldRow(model).element, keyRow),
+    element: h(
+      "div",
+      { oninput: () => outcome.show("warn", t("options.unsaved")) },
+      fieldRow(url).element,
+      fieldRow(model).element,
+      keyRow,
+    ),
     update({ settings: { judgeUrl, judgeModel }, hasJudgeKey }) {
       if (savedUrl !== judgeUrl) url.value = judgeUrl;
       if (savedModel !== judgeModel) model.value = judgeModel;

@@ -9,7 +9,10 @@ import { DEFAULTS } from "../common/settings.js";
 /** @import {WorkerLine} from "../common/channel.js" */
 /** @import {Settings} from "../common/settings.js" */
 
+const SAVE_AFTER_MS = 1500;
+
 /**
+ * Lay a control out with its label, its hint and a place for the outcome.
  * @param {HTMLElement} control Its id names the row.
  * @param {{label?: string, hint?: string, below?: boolean}} [options]
  */
@@ -26,6 +29,7 @@ export function fieldRow(
 }
 
 /**
+ * Make the row of a setting that is typed or chosen.
  * @param {WorkerLine} worker
  * @param {keyof Settings} name
  * @param {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} control
@@ -36,16 +40,33 @@ export function valueField(worker, name, control, options) {
   const row = fieldRow(control, options);
   /** @type {unknown} */
   let saved;
-  control.addEventListener("change", async () => {
+  let editing = false;
+  let pause = 0;
+  const change = () => {
     const typed = control.value.trim();
-    const value = typeof DEFAULTS[name] === "number" && typed ? Number(typed) : typed || DEFAULTS[name];
-    const ok = row.outcome.report(await worker.ask("setting", { name, value }));
+    if (!typed) return { name, value: DEFAULTS[name] };
+    return { name, value: typeof DEFAULTS[name] === "number" ? Number(typed) : typed };
+  };
+  // Not at each key, or 100000 would be 1000 for a moment. If the tab closes sooner, the worker saves it.
+  control.addEventListener("input", () => {
+    editing = true;
+    worker.tell("editing", change());
+    clearTimeout(pause);
+    if (control.value) pause = setTimeout(() => worker.ask("setting", change()), SAVE_AFTER_MS);
+  });
+  control.addEventListener("change", async () => {
+    editing = false;
+    clearTimeout(pause);
+    const { value } = change();
+    const answer = worker.ask("setting", { name, value });
+    worker.tell("editing", null);
+    const ok = row.outcome.report(await answer);
     control.ariaInvalid = String(!ok);
-    if (ok) control.value = String(value);
+    if (ok && !editing) control.value = String(value);
   });
   /** @type {Section["update"]} */
   const update = ({ settings }) => {
-    if (settings[name] !== saved) control.value = String(settings[name]);
+    if (settings[name] !== saved && !editing) control.value = String(settings[name]);
     saved = settings[name];
   };
   return { ...row, update };

@@ -51,6 +51,26 @@ export function currentPage(worker) {
     );
   }
 
+  /**
+   * Ask whether the workspace that now has a binding's id is the one that was bound.
+   * @param {Page["bound"][number]} workspace
+   */
+  function question({ id, label, successor }) {
+    if (typeof successor !== "string") return null;
+    const names = { was: plain(label) || id, now: plain(successor) || id };
+    return h(
+      "div",
+      { class: "note warn stack", role: "alert" },
+      h("p", {}, t("page.doubt", names)),
+      h(
+        "div",
+        { class: "row" },
+        button(`rebind:${id}`, t("page.rebind"), () => ask("bind", { workspaceId: id, label: successor })),
+        button(`forget:${id}`, t("page.forget"), () => ask("unbind", { workspaceId: id })),
+      ),
+    );
+  }
+
   const drawSummary = whenChanged((/** @type {Page | null} */ page) => {
     if (!page) return redraw(summary, h("p", { class: "muted" }, t("page.none")));
     const { status, auto, waiting } = page.display;
@@ -70,6 +90,7 @@ export function currentPage(worker) {
         t(status.key, status.values),
       ),
       page.bound.length > 0 && h("div", { class: "row" }, ...page.bound.map(chip)),
+      ...page.bound.map(question),
     );
   });
 
@@ -87,7 +108,9 @@ export function currentPage(worker) {
       h(
         "p",
         { class: "small muted" },
-        on ? t("page.bridgeOn", { scopes: scopes.join(", ") }) : t("page.bridgeOff"),
+        on
+          ? t("page.bridgeOn", { scopes: scopes.map((scope) => t(`scope.${scope}.name`)).join(", ") })
+          : t("page.bridgeOff"),
       ),
       !on && picker.element,
     );

@@ -11,7 +11,7 @@ import { t } from "../common/i18n.js";
 function linkOf({ link, snapshot }) {
   if (link.state === "unavailable") return { tone: "bad", key: "link.unavailable" };
   if (link.state !== "live") return { tone: "warn", key: `link.${link.state}` };
-  if (snapshot?.herdr === "reconnecting") return { tone: "warn", key: "link.reconnecting" };
+  if (snapshot?.herdr === "reconnecting") return { tone: "warn", key: "link.herdrSilent" };
   return snapshot?.herdr === "absent"
     ? { tone: "warn", key: "link.noHerdr" }
     : { tone: "good", key: "link.live" };
@@ -66,7 +66,32 @@ function adviceFor({ link, storageFault, settings }) {
   return { text: t(`advice.${link.reason}`, values), command: commands[link.reason] };
 }
 
-/** @returns {Section} */
+/**
+ * Tell a new user what to do next, until a workspace has been bound.
+ * @returns {Section}
+ */
+export function firstSteps() {
+  const element = h("div", { class: "stack", id: "first-steps" });
+  const draw = whenChanged((/** @type {string | null} */ step) =>
+    redraw(
+      element,
+      step && h("p", { class: "note busy" }, h("b", {}, t("first.title")), " ", t(`first.${step}`)),
+    ),
+  );
+  return { element, update: (model) => draw(nextStep(model)) };
+}
+
+/** @param {Model} model */
+function nextStep({ everBound, snapshot, page }) {
+  if (everBound || !snapshot) return null; // without the runtime, `trouble` says what to do
+  if (snapshot.herdr !== "live" || !snapshot.workspaces.length) return "herdr";
+  return page ? "bind" : "chat";
+}
+
+/**
+ * Say what to run when the runtime can't be reached.
+ * @returns {Section}
+ */
 export function trouble() {
   const element = h("div", { class: "stack", id: "trouble", role: "alert" });
   const draw = whenChanged((/** @type {ReturnType<typeof adviceFor>} */ advice) =>

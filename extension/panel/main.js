@@ -2,7 +2,7 @@ import { runApp } from "../common/app.js";
 import { review } from "./activity.js";
 import { connector } from "./connector.js";
 import { currentPage } from "./current-page.js";
-import { header, trouble } from "./health.js";
+import { firstSteps, header, trouble } from "./health.js";
 import { target } from "./target.js";
 import { workspaces } from "./workspaces.js";
 
@@ -12,6 +12,7 @@ await runApp("panel.title", (worker) => {
     header: header(worker),
     sections: [
       trouble(),
+      firstSteps(),
       requests,
       currentPage(worker),
       workspaces(worker),

@@ -35,6 +35,12 @@ export function labelled(name, ...details) {
   );
 }
 
+/**
+ * Name a pane's folder by its last part.
+ * @param {Pane | undefined} pane
+ */
+export const folderName = (pane) => pane?.cwd.split("/").at(-1);
+
 /** @param {[string, string | null | undefined][]} rows */
 export function facts(rows) {
   const known = rows.filter(([, value]) => value);
@@ -46,23 +52,31 @@ export function facts(rows) {
 }
 
 /**
+ * Put a name and a line of explanation beside a checkbox or a radio button.
+ * @param {HTMLInputElement} box
+ * @param {string} name
+ * @param {string} detail
+ */
+export function labelledBox(box, name, detail) {
+  const words = h("span", {}, name && h("b", {}, name), name && " ", h("span", { class: "muted" }, detail));
+  return h("label", { class: "scope" }, box, words);
+}
+
+/**
+ * Draw a checkbox for each scope.
  * @param {string[]} offered
  * @param {string[]} checked
  */
 export function scopePicker(offered, checked) {
-  const boxes = offered.map((scope) =>
-    h("input", { type: "checkbox", value: scope, checked: checked.includes(scope) }),
-  );
-  const labels = boxes.map((box) =>
-    h(
-      "label",
-      { class: "scope" },
-      box,
-      h("span", {}, h("b", {}, box.value), " ", h("span", { class: "muted" }, t(`scope.${box.value}`))),
-    ),
-  );
+  const boxes = offered.map((scope) => h("input", { type: "checkbox", value: scope }));
+  const choose = (/** @type {string[]} */ scopes) => {
+    for (const box of boxes) box.checked = scopes.includes(box.value);
+  };
+  choose(checked);
+  const labels = boxes.map((box) => labelledBox(box, t(`scope.${box.value}.name`), t(`scope.${box.value}`)));
   return {
     element: h("div", { class: "stack small" }, ...labels),
+    choose,
     chosen: () => boxes.filter((box) => box.checked).map((box) => box.value),
   };
 }

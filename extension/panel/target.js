@@ -5,13 +5,29 @@ import { button, h, redraw, whenChanged } from "../common/dom.js";
 import { t } from "../common/i18n.js";
 import { newId, plain } from "../common/text.js";
 import { methodPreview } from "./method-preview.js";
-import { facts, labelled, paneName, stateTag } from "./parts.js";
+import { facts, folderName, labelled, paneName, stateTag } from "./parts.js";
 
 /** @import {Section} from "../common/app.js" */
 /** @import {WorkerLine} from "../common/channel.js" */
-/** @import {Pane, Pin} from "../common/types.js" */
+/** @import {Answer, Pane, Pin} from "../common/types.js" */
 
 /**
+ * What the user has typed for each pane, and what came of their last action there. Words meant for an agent
+ * must never be found where one key would run them in a shell.
+ * @type {Map<string, {text: string, answer?: Answer, success?: string}>}
+ */
+const drafts = new Map();
+
+/** @param {Pin | null} pin */
+function draftFor(pin) {
+  const key = JSON.stringify([pin?.terminal_id, pin?.agent]);
+  const draft = drafts.get(key) ?? { text: "" };
+  drafts.set(key, draft);
+  return draft;
+}
+
+/**
+ * Build the section for the pinned pane.
  * @param {WorkerLine} worker
  * @returns {Section}
  */
@@ -20,6 +36,7 @@ export function target(worker) {
   let pin = null;
   let mode = "";
   let busy = false;
+  let draft = draftFor(null);
 
   const head = h("div", { class: "stack" });
   const modes = h("div", { class: "modes", role: "group" });
@@ -29,13 +46,18 @@ export function target(worker) {
   const text = h("textarea", {
     rows: 3,
     id: "target-text",
+    oninput() {
+      draft.text = text.value;
+    },
     onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit(),
   });
   const send = button("send", "", submit, { class: "primary" });
   const form = h("div", { class: "stack" }, text);
   const inspect = button("inspect", t("target.inspect"), async () => {
     const answer = await act("inspect");
-    if (answer?.ok) redraw(output, facts(Object.entries(answer.details)));
+    if (!answer?.ok) return;
+    const rows = Object.entries(answer.details);
+    redraw(output, facts(rows.map(([name, value]) => [t(`detail.${name}`), value])));
   });
   const tail = button("tail", t("target.tail"), async () => {
     const answer = await act("tail");
@@ -48,12 +70,14 @@ export function target(worker) {
   const controls = h("div", { class: "stack" }, modes, form, preview.element, buttons, output);
 
   /**
-   * One request at a time, each with a key of its own. Nothing is ever sent again by itself.
+   * Send one request at a time, each with a key of its own. Nothing is ever sent again by itself.
+   * The answer is null if the user has pinned another pane meanwhile.
    * @param {string} action
-   * @param {object} [params]
+   * @param {{text: string}} [params]
    */
   async function act(action, params) {
     if (busy) return null;
+    const own = draft;
     busy = true;
     controls.ariaBusy = "true";
     const answer = await worker.ask("act", {
@@ -64,15 +88,21 @@ export function target(worker) {
     });
     busy = false;
     controls.ariaBusy = null;
-    outcome.report(answer, params && t(`target.${action}.done`));
-    return answer;
+    Object.assign(own, { answer, success: params && t(`target.${action}.done`) });
+    if (answer.ok && own.text === params?.text) own.text = "";
+    showDraft();
+    return own === draft ? answer : null;
+  }
+
+  function showDraft() {
+    if (text.value !== draft.text) text.value = draft.text;
+    outcome.report(draft.answer ?? { ok: true }, draft.success);
   }
 
   /** @returns {Promise<void>} */
   async function submit() {
-    const sent = text.value;
-    if (!sent.trim()) return text.focus();
-    if ((await act(mode, { text: sent }))?.ok && text.value === sent) text.value = "";
+    if (text.value.trim()) await act(mode, { text: text.value });
+    else text.focus();
   }
 
   /** @param {string} chosen */
@@ -100,7 +130,7 @@ export function target(worker) {
         h(
           "div",
           { class: "line" },
-          labelled(paneName(pin), pin.title && pin.agent, pin.pane_id),
+          labelled(paneName(pin), pin.title && pin.agent, folderName(pane)),
           pin.stale ? h("span", { class: "tag warn" }, t("target.stale")) : pane && stateTag(pane),
           button("unpin", t("target.unpin"), () => worker.ask("unpin"), { class: "link" }),
         ),
@@ -113,14 +143,12 @@ export function target(worker) {
   return {
     element: titled("target", h("div", { class: "card stack" }, head, controls, outcome.element)),
     update({ pin: next, snapshot }) {
-      const another = next?.terminal_id !== pin?.terminal_id || next?.agent !== pin?.agent;
-      // Words meant for an agent must not be left where one keystroke would run them in a shell.
-      if (next && pin && Boolean(next.agent) !== Boolean(pin.agent)) text.value = "";
       pin = next;
-      if (another) {
+      if (draftFor(pin) !== draft) {
+        draft = draftFor(pin);
         choose(pin?.agent ? "prompt" : "run");
         redraw(output);
-        outcome.show("", "");
+        showDraft();
       }
       const pane = snapshot?.panes.find(({ terminal_id }) => terminal_id === pin?.terminal_id);
       draw({ pin, pane, online: Boolean(pane) });

@@ -4,7 +4,7 @@ import { outcomeLine, titled } from "../common/app.js";
 import { button, h, redraw, whenChanged } from "../common/dom.js";
 import { t } from "../common/i18n.js";
 import { plain } from "../common/text.js";
-import { labelled, paneName, stateTag, toneOf } from "./parts.js";
+import { folderName, labelled, paneName, stateTag, toneOf } from "./parts.js";
 
 /** @import {Section} from "../common/app.js" */
 /** @import {WorkerLine} from "../common/channel.js" */
@@ -27,6 +27,8 @@ import { labelled, paneName, stateTag, toneOf } from "./parts.js";
 export function workspaces(worker) {
   const list = h("div", { class: "stack" });
   const outcome = outcomeLine();
+  /** @type {string | undefined} The conversation that the outcome is about. */
+  let chatKey;
 
   /**
    * @param {Pane} pane
@@ -46,7 +48,7 @@ export function workspaces(worker) {
       "button",
       { type: "button", class: "pane line", ...attributes },
       h("span", { class: `dot ${toneOf(pane)}` }),
-      labelled(paneName(pane), pane.title && pane.agent, pane.pane_id, pane.cwd.split("/").at(-1)),
+      labelled(paneName(pane), pane.title && pane.agent, folderName(pane)),
       pane.focused && h("span", { class: "small muted" }, t("pane.focused")),
       stateTag(pane),
     );
@@ -60,8 +62,11 @@ export function workspaces(worker) {
   function card({ workspace_id: id, label }, shown) {
     const isBound = shown.bound.includes(id);
     const name = plain(label) || id;
-    const change = async () =>
-      outcome.report(await worker.ask(isBound ? "unbind" : "bind", { ...shown.page, workspaceId: id }));
+    const change = async () => {
+      if (!shown.page) return outcome.show("warn", t("page.none"));
+      const answer = await worker.ask(isBound ? "unbind" : "bind", { ...shown.page, workspaceId: id, label });
+      return outcome.report(answer);
+    };
     const panes = shown.panes.filter((pane) => pane.workspace_id === id);
     return h(
       "div",
@@ -69,12 +74,11 @@ export function workspaces(worker) {
       h(
         "div",
         { class: "line" },
-        h("span", { class: "name", title: name }, name),
-        h("span", { class: "small muted id" }, id),
+        h("span", { class: "name grow", title: name }, name),
         button(`bind:${id}`, t(isBound ? "workspaces.bound" : "workspaces.bind"), change, {
           class: "bind",
           "aria-pressed": String(isBound),
-          disabled: !shown.page,
+          "aria-disabled": !shown.page && "true",
           title: !shown.page && t("page.none"),
         }),
       ),
@@ -90,7 +94,9 @@ export function workspaces(worker) {
 
   return {
     element: titled("workspaces", list, outcome.element),
-    update: ({ snapshot, page, pin }) =>
+    update({ snapshot, page, pin }) {
+      if (page?.chatKey !== chatKey) outcome.show("", "");
+      chatKey = page?.chatKey;
       draw({
         spaces: snapshot?.workspaces,
         panes: snapshot?.panes ?? [],
@@ -98,6 +104,7 @@ export function workspaces(worker) {
         page: page && { tabId: page.tabId, chatKey: page.chatKey },
         bound: (page?.bound ?? []).filter(({ closed }) => !closed).map(({ id }) => id),
         pinned: pin && !pin.stale ? pin.terminal_id : null,
-      }),
+      });
+    },
   };
 }

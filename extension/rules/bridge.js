@@ -17,7 +17,7 @@ import { lastReply, userTurns } from "./turn.js";
 /** @import {Bridge, Receipt, Turn, View} from "../common/types.js" */
 /** @import {ToolCall} from "./tool-calls.js" */
 
-export const SCOPES = ["read", "write", "exec", "agents"];
+export const SCOPES = ["read", "write", "sandbox", "exec", "agents"];
 export const MAX_ROUNDS = 25;
 export const MAX_CORRECTIONS = 3;
 /** Well within the days for which the journal knows a key. */

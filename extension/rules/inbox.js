@@ -1,4 +1,4 @@
-// What is waiting to be heard. A task waits in the runtime's inbox until a page has shown it. An agent
+// What is waiting to be heard. A task waits in the runtime's inbox until a site has taken it. An agent
 // that settles with no task behind it (the user prompted it in Herdr) is noticed here, by rounds:
 //
 //   (none) ──working──▶ round ──idle, done or blocked, and still for a while──▶ result
@@ -24,13 +24,28 @@ const resultId = (task) => `${task.task_id}@${task.revision}`;
  * @param {number} now
  * @returns {Result}
  */
-export function paneResult({ pane_id: paneId, workspace_id: workspaceId, terminal_id, agent, status }, now) {
+export function paneResult(
+  { pane_id: paneId, workspace_id: workspaceId, terminal_id, agent, status, folder },
+  now,
+) {
   const id = `${terminal_id}@${now}`;
-  return { id, taskId: null, paneId, workspaceId, agent, state: status, output: "", ref: null, at: now };
+  return {
+    id,
+    taskId: null,
+    paneId,
+    workspaceId,
+    terminalId: terminal_id,
+    folder,
+    agent,
+    state: status,
+    output: "",
+    ref: null,
+    at: now,
+  };
 }
 
 /**
- * Whether a result's pane still shows its agent. Herdr reuses ids, and an agent that exits leaves a shell.
+ * Say whether a result's pane still shows its agent. Ids are reused, and an agent may leave a shell.
  * @param {Result} result One with no task behind it.
  * @param {Snapshot | null} snapshot
  */
@@ -75,7 +90,7 @@ export function observe(inbox, snapshot, watched, now, { settleSeconds }) {
 }
 
 /**
- * Oldest first.
+ * List the results that no conversation has heard of, oldest first.
  * @param {Inbox} inbox
  * @param {Snapshot | null} snapshot
  * @returns {Result[]}
@@ -88,6 +103,8 @@ export function unheard(inbox, snapshot) {
       taskId: task.task_id,
       paneId: task.pane_id,
       workspaceId: task.workspace_id,
+      terminalId: task.terminal_id,
+      folder: task.folder,
       agent: task.agent,
       state: task.state,
       output: task.output,
@@ -108,7 +125,7 @@ export function markHeard(inbox, ids, how) {
 }
 
 /**
- * Tasks that a page has shown and that the runtime still holds.
+ * List the tasks that a site has taken and that the runtime still holds.
  * @param {Inbox} inbox
  * @param {Snapshot} snapshot
  */

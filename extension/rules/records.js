@@ -57,7 +57,7 @@ export function newScope(continuityId, target, now) {
 }
 
 /**
- * The keys to forget. Queued text and a bound conversation are never among them.
+ * List the keys to forget. Unsent text and a bound conversation are never among them.
  * @param {[string, Chat][]} chats
  * @param {[string, Scope][]} scopes
  * @param {number} now
@@ -66,7 +66,8 @@ export function expired(chats, scopes, now) {
   const unused = scopes.filter(([, scope]) => !scope.workspaces.length && now - scope.activeAt > KEEP_MS);
   const targets = new Set(scopes.filter((entry) => !unused.includes(entry)).map(([, scope]) => scope.target));
   const idle = chats.filter(
-    ([key, chat]) => !chat.queue.length && !targets.has(key) && now - chat.touchedAt > KEEP_MS,
+    ([key, chat]) =>
+      !chat.queue.length && !chat.outgoing && !targets.has(key) && now - chat.touchedAt > KEEP_MS,
   );
   return { chats: idle.map(([key]) => key), scopes: unused.map(([key]) => key) };
 }

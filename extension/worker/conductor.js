@@ -12,7 +12,7 @@ import {
   touchOpenConversations,
 } from "./features/binding.js";
 import { runBridge } from "./features/bridge.js";
-import { awaitDelivery } from "./features/delivery.js";
+import { awaitDelivery, followDelivery } from "./features/delivery.js";
 import { advanceTransfer, handOffWhenFull, pauseForHandoff } from "./features/handoff.js";
 import { acknowledgeShown, observeAgents, reportTurns } from "./features/inbox.js";
 import { judgeReply } from "./features/judge.js";
@@ -44,10 +44,11 @@ const UPKEEP = [
  * @type {((conversation: Conversation) => boolean | Promise<boolean>)[]}
  */
 const FEATURES = [
-  awaitDelivery,
+  followDelivery,
   allowOnce,
   pauseForHandoff,
   recover,
+  awaitDelivery,
   runBridge,
   sendQueue,
   handOffWhenFull,

@@ -68,7 +68,7 @@ export class Conversation {
   /** @param {Partial<Chat>} changes */
   update(changes) {
     const chat = store.chat(this.chatKey) ?? newChat(newId("bsr_"), this.now);
-    return store.write({ [chatSlot(this.chatKey)]: { ...chat, ...changes } });
+    return store.write({ [chatSlot(this.chatKey)]: { ...chat, ...changes, scopeKey: this.scopeKey } });
   }
 
   /** @param {(scope: Scope) => Scope} change */

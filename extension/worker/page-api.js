@@ -5,7 +5,7 @@ import { refusal } from "../common/channel.js";
 import { conversationIn } from "./conversation.js";
 import { setAuto } from "./features/binding.js";
 import { prime, stopBridgeLoop } from "./features/bridge.js";
-import { resolveUncertain } from "./features/delivery.js";
+import { resolveDoubt } from "./features/delivery.js";
 import { cancelHandoff, pauseForHandoff, startHandoff } from "./features/handoff.js";
 import { addToQueue, clearQueue, retryQueue } from "./features/queue.js";
 import { checkHerdr, sendContinue } from "./features/wakes.js";
@@ -37,7 +37,7 @@ const REQUESTS = {
   queue: (conversation, { text }) => addToQueue(conversation, text),
   retryQueue,
   clearQueue,
-  resolve: (conversation, { again }) => resolveUncertain(conversation, again === true),
+  resolve: (conversation, { again }) => resolveDoubt(conversation, again === true),
   dismiss: (conversation) => conversation.update({ notice: null }),
   prime: (conversation, { text }) => prime(conversation, text),
   stopBridge: stopBridgeLoop,

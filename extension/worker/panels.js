@@ -51,6 +51,7 @@ function modelFor(windowId) {
     snapshot: snapshot && { ...snapshot, tasks: snapshot.tasks.map((task) => ({ ...task, output: "" })) },
     page: conversation ? describePage(conversation) : null,
     pin: store.pin ?? null,
+    everBound: store.scopes.some(([, scope]) => scope.workspaces.length || scope.unbound?.length),
   };
 }
 
@@ -89,13 +90,15 @@ function saveSetting({ name, value }) {
 
 /** @type {Handlers} */
 const REQUESTS = {
-  bind: onPage(async (conversation, { workspaceId }) => {
-    const workspace = runtime.snapshot?.workspaces.find(({ workspace_id }) => workspace_id === workspaceId);
-    if (!workspace) return refusal("changed_meanwhile");
+  bind: onPage(async (conversation, { workspaceId, label }) => {
+    const { snapshot } = runtime;
+    // The label is the one that the user saw, in case Herdr has restarted since.
+    const live = snapshot?.workspaces.find(({ workspace_id }) => workspace_id === workspaceId);
+    if (!snapshot || !live || live.label !== label) return refusal("changed_meanwhile");
     await conversation.update({ movedTo: null }); // binding again takes a handed-off conversation back into use
     const target = conversation.place.chatId ? { target: conversation.chatKey } : {};
     return conversation.updateScope((scope) => ({
-      ...bind(scope, workspace, conversation.now),
+      ...bind(scope, workspaceId, snapshot, conversation.now),
       ...target,
       activeAt: conversation.now,
     }));
@@ -150,5 +153,13 @@ export function admitPanel(port, onChange) {
     panels.set(channel, { windowId });
     onChange();
   };
-  const channel = new Channel(port, { ...REQUESTS, hello }, () => panels.delete(channel));
+  /** @type {Parameters<typeof saveSetting>[0] | null} What is being typed in Options, and not yet saved. */
+  let unsaved = null;
+  const editing = (/** @type {typeof unsaved} */ change) => {
+    unsaved = change;
+  };
+  const channel = new Channel(port, { ...REQUESTS, hello, editing }, () => {
+    panels.delete(channel);
+    if (unsaved) Promise.resolve(saveSetting(unsaved)).catch(console.error);
+  });
 }

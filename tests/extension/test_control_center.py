@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from herdr_mcp.policy.offer import AGENTS, FULL, READ_ONLY, SANDBOX, SENTENCES
 from tests.support.edges import start_edge
 from tests.support.home import until
 from tests.support.scripted import keys_sent
@@ -32,6 +33,19 @@ def send(desk, text, mode=None):
         desk.browser.control(f"mode:{mode}").click()
     desk.browser.panel.fill("#target-text", text)
     desk.browser.control("send").click()
+
+
+def test_a_new_install_says_what_to_do_next_and_a_greyed_control_says_why(desk, panel):
+    steps = panel.locator("#first-steps")
+    expect(steps).to_contain_text("start Herdr and open a workspace")
+    workspace_id = desk.herdr.open_pane(desk.folder())["workspace_id"]
+    expect(steps).to_contain_text("open a ChatGPT conversation")
+    desk.browser.control(f"bind:{workspace_id}").press("Enter")
+    expect(panel.locator("#workspaces")).to_contain_text("Open a ChatGPT conversation to bind it")
+    tab = desk.browser.open(desk.sites.chat().url)
+    expect(steps).to_contain_text("press Bind")
+    desk.browser.bind(tab, workspace_id)
+    expect(steps).to_be_hidden()
 
 
 def test_the_toolbar_icon_and_the_hud_open_the_side_panel(desk, panel):
@@ -84,7 +98,7 @@ def test_an_instruction_starts_a_task_and_an_adjustment_only_joins_a_running_tur
     pane, gate = desk.scripted(), desk.gate()
     target = pin(desk, pane)
     send(desk, "too early", "steer")
-    expect(target).to_contain_text("no_active_turn")
+    expect(target).to_contain_text("No turn is running")
 
     send(desk, f"listen {gate}", "prompt")
     expect(target).to_contain_text("Submitted.")
@@ -99,7 +113,7 @@ def test_an_instruction_starts_a_task_and_an_adjustment_only_joins_a_running_tur
     other = desk.herdr.open_agent(desk.folder(), "working", kind="gemini")
     pin(desk, other)
     send(desk, "anything", "steer")
-    expect(target).to_contain_text("unsupported_provider")
+    expect(target).to_contain_text("takes no input mid-turn")
     assert desk.herdr.typed(other["pane_id"]) == ""
 
 
@@ -154,7 +168,10 @@ def test_the_pin_outlasts_a_runtime_restart_and_goes_stale_when_its_id_is_reused
     expect(desk.browser.control("send")).to_be_hidden()
 
 
-def test_a_connector_is_approved_by_its_code_with_the_scopes_ticked(desk, panel):
+def test_approving_a_connector_says_what_the_terminal_does_and_lets_the_owner_choose_roots(desk, panel):
+    kept, left_out = desk.folder(), desk.folder()
+    for folder in (kept, left_out):
+        desk.herdr.open_pane(folder)
     with start_edge("server") as edge:
         edge.enrol(desk.home)
         client = edge.client(name=HOSTILE)
@@ -166,13 +183,37 @@ def test_a_connector_is_approved_by_its_code_with_the_scopes_ticked(desk, panel)
 
         panel.fill("#connector-code", flow.user_code)
         panel.keyboard.press("Enter")
-        expect(section).to_contain_text(HOSTILE)
+        for words in (
+            HOSTILE,
+            str(kept),
+            *(SENTENCES[code] for code in ("unverified", "pane_roots", "caution")),
+        ):
+            expect(section).to_contain_text(words)
+        expect(section.locator("[type=radio][value=sandbox]")).to_be_checked()
+        expect(section).not_to_contain_text(SENTENCES["beyond_roots"])
+        section.locator("[value=full]").check()
+        expect(section).to_contain_text(SENTENCES["beyond_roots"])
         assert client.poll(flow)["status"] == "pending"
+
+        section.locator("summary").click()
         for scope in ("exec", "agents"):
             section.locator(f"[value={scope}]").uncheck()
+        section.locator(f'[value="{left_out}"]').uncheck()
         desk.browser.control("approve").click()
         expect(section).to_contain_text("Approved.")
         assert set(client.finish(flow)["scope"].split()) == {"read", "write"}
+        (approved,) = desk.home.json("connector", "list")["connectors"]
+        assert approved["roots"] == [str(kept)]
+
+
+def test_every_sentence_of_the_offer_is_translated(panel):
+    translations = panel.evaluate("import('../common/locales/offer.js').then(({ OFFER }) => OFFER)")
+    levels = [
+        f"{level.id}.{part}" for level in (READ_ONLY, SANDBOX, FULL, AGENTS) for part in ("title", "meaning")
+    ]
+    assert {language: set(texts) for language, texts in translations.items()} == {
+        language: {*SENTENCES, *levels} for language in ("zh", "ja")
+    }
 
 
 def test_options_change_the_language_and_the_messages_and_refuse_bad_values(desk, panel):

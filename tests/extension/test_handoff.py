@@ -46,6 +46,7 @@ def new_conversation(desk):
 def test_a_project_handoff_survives_an_interruption_at_every_step(desk):
     root = desk.home.repository("parser")
     (root / "README.md").write_text("changed\n")
+    desk.home.run("root", "add", root)  # the usual set-up: the workspace's folder is a named root too
     pane, project, summary_gate = desk.scripted(root, label="parser"), new_project(), threading.Event()
     old, old_tab = desk.bound_chat(pane, project=project, model=summariser(summary_gate))
     before = desk.browser.stored()

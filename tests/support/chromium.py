@@ -182,9 +182,12 @@ class Chromium:
         if message.type == "error" and message.location["url"].startswith("chrome-extension://"):
             self.errors.append(f"{message.location['url']}: {message.text}")
 
-    def restart(self):
+    def restart(self, meanwhile=lambda: None):
+        """Returns what `meanwhile` gave, which is called while the browser is closed."""
         self.context.close()
+        result = meanwhile()
         self._launch()
+        return result
 
     def url(self, path):
         return f"chrome-extension://{self.id}/{path}"

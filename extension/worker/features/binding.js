@@ -38,10 +38,13 @@ export function autoRefusal({ chat, scopeKey }) {
 export async function adoptNewConversations() {
   /** @type {Record<string, unknown>} */
   const changes = {};
-  for (const { site, place, view, tabId, chatKey } of conversations()) {
+  for (const { site, place, view, tabId, chatKey, scopeKey } of conversations()) {
     const blank = keysOf(site.id, { ...place, chatId: null }, tabId).chatKey;
     if (!place.chatId || !view.born || !store.chat(blank) || store.chat(chatKey)) continue;
-    Object.assign(changes, { [chatSlot(chatKey)]: store.chat(blank), [chatSlot(blank)]: null });
+    Object.assign(changes, {
+      [chatSlot(chatKey)]: { ...store.chat(blank), scopeKey },
+      [chatSlot(blank)]: null,
+    });
     const scope = !place.projectId && store.scope(blank);
     if (scope)
       Object.assign(changes, {
@@ -54,9 +57,9 @@ export async function adoptNewConversations() {
 
 /** Every open conversation of a scope has a ref, and counts as in use. */
 export async function touchOpenConversations() {
-  const due = conversations().filter(({ chatKey, scope, now }) => {
+  const due = conversations().filter(({ chatKey, scopeKey, scope, now }) => {
     const chat = store.chat(chatKey);
-    return chat ? now - chat.touchedAt > DAY_MS : scope;
+    return chat ? now - chat.touchedAt > DAY_MS || (scopeKey !== chatKey && !chat.scopeKey) : scope;
   });
   await Promise.all(due.map((conversation) => conversation.update({ touchedAt: conversation.now })));
 }
@@ -83,7 +86,7 @@ export async function followHerdr() {
 /** Chrome's memory saver would unload a background tab that is waiting to be woken. */
 export async function keepWaitingTabsLoaded() {
   for (const { page, tabId, auto, chat } of conversations()) {
-    const keep = auto || chat.queue.length > 0 || Boolean(chat.bridge);
+    const keep = auto || chat.queue.length > 0 || Boolean(chat.bridge || chat.outgoing);
     if (keep === (keptLoaded.get(page) ?? false)) continue;
     keptLoaded.set(page, keep);
     await chrome.tabs.update(tabId, { autoDiscardable: !keep });

@@ -56,5 +56,5 @@ export function waitingResults() {
       ? [{ chatKey: scope.target, scope, listening: Boolean(conversationAt(scope.target)?.auto) }]
       : [],
   );
-  return Map.groupBy(results, (result) => recipientOf(result, chats, candidates));
+  return Map.groupBy(results, (result) => recipientOf(result, chats, candidates, (key) => store.scope(key)));
 }

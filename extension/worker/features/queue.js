@@ -1,13 +1,15 @@
+// The Queue: text that the user saved for after the current turn.
+
 import { refusal } from "../../common/channel.js";
 import { newId } from "../../common/text.js";
 import { batchOf, enqueue, isForgotten } from "../../rules/queue.js";
 import { store } from "../store.js";
-import { maySpeak, outgoingState, resolveUncertain, say } from "./delivery.js";
+import { isInDoubt, maySpeak, resolveDoubt, say } from "./delivery.js";
 
 /** @import {Conversation} from "../conversation.js" */
 
 /**
- * Answers once the text is stored, so that the page may then clear it.
+ * Add text to the queue. It answers once the text is stored, so that the page may then clear it.
  * @param {Conversation} conversation
  * @param {unknown} text
  */
@@ -21,23 +23,23 @@ export async function addToQueue(conversation, text) {
 /** @param {Conversation} conversation */
 export function clearQueue(conversation) {
   const { outgoing } = conversation.chat;
-  const giveUp = outgoing?.receipt.queueIds && outgoingState(conversation) === "uncertain";
+  const giveUp = outgoing?.receipt.queueIds && isInDoubt(conversation);
   return conversation.update({ queue: [], outgoing: giveUp ? null : outgoing });
 }
 
 /**
- * The user's own word to send it now, even after a broken turn.
+ * Send the queue now, on the user's word, even after a broken turn.
  * @param {Conversation} conversation
  */
 export async function retryQueue(conversation) {
   if (!conversation.chat.queue.length) return refusal("queue_empty");
   if (store.transfer?.sourceChat === conversation.chatKey) return refusal("transfer_running");
-  if (conversation.chat.outgoing?.receipt.queueIds) await resolveUncertain(conversation, true);
-  return send(conversation);
+  const inDoubt = conversation.chat.outgoing?.receipt.queueIds && isInDoubt(conversation);
+  return inDoubt ? resolveDoubt(conversation, true) : send(conversation);
 }
 
 /**
- * Queued text holds back every automatic message.
+ * Send the queue once the turn has settled. Until then it holds back every automatic message.
  * @param {Conversation} conversation
  */
 export async function sendQueue(conversation) {

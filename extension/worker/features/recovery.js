@@ -1,3 +1,6 @@
+// Mending a broken turn, and reloading a page that hangs.
+
+import { sighting } from "../../rules/delivery.js";
 import { watch, weigh } from "../../rules/recovery.js";
 import { revive } from "../../rules/revival.js";
 import { conversations } from "../conversation.js";
@@ -33,7 +36,7 @@ export async function reviveSilentPages() {
   for (const conversation of conversations().filter((each) => each.auto && each.can("recovery"))) {
     const { page, view, chat, now, tabId } = conversation;
     if (now - page.heardAt >= settings.probeSeconds * 1000) void page.look();
-    if (!page.askedAt || chat.outgoing) continue;
+    if (!page.askedAt || (chat.outgoing && !sighting(chat.outgoing, [conversation]))) continue;
     const { state, action } = revive(chat.revival, view, now - page.askedAt, now, settings);
     if (action === "stop") await conversation.update({ notice: "page_unresponsive" });
     if (action !== "reload") continue;

@@ -3,7 +3,7 @@
 import { refusal } from "../../common/channel.js";
 import { t } from "../../common/i18n.js";
 import { fill } from "../../common/text.js";
-import { boundAgents, boundIds } from "../../rules/binding.js";
+import { boundAgents, boundIds, comesFrom, seenIn } from "../../rules/binding.js";
 import { isOnScreen, paneResult } from "../../rules/inbox.js";
 import { progressIsDue, screensDigest } from "../../rules/progress.js";
 import { describeResults, describeRoster, MAX_RESULTS } from "../../rules/wake-text.js";
@@ -26,14 +26,26 @@ const waitingFor = ({ chatKey }) => waitingResults().get(chatKey) ?? [];
  */
 export function compose(template, { chat, scope }, results = []) {
   return fill(store.settings[template] || t(`default.${template}`), {
-    results: describeResults(results, runtime.snapshot?.workspaces ?? []),
+    results: describeResults(results, workspacesOf(results)),
     roster: describeRoster(boundAgents(scope, runtime.snapshot)),
     ref: chat.ref,
   });
 }
 
 /**
- * With no task, the screen is all there is to tell.
+ * List the open workspaces whose labels fit these results. One that only has a result's id doesn't.
+ * @param {Result[]} results
+ */
+function workspacesOf(results) {
+  const { snapshot } = runtime;
+  return (snapshot?.workspaces ?? []).filter(({ workspace_id: id }) => {
+    const live = snapshot && seenIn({ id, label: "", boundAt: 0, closed: false }, snapshot);
+    return results.every((result) => result.workspaceId !== id || (live && comesFrom(result, live)));
+  });
+}
+
+/**
+ * Add its screen to a result. With no task, the screen is all there is to tell.
  * @param {Result} result
  */
 async function withOutput(result) {

@@ -1,7 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DEFAULTS } from "../../../extension/common/settings.js";
-import { deliveryState, pressed } from "../../../extension/rules/delivery.js";
+import {
+  deliveryState,
+  pressed,
+  pressedAgain,
+  serverHas,
+  sighting,
+} from "../../../extension/rules/delivery.js";
 import { batchOf, enqueue, isForgotten, without } from "../../../extension/rules/queue.js";
 import { isMidTurn, phaseOf } from "../../../extension/rules/turn.js";
 import { chatgpt } from "../../../extension/sites/chatgpt.js";
@@ -11,31 +17,71 @@ import { reply, user, view } from "./samples.js";
 const tab = (tabId, ...turns) => ({ tabId, view: view({ turns }) });
 const earlier = [user("u1", "continue"), reply("a1")];
 
-test("a message counts as shown only as a new turn with its words", () => {
+const isDrawn = (outgoing, page) => Boolean(sighting(outgoing, [page]));
+
+test("a message counts as drawn only as a new turn with its words", () => {
   const outgoing = pressed("continue", {}, tab(1, ...earlier), 0);
-  const state = (page, now = 0) => deliveryState(outgoing, [page], now, DEFAULTS);
-  assert.equal(state(tab(1, ...earlier)), "pressed");
-  assert.equal(state(tab(1, ...earlier, user("u2", "something else"))), "pressed");
-  assert.equal(state(tab(1, ...earlier, reply("a2", "continue"))), "pressed");
-  assert.equal(state(tab(1, ...earlier), 15_000), "uncertain");
-  assert.equal(state(tab(2, ...earlier, user("u2", "continue")), 1e9), "shown");
+  assert.equal(isDrawn(outgoing, tab(1, ...earlier)), false);
+  assert.equal(isDrawn(outgoing, tab(1, ...earlier, user("u2", "something else"))), false);
+  assert.equal(isDrawn(outgoing, tab(1, ...earlier, reply("a2", "continue"))), false);
+  assert.equal(isDrawn(outgoing, tab(2, ...earlier, user("u2", "continue"))), true);
+});
+
+test("a drawn turn is no proof: a reply is, and so is a page that loaded later", () => {
+  const outgoing = pressed("continue", {}, tab(1, ...earlier), 0);
+  const drawn = [...earlier, user("u2", "continue")];
+  for (const [changes, now, state] of [
+    [{ turns: earlier }, 0, "pressed"],
+    [{ turns: earlier }, 15_000, "uncertain"],
+    [{ turns: drawn }, 29_000, "pressed"],
+    [{ turns: drawn }, 30_000, "uncertain"],
+    [{ turns: [...drawn, reply("a2", " ")], streaming: true }, 1e9, "pressed"],
+    [{ turns: [...drawn, reply("a2", "Timed out")], problem: "send_failed" }, 0, "failed"],
+    [{ turns: [...drawn, user("u3", "Hello?")] }, 15_000, "uncertain"],
+    [{ turns: [...drawn, reply("a2")] }, 0, "taken"],
+    [{ turns: drawn, tool: true }, 0, "taken"],
+    [{ turns: drawn, openedAt: 1 }, 1e9, "taken"],
+  ]) {
+    assert.equal(
+      deliveryState(outgoing, [{ tabId: 1, view: view(changes) }], now, DEFAULTS),
+      state,
+      JSON.stringify(changes),
+    );
+  }
+  const afterItsError = tab(1, ...drawn, reply("a2", ""), user("u3", "Hello?"));
+  assert.equal(deliveryState({ ...outgoing, failed: true }, [afterItsError], 0, DEFAULTS), "failed");
+});
+
+test("a second try isn't taken for the first, and is found where the first is gone", () => {
+  const failed = tab(1, ...earlier, user("u2", "go on"));
+  const second = pressedAgain(pressed("go on", {}, tab(1, ...earlier), 0), failed, 5);
+  assert.deepEqual(
+    [isDrawn(second, failed), isDrawn(second, tab(1, ...earlier, user("u3", "go on")))],
+    [false, true],
+  );
+  const server = (...messages) => ({ kind: "conversation", messages });
+  assert.deepEqual(
+    [server(...earlier), server(...failed.view.turns), { kind: "unknown" }].map((evidence) =>
+      serverHas(second, evidence),
+    ),
+    [false, true, false],
+  );
 });
 
 test("a duplicate tab that is behind can't confirm with an older message", () => {
   const outgoing = pressed("continue", {}, tab(1, ...earlier), 0);
-  assert.equal(deliveryState(outgoing, [tab(2, user("u0", "continue"))], 0, DEFAULTS), "pressed");
+  assert.equal(isDrawn(outgoing, tab(2, user("u0", "continue"))), false);
 });
 
 test("an earlier wake doesn't pass for a lost one when the site renumbers or scrolls its messages", () => {
   const wake = (words) => `${"All wakes begin alike. ".repeat(6)}${words}`;
   const outgoing = pressed(wake("second"), {}, tab(1, user("-1", "Hi"), user("-2", wake("first"))), 0);
-  const state = (...texts) =>
-    deliveryState(outgoing, [tab(1, ...texts.map((text, n) => user(`${n}`, text)))], 0, DEFAULTS);
-  assert.equal(state("Hi", wake("first")), "pressed");
-  assert.equal(state(wake("older")), "pressed");
-  assert.equal(state("Long ago", wake("second")), "pressed");
-  assert.equal(state("Hi", wake("first"), wake("second")), "shown");
-  assert.equal(state(wake("second")), "shown");
+  const drawnAmong = (...texts) => isDrawn(outgoing, tab(1, ...texts.map((text, n) => user(`${n}`, text))));
+  assert.equal(drawnAmong("Hi", wake("first")), false);
+  assert.equal(drawnAmong(wake("older")), false);
+  assert.equal(drawnAmong("Long ago", wake("second")), false);
+  assert.equal(drawnAmong("Hi", wake("first"), wake("second")), true);
+  assert.equal(drawnAmong(wake("second")), true);
 });
 
 test("where a site gives no sign of replying, a reply that is still changing is the turn", () => {
@@ -52,15 +98,9 @@ test("a site's rendering of spaces, lists and fences doesn't hide a message", ()
     ["👍", " 👍\n"],
     ["42", "42"],
   ]) {
-    assert.equal(
-      deliveryState(pressed(sent, {}, tab(1), 0), [tab(1, user("u", shown))], 0, DEFAULTS),
-      "shown",
-    );
+    assert.equal(isDrawn(pressed(sent, {}, tab(1), 0), tab(1, user("u", shown))), true);
   }
-  assert.equal(
-    deliveryState(pressed("42", {}, tab(1), 0), [tab(1, user("u", "43"))], 0, DEFAULTS),
-    "pressed",
-  );
+  assert.equal(isDrawn(pressed("42", {}, tab(1), 0), tab(1, user("u", "43"))), false);
 });
 
 test("a tool run, a permission card and an awaited reply are still the turn", () => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DEFAULTS, settingFault } from "../../../extension/common/settings.js";
-import { autoIsOn, boundIds, refreshBindings } from "../../../extension/rules/binding.js";
+import { autoIsOn, bind, boundIds, refreshBindings } from "../../../extension/rules/binding.js";
 import { migrate } from "../../../extension/rules/migrations.js";
 import { pinTo, recheck } from "../../../extension/rules/pin.js";
 import { expired, keysOf, newScope } from "../../../extension/rules/records.js";
@@ -34,13 +34,23 @@ test("a Project's conversations share a scope, whose Auto needs the global switc
   assert.equal(autoIsOn(a.chatKey, newScope("c", null, 0), DEFAULTS), false);
 });
 
-test("a binding follows a rename, outlasts Herdr's absence, and doesn't pass to a reused id", () => {
-  const named = (label) => snapshot({ workspaces: [{ workspace_id: "w1", label }] });
-  assert.equal(refreshBindings(scope(), named("renamed")).workspaces[0].label, "renamed");
-  assert.deepEqual(boundIds(refreshBindings(scope(), snapshot({ herdr: "absent", workspaces: [] }))), ["w1"]);
-  const closed = refreshBindings(scope(), snapshot({ workspaces: [] }));
-  assert.deepEqual(boundIds(refreshBindings(closed, named("someone else's"))), []);
-  assert.deepEqual(boundIds(refreshBindings(closed, named("app"))), ["w1"]);
+test("a binding follows a rename and a restart, and asks before it passes to a reused id", () => {
+  const herdr = (label, changes) =>
+    snapshot({ workspaces: [{ workspace_id: "w1", label }], panes: [pane(changes)] });
+  const bound = bind(scope({ workspaces: [] }), "w1", herdr("app"), 0);
+  const after = (seen, start = bound) => {
+    const [{ label, closed, successor }] = refreshBindings(start, seen).workspaces;
+    return [label, closed, successor];
+  };
+  assert.deepEqual(after(herdr("renamed", { cwd: "/elsewhere" })), ["renamed", false, null]);
+  assert.deepEqual(after(snapshot({ herdr: "absent", workspaces: [] })), ["app", false, null]);
+  assert.deepEqual(after(snapshot({ workspaces: [] })), ["app", true, null]);
+  assert.deepEqual(after(herdr("app", { terminal_id: "t2" })), ["app", false, null]);
+  assert.deepEqual(after(herdr("blog", { terminal_id: "t2" })), ["app", true, "blog"]);
+  assert.deepEqual(after(herdr("app", { terminal_id: "t2", cwd: "/other" })), ["app", true, "app"]);
+  // The first release's binding has only a label to go by.
+  assert.deepEqual(boundIds(refreshBindings(scope(), herdr("app"))), ["w1"]);
+  assert.deepEqual(after(herdr("blog"), scope()), ["app", true, "blog"]);
 });
 
 test("a pin goes stale when its pane is gone or holds something else, and stays stale", () => {

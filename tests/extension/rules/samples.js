@@ -7,6 +7,7 @@ export const reply = (id, text = "Done") => ({ id, role: "assistant", text });
 
 export const view = (changes) => ({
   url: "https://chatgpt.com/c/1",
+  openedAt: 0,
   recognised: true,
   born: false,
   draft: false,

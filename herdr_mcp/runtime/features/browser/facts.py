@@ -3,10 +3,10 @@
 import asyncio
 
 from herdr_mcp.contract.results import Json, ToolError
-from herdr_mcp.policy.roots import Root
+from herdr_mcp.policy.roots import Root, within
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser.calls import EXTENSION, call_tool
-from herdr_mcp.runtime.features.browser.state import live_tasks
+from herdr_mcp.runtime.features.browser.state import live_tasks, project_folder
 from herdr_mcp.runtime.tool import Arguments
 
 MAX_ROOTS = 8
@@ -20,13 +20,19 @@ class Request(Arguments):
 
 
 async def gather(runtime: Runtime, given: Request) -> Json:
-    """Of the bound workspaces, unless asked for more: the packet goes to the site."""
+    """Describe the bound workspaces' roots and tasks. Others are left out, since this goes to the site."""
     view, bound = runtime.view, set(given.workspace_ids)
     panes = [pane for pane in view.panes.values() if pane.workspace_id in bound]
+    folders = {project_folder(runtime, pane.cwd) for pane in panes}
+    terminals = {pane.terminal_id for pane in panes}
     served = runtime.policy.roots.of(EXTENSION)
-    of_panes = [runtime.policy.roots.of_pane(pane.cwd)[1] for pane in panes]
-    roots = served if given.every_root else [root for root in served if root in of_panes]
-    tasks = [task for task in live_tasks(runtime) if task["workspace_id"] in bound]
+    holding = [_innermost(served, runtime.policy.roots.of_pane(pane.cwd)[0]) for pane in panes]
+    roots = [root for root in served if given.every_root or root in holding]
+    tasks = [
+        task
+        for task in live_tasks(runtime)
+        if task["workspace_id"] in bound and (task["terminal_id"] in terminals or task["folder"] in folders)
+    ]
     facts = {
         "workspaces": [
             {"workspace_id": each.workspace_id, "label": each.label[:100]}
@@ -42,6 +48,11 @@ async def gather(runtime: Runtime, given: Request) -> Json:
     return {
         "facts": facts | ({"truncated": True} if len(roots) > MAX_ROOTS or len(tasks) > MAX_TASKS else {})
     }
+
+
+def _innermost(roots: list[Root], folder: str) -> Root | None:
+    holding = (root for root in roots if within(folder, root.path))
+    return max(holding, key=lambda root: len(root.path), default=None)
 
 
 async def _root_facts(runtime: Runtime, root: Root) -> Json:

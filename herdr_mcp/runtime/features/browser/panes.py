@@ -8,6 +8,7 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.herdr.records import Pane
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.browser.calls import call_method, call_tool
+from herdr_mcp.runtime.features.browser.shell_prompt import require_empty_prompt
 from herdr_mcp.runtime.features.browser.state import session_of
 from herdr_mcp.runtime.tool import Arguments
 
@@ -34,6 +35,7 @@ class Tail(Arguments):
 
 
 async def act(runtime: Runtime, given: Act) -> Json:
+    """Carry out an action on the pinned pane."""
     pane = await _pinned(runtime, given.target)
     match given.action:
         case "inspect":
@@ -52,6 +54,7 @@ async def act(runtime: Runtime, given: Act) -> Json:
 
 
 async def tail(runtime: Runtime, given: Tail) -> Json:
+    """Give the last lines of a pane's screen."""
     # Reading further back than the screen would scroll the user's agent.
     result = await call_method(runtime, "pane.read", {"pane_id": given.pane_id, "source": "detection"})
     lines = str(result["read"]["text"]).rstrip().splitlines()[-TAIL_LINES:]
@@ -82,9 +85,11 @@ async def _run(runtime: Runtime, pane: Pane, given: Act) -> Json:
         raise ToolError("agent_pane", "An agent runs in that pane, so a command wasn't typed there.")
     if not command or any(ord(character) < 32 or 127 <= ord(character) < 160 for character in command):
         raise ToolError("invalid_params", "A command is one line, with no tabs or control characters.")
-    about = (await call_method(runtime, "pane.process_info", {"pane_id": pane.pane_id}))["process_info"]
-    if about.get("foreground_process_group_id") not in (None, about.get("shell_pid")):
+    runtime.policy.require_writable(pane.cwd)
+    processes = await runtime.view.herdr.processes(pane.pane_id)
+    if processes.foreground_group not in (None, processes.shell_pid):
         raise ToolError("terminal_busy", "A program is running in that terminal, so nothing was typed.")
+    await require_empty_prompt(runtime.view.herdr, pane.pane_id)
     params = {"pane_id": pane.pane_id, "text": command, "keys": ["enter"]}
     await call_method(runtime, "pane.send_input", params, given.key)
     return {}

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from herdr_mcp import __version__
-from herdr_mcp.agents.service import Agents
+from herdr_mcp.agents.service import MAX_UNACKNOWLEDGED, Agents
 from herdr_mcp.contract.results import Json
 from herdr_mcp.herdr.records import Pane
 from herdr_mcp.herdr.view import LiveView
@@ -17,6 +17,8 @@ _TASK_FIELDS = (
     "task_id",
     "pane_id",
     "workspace_id",
+    "terminal_id",
+    "folder",
     "revision",
     "agent",
     "browser_session_ref",
@@ -40,11 +42,13 @@ class Acknowledge(Arguments):
 
 
 async def acknowledge(runtime: Runtime, given: Acknowledge) -> Json:
+    """Take tasks that a conversation has heard of out of the inbox."""
     params = {"task_ids": list(given.revisions), "revisions": given.revisions}
     return await call_method(runtime, "herdr_mcp.agent.task.ack", params)
 
 
 def snapshot(runtime: Runtime) -> Json:
+    """Describe all that the extension follows."""
     view = runtime.view
     workspaces = [
         {"workspace_id": each.workspace_id, "label": each.label[:_MAX_LABEL_CHARS], "focused": each.focused}
@@ -54,16 +58,30 @@ def snapshot(runtime: Runtime) -> Json:
         "version": __version__,
         "herdr": _herdr_state(view),
         "workspaces": workspaces,
-        "panes": list(map(_pane, view.panes.values())),
+        "panes": [
+            _pane(pane) | {"folder": project_folder(runtime, pane.cwd)} for pane in view.panes.values()
+        ],
         "tasks": list(map(_task, live_tasks(runtime))),
     }
 
 
 def live_tasks(runtime: Runtime) -> list[Json]:
-    """A task whose question was acknowledged is still under way, so it is among them."""
-    agents = runtime.require(Agents)
-    followed = [task.to_json() for task in agents.store.followed.values() if task.acknowledged]
-    return [*agents.unacknowledged(), *followed]
+    """List the tasks that are under way or unacknowledged, each with the terminal and folder it ran in.
+
+    Those two tell its workspace from a later one with the same id.
+    """
+    store = runtime.require(Agents).store
+    followed = [task for task in store.followed.values() if task.acknowledged]  # its question was heard
+    return [
+        task.to_json() | {"terminal_id": task.terminal_id, "folder": project_folder(runtime, task.cwd)}
+        for task in (*store.unacknowledged(MAX_UNACKNOWLEDGED), *followed)
+    ]
+
+
+def project_folder(runtime: Runtime, cwd: str | None) -> str:
+    """Give the checkout that holds a directory, or else the directory itself."""
+    real, root = runtime.policy.roots.of_pane(cwd)
+    return root.path if root else real
 
 
 def session_of(pane: Pane) -> str | None:
