@@ -104,7 +104,7 @@ def random_operation(root, chance):
     return None
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(40, 65))
 def test_any_mix_of_commands_tasks_edits_and_undos_is_taken_back_exactly(site, seed):
     chance, running = random.Random(seed), []
     for _ in range(15):
@@ -119,8 +119,10 @@ def test_any_mix_of_commands_tasks_edits_and_undos_is_taken_back_exactly(site, s
         elif kind == 3 and not (path := random_path(site.root, chance)).is_dir() and not path.is_symlink():
             site.edit(path.relative_to(site.root), chance.randbytes(2), who)
         elif kind == 4 and (changes := site.history.since(0)):
-            with suppress(ToolError):
+            try:
                 site.undo(chance.choice(changes[-3:]).id)
+            except ToolError as refusal:
+                assert refusal.code in ("file_changed", "already_undone")
         else:
             for _ in range(3):
                 random_operation(site.root, chance)

@@ -253,7 +253,7 @@ export const zh = {
   "review.moreFiles": "另有 {count} 个",
   "review.shared": "与 {who} 的其他工作同时进行，部分更改可能来自那边。",
   "review.maybeYours": "你或其他程序在此期间的编辑也包含在内。",
-  "review.moved": "{ref} 原先位于 {commit}。撤销不会移回它，请运行：",
+  "review.moved": "{ref} 原先位于 {commit}。撤销不会移回它；如需移回，请运行：",
   "review.notKept": "过大或未纳入检查点，无法撤销：{names}",
   "review.noCheckpoint": "没有检查点，这里的更改可能不全。",
   "review.showDiff": "查看差异",

@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 
 class Mirror:
-    """Paths are relative to the root, and start with a slash; the root's own is empty."""
+    """One open mirror. A folder's key is its path below the root with a leading slash, or empty."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database

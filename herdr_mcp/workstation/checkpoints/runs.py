@@ -29,9 +29,10 @@ _MAX_LISTED = 200  # in each of a run's lists
 
 
 class Checkpoints:
-    """Every method blocks. A checkpoint's fault becomes a sentence in its command's result.
+    """Watches what commands and tasks change. A fault becomes a sentence in their result.
 
-    Threads and processes take turns at each root. A root's lock is taken before the history's.
+    Every method blocks. Threads and processes take turns at each root, whose lock is taken before the
+    history's.
     """
 
     def __init__(self, settings: Settings, history: History) -> None:

@@ -1,1 +1,1 @@
-"""Applying a change to files all or not at all, and keeping what it replaced."""
+"""Applying a change to files all or not at all, keeping what it replaced, and showing or undoing it."""

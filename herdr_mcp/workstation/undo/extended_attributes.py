@@ -44,7 +44,7 @@ else:
     _names, _get, _set, _remove = os.listxattr, os.getxattr, os.setxattr, os.removexattr
 
     def has_separate_access_list(descriptor: int) -> bool:
-        """Linux keeps the access list in an extended attribute."""
+        """Return False, since Linux keeps the access list in an extended attribute."""
         return False
 
 
@@ -58,7 +58,7 @@ def read(descriptor: int) -> dict[str, bytes]:
 
 
 def write(descriptor: int, wanted: dict[str, bytes]) -> None:
-    """A new file may have inherited some from its folder."""
+    """Give a file exactly these attributes, removing any that it inherited from its folder."""
     present = read(descriptor)
     for name in present.keys() - wanted.keys():
         if name != "com.apple.provenance":  # macOS adds this one, and lets nobody remove it

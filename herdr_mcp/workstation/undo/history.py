@@ -31,7 +31,7 @@ Chosen = Literal["by_id", "all", "some"]
 
 
 class History:
-    """Every method blocks. Threads and processes take turns."""
+    """Records, finds and undoes changes. Every method blocks, and threads and processes take turns."""
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self._settings = settings

@@ -26,7 +26,7 @@ class Selection(NamedTuple):
 
 
 class Review:
-    """Every method blocks."""
+    """Selects, shows and undoes changes for the owner. Every method blocks."""
 
     def __init__(self, settings: Settings, history: History) -> None:
         self._settings = settings

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from herdr_mcp.workstation.opening import beside, closing
-from herdr_mcp.workstation.undo.snapshots import Snapshot, give_attributes
+from herdr_mcp.workstation.undo.snapshots import FOLDER, Snapshot, fingerprint, give_attributes
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,8 +120,8 @@ def stage(step: Step, temporary: str, *, flush_drive: bool = True) -> bool:
 def switch(step: Step, temporary: str) -> None:
     """Put the staged file in the old one's place; or make or remove what the step says."""
     before, after = step.before, step.after
-    if before and after and before.is_folder and after.is_folder:
-        return  # only its mode changes
+    if fingerprint(before) == fingerprint(after) in (None, FOLDER):
+        return  # at most a folder's mode changes
     with beside(step.path) as (folder, name):
         if before and before.is_folder:
             os.rmdir(name, dir_fd=folder)

@@ -70,7 +70,7 @@ FileRecord = tuple[ChangedFile, Snapshot | None, bytes | None]
 
 
 class Store:
-    """The tables. Callers hold the history's lock."""
+    """Reads and writes the tables. Callers hold the history's lock."""
 
     def __init__(self, home: Path) -> None:
         self._db = open_database(home / "undo.sqlite3", _MIGRATIONS)
@@ -198,11 +198,15 @@ class Store:
     def has_recorded(self, file: ChangedFile, since_ms: int) -> bool:
         """Return whether the newest record of this path, if it is that recent, already has its new state."""
         row = self._db.execute(
-            "SELECT new, new_mode, at_ms FROM files JOIN changes ON number = change"
+            "SELECT number, new, new_mode, at_ms FROM files JOIN changes ON number = change"
             " WHERE path = ? ORDER BY number DESC LIMIT 1",
             (os.fsencode(file.path),),
         ).fetchone()
-        return bool(row) and row["at_ms"] >= since_ms and tuple(row)[:2] == (file.new, file.new_mode)
+        if not row or row["at_ms"] < since_ms or (row["new"], row["new_mode"]) != (file.new, file.new_mode):
+            return False
+        # A folder that a file tool has made there since has no row of its own.
+        query = "SELECT 1 FROM changes WHERE number > ? AND instr(folders, ?)"
+        return not self._db.execute(query, (row["number"], json.dumps(file.path))).fetchall()
 
     def replaced(self, change: Change, position: int) -> Snapshot | None:
         query = "SELECT old, old_attributes, old_content FROM files WHERE change = ? AND position = ?"

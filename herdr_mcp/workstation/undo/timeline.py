@@ -35,7 +35,7 @@ class Event(NamedTuple):
 
 
 class Timeline:
-    """Every method blocks."""
+    """Joins changes to the commands and tasks that made them. Every method blocks."""
 
     def __init__(self, history: History) -> None:
         self._history = history

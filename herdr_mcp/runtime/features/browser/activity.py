@@ -1,4 +1,6 @@
-"""The audit log's latest calls, and undoing one."""
+"""The audit log's latest calls; and undoing one, as the first release's extension asks for it."""
+
+import asyncio
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.runtime.context import Runtime
@@ -20,7 +22,7 @@ class Undo(Arguments):
 
 
 async def recent(runtime: Runtime, _: Arguments) -> Json:
-    entries = runtime.audit.entries(limit=_LOOK_BACK)[::-1]
+    entries = (await asyncio.to_thread(runtime.audit.entries, limit=_LOOK_BACK))[::-1]
     undone = {
         entry["target"] for entry in entries if entry["tool"].endswith(_UNDO) and entry["outcome"] == "ok"
     }
