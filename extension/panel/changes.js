@@ -18,8 +18,20 @@ const OWNERS_IDS = ["owner", "extension"];
 /** @type {Record<string, string>} */
 const KINDS = { add: "added", update: "modified", delete: "deleted" };
 
-/** @param {string} tool */
-export const toolName = (tool) => tool.replace(/^herdr_(call )?(herdr_)?(mcp\.)?/, "");
+/** The tools that have a plain name, which is under `tool.` in the locales. */
+const NAMED_TOOLS =
+  "fs_read fs_list fs_grep fs_image fs_edit fs_write fs_patch git inspect exec exec_start exec_read exec_kill prompt artifact.import change.undo".split(
+    " ",
+  );
+
+/**
+ * Say what a tool does, or else give its name without our prefixes.
+ * @param {string} tool
+ */
+export function toolName(tool) {
+  const short = tool.replace(/^herdr_(call )?(herdr_)?(mcp\.)?/, "");
+  return NAMED_TOOLS.includes(short) ? t(`tool.${short}`) : short;
+}
 
 /** @param {Change} change */
 function titleOf({ command, agent, undoes, tool }) {

@@ -54,10 +54,9 @@ function accessPicker({ choices, preselected }) {
     h("legend", {}, t("connector.access")),
     ...rows.map(({ row }) => row),
     scopes.length > 1 && h("details", {}, h("summary", {}, t("connector.scopes")), picker.element),
-    warnings,
   );
   follow();
-  return { element, chosen: picker.chosen };
+  return { element, warnings, chosen: picker.chosen };
 }
 
 /**
@@ -140,6 +139,7 @@ export function connector(worker) {
       ]),
       access.element,
       roots.element,
+      access.warnings,
       h("p", { class: "note warn small" }, offerText(offer.caution)),
       h(
         "div",

@@ -89,6 +89,7 @@ export function currentPage(worker) {
         h("span", { class: `dot ${status.tone}` }),
         t(status.key, status.values),
       ),
+      page.display.inDoubt !== null && h("p", { class: "note warn" }, t("page.decideInChat")),
       page.bound.length > 0 && h("div", { class: "row" }, ...page.bound.map(chip)),
       ...page.bound.map(question),
     );

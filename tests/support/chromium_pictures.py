@@ -43,6 +43,8 @@ def arrange(desk):
     desk.browser.control(f"pane:{reviewer['pane_id']}").click()
     desk.browser.control("refresh").click()
     expect(desk.browser.panel.locator("#changes")).to_contain_text("cart.py")
+    desk.browser.panel.locator('[data-key^="diff:"]').click()
+    expect(desk.browser.panel.locator("#changes")).to_contain_text("retries = 3")
     return tab
 
 
@@ -50,6 +52,7 @@ def take_pictures(folder):
     with open_desk() as desk:
         tab, panel = arrange(desk), desk.browser.panel
         panel.mouse.move(0, 0)
+        panel.evaluate("scrollTo(0, 0)")
         for scheme in ("light", "dark"):
             panel.emulate_media(color_scheme=scheme)
             panel.screenshot(
