@@ -62,7 +62,12 @@ class Ours(Contender):
 
     def search(self, pattern, regex):
         found = self.client.ok(
-            "herdr_fs_grep", root=str(self.root), pattern=pattern, regex=regex, max_matches=1000
+            "herdr_fs_grep",
+            root=str(self.root),
+            pattern=pattern,
+            regex=regex,
+            max_matches=1000,
+            max_bytes=2**20,
         )
         return [(match["file"], match["line"]) for match in found["matches"]]
 
