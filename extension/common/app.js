@@ -11,7 +11,8 @@ import { explain, t, useLanguage } from "./i18n.js";
 /** @typedef {{element: HTMLElement, update: (model: Model) => void}} Section */
 
 /**
- * The sections are built again when the language changes.
+ * Connect to the worker, build the page's sections, and pass them each model. The sections are built again
+ * when the language changes.
  * @param {string} titleKey
  * @param {(worker: WorkerLine) => {header: Section, sections: Section[]}} build
  */
@@ -36,6 +37,7 @@ export async function runApp(titleKey, build) {
 }
 
 /**
+ * Make a section with a heading.
  * @param {string} name
  * @param {Node[]} children
  */
@@ -44,7 +46,7 @@ export function titled(name, ...children) {
   return h("section", { id: name, "aria-labelledby": heading.id }, heading, ...children);
 }
 
-/** A place for the outcome of the user's last request, which a screen reader announces. */
+/** Make a place for the outcome of the user's last request, which a screen reader announces. */
 export function outcomeLine() {
   const element = h("div", { class: "stack", role: "status" });
   /**

@@ -3,6 +3,7 @@
 /** @import {Answer} from "./types.js" */
 /** @typedef {Record<string, (params: any) => unknown>} Handlers */
 
+/** One end of a port, which matches answers to requests. */
 export class Channel {
   #port;
   #handlers;
@@ -28,7 +29,8 @@ export class Channel {
   }
 
   /**
-   * Never rejects. `disconnected` means that the other end may or may not have acted.
+   * Send a request and wait for its answer. This never rejects: `disconnected` means that the other end may
+   * or may not have acted.
    * @param {string} name
    * @param {object} [params]
    * @returns {Promise<Answer>}
@@ -40,6 +42,7 @@ export class Channel {
   }
 
   /**
+   * Send a notification, which gets no answer.
    * @param {string} name
    * @param {unknown} params
    */
@@ -93,7 +96,7 @@ export function refusal(code) {
 }
 
 /**
- * A page's line to the service worker. Chrome may stop the worker; connecting again starts it.
+ * Open a page's line to the service worker. Chrome may stop the worker; connecting again starts it.
  * @param {Handlers} handlers
  * @param {{onReady: () => void}} events
  */

@@ -3,7 +3,7 @@
 /** @typedef {Node | string | false | null | undefined} Child */
 
 /**
- * `onclick` and the like add listeners, which ignore events that a script made up.
+ * Make an element. `onclick` and the like add listeners, which ignore events that a script made up.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} [attributes]
@@ -45,7 +45,7 @@ for (const type of ["pointerup", "pointercancel", "keyup"]) {
 }
 
 /**
- * Replaces what is in `parent`. The keyboard's focus stays on the control with the same `data-key`.
+ * Replace what is in `parent`. The keyboard's focus stays on the control with the same `data-key`.
  * @param {HTMLElement} parent
  * @param {Child[]} children
  */
@@ -60,7 +60,7 @@ export function redraw(parent, ...children) {
 }
 
 /**
- * Skips a drawing whose input is as it was last time.
+ * Wrap `draw` so that it is skipped when its input is as it was last time.
  * @template Input
  * @param {(input: Input) => void} draw
  * @returns {(input: Input) => void}
@@ -76,6 +76,7 @@ export function whenChanged(draw) {
 }
 
 /**
+ * Make a button. `key` lets it keep the focus through a `redraw`.
  * @param {string} key
  * @param {string} label
  * @param {(event: MouseEvent) => unknown} onclick

@@ -14,6 +14,7 @@ export const LOCALES = { en, zh, ja };
 let current = "en";
 
 /**
+ * Choose the language that `t` translates into.
  * @param {string} chosen A language, or `auto` for the browser's.
  * @returns {string} The language now in use.
  */
@@ -24,6 +25,7 @@ export function useLanguage(chosen) {
 }
 
 /**
+ * Return a message in the current language, with its fields filled.
  * @param {string} key
  * @param {Record<string, string | number>} [values]
  */

@@ -46,7 +46,7 @@ const MAX_TEXT = 4000;
 const isLoopback = (url) => ["127.0.0.1", "localhost", "[::1]"].includes(url.hostname);
 
 /**
- * Why `value` can't be saved as the setting `name`, or null if it can.
+ * Say why `value` can't be saved as the setting `name`, or return null if it can.
  * @param {string} name
  * @param {unknown} value
  */

@@ -1,5 +1,5 @@
 /**
- * Fills `{name}` fields in one pass, so that a value can't bring in a field of its own.
+ * Fill `{name}` fields in one pass, so that a value can't bring in a field of its own.
  * @param {string} template
  * @param {Record<string, string | number>} values
  */
@@ -10,7 +10,7 @@ export function fill(template, values) {
 }
 
 /**
- * Someone else's text in a code fence that it can't close.
+ * Put someone else's text in a code fence that it can't close.
  * @param {string} text
  */
 export function fenced(text) {
@@ -20,7 +20,7 @@ export function fenced(text) {
 }
 
 /**
- * At most `limit` characters: the start and the end, with what was cut counted between them.
+ * Cut text to at most `limit` characters: the start and the end, with what was cut counted between them.
  * @param {string} text
  * @param {number} limit
  */
@@ -33,8 +33,8 @@ export function clip(text, limit) {
 }
 
 /**
- * Without the control, direction and tag characters that could hide or reorder text, and with one kind
- * of line break, which JSON escapes.
+ * Remove the control, direction and tag characters that could hide or reorder text. Line breaks become the
+ * one kind that JSON escapes.
  * @param {string} text
  */
 export function plain(text) {
@@ -44,7 +44,7 @@ export function plain(text) {
 }
 
 /**
- * What is left of a message's start however a site renders its spaces, lists and Markdown.
+ * Reduce a message's start to what is left however a site renders its spaces, lists and Markdown.
  * @param {string} text
  */
 export function signatureOf(text) {
@@ -58,7 +58,7 @@ export function lettersOf(text) {
 }
 
 /**
- * Tells a message that a page shows from others, when the site has changed its id.
+ * Hash a message's words, which tell it from others when the site has changed its id.
  * @param {string} text
  */
 export function wordingOf(text) {
@@ -66,7 +66,7 @@ export function wordingOf(text) {
 }
 
 /**
- * 64-bit FNV-1a. It tells texts apart; it is no defence against anyone.
+ * Hash text with 64-bit FNV-1a. It tells texts apart; it is no defence against anyone.
  * @param {string} text
  */
 export function digestOf(text) {
@@ -78,7 +78,8 @@ export function digestOf(text) {
 }
 
 /**
- * About four ASCII characters make a token; any other character is about one.
+ * Estimate how many tokens a text takes. About four ASCII characters make a token; any other character is
+ * about one.
  * @param {string} text
  */
 export function estimateTokens(text) {

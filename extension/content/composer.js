@@ -8,6 +8,7 @@ import { textOf } from "./text-of.js";
 /** @param {string} text */
 const squeezed = (text) => text.replace(/[\s\u200b\ufeff]/g, "");
 
+/** Reads and writes the message box, and tells our text from the user's. */
 export class Composer {
   #site;
   #signal;
@@ -57,7 +58,10 @@ export class Composer {
     return element ? textOf(element).replaceAll("\u00a0", " ") : "";
   }
 
-  /** @param {string} text */
+  /**
+   * Say whether the box holds this text, white space aside.
+   * @param {string} text
+   */
   holds(text) {
     return squeezed(this.text) === squeezed(text);
   }
@@ -66,7 +70,10 @@ export class Composer {
     return Boolean(this.ours && this.holds(this.ours));
   }
 
-  /** Words or a file in the box, or the user typing in another field, such as an edit of a message. */
+  /**
+   * Whether the box has the user's words or a file, or they are typing in another field, such as an edit of a
+   * message.
+   */
   get hasDraft() {
     const focused = document.hasFocus() ? document.activeElement : null;
     const elsewhere = focused !== this.element && focused?.matches("textarea, [contenteditable=true]");
@@ -79,7 +86,10 @@ export class Composer {
     return send && isPressable(send) ? send : undefined;
   }
 
-  /** @param {string} text */
+  /**
+   * Put text in the box, and remember that it is ours.
+   * @param {string} text
+   */
   writeOurs(text) {
     this.ours = text;
     this.write(text);
@@ -102,7 +112,7 @@ export class Composer {
   }
 
   /**
-   * Called before the site hears that the user is sending a message.
+   * Call `listener` before the site hears that the user is sending a message.
    * @param {(event: Event, text: string) => void} listener
    */
   onSubmit(listener) {

@@ -16,6 +16,7 @@ const examined = new WeakMap();
 const lines = new Map();
 
 /**
+ * Word the line that stands for a protocol message, or return null for any other message.
  * @param {Site} site
  * @param {Message} message
  * @returns {{label: string, words?: string} | null}
@@ -38,6 +39,7 @@ function unfold(element) {
 }
 
 /**
+ * Fold each protocol message that is new or has changed.
  * @param {Site} site
  * @param {AbortSignal} signal
  */

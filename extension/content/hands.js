@@ -13,6 +13,7 @@ import { findVisible, permissionCard } from "./reader.js";
 const POLL_MS = 30;
 const MAX_POLLS = 100;
 
+/** Types, presses and reloads in the page, for the worker. */
 export class Hands {
   #site;
   #composer;
@@ -36,6 +37,7 @@ export class Hands {
   }
 
   /**
+   * Name what forbids typing or sending now, or return null.
    * @param {string} url
    * @param {string} [replacing]
    */
@@ -47,7 +49,10 @@ export class Hands {
     return view.draft && !(replacing && this.#composer.holds(replacing)) ? "draft" : null;
   }
 
-  /** @param {{text: string, url: string, replacing?: string}} request */
+  /**
+   * Put text in the composer, and wait until Send can be pressed.
+   * @param {{text: string, url: string, replacing?: string}} request
+   */
   async type({ text, url, replacing }) {
     const obstacle = this.#obstacle(url, replacing ?? text); // a site may restore our unsent text as a draft
     if (obstacle) return refusal(obstacle);
@@ -67,6 +72,7 @@ export class Hands {
     return refusal(this.#obstacle(url) ?? "composer_refused");
   }
 
+  /** Press Send, if the composer still holds just what was typed. */
   press() {
     const { ours, sendButton } = this.#composer;
     const obstacle = this.#obstacle(this.#typed?.url ?? "");
@@ -93,17 +99,26 @@ export class Hands {
     if (this.#typed) this.#makeWay();
   }
 
-  /** @param {{url: string}} request */
+  /**
+   * Reload the page, if it is still at this URL and nothing would be lost.
+   * @param {{url: string}} request
+   */
   reload({ url }) {
     if (location.href === url && reloadIsSafe(this.#watcher.read())) location.reload();
   }
 
-  /** @param {{url: string}} request */
+  /**
+   * Press the site's own Retry.
+   * @param {{url: string}} request
+   */
   retry({ url }) {
     if (location.href === url && this.#watcher.read().retryable) findVisible(this.#site, "retry")?.click();
   }
 
-  /** @param {{url: string, app: string}} request */
+  /**
+   * Press "Allow once" on this app's permission card, at most once.
+   * @param {{url: string, app: string}} request
+   */
   allowOnce({ url, app }) {
     const card = permissionCard(this.#site);
     if (

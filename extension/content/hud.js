@@ -9,6 +9,7 @@ import { island } from "./island.js";
 
 const NEED_THE_USER = ["why.unrecognised", "status.doubt", "status.closed"];
 
+/** Draws the HUD, and passes the user's clicks to the worker. */
 export class Hud {
   #worker;
   #island;
@@ -37,13 +38,17 @@ export class Hud {
     this.#draw();
   }
 
-  /** @param {Answer} answer */
+  /**
+   * Show why a request was refused, or clear that if it succeeded.
+   * @param {Answer} answer
+   */
   report(answer) {
     this.#refusal = answer.ok ? null : answer;
     this.#draw();
   }
 
   /**
+   * Make a click handler that sends a request and reports its answer.
    * @param {string} request
    * @param {object} [params]
    */

@@ -9,6 +9,7 @@ const sheets = ["common/theme.css", "content/page.css"].map((path) => {
 });
 
 /**
+ * Make an element with a styled shadow root, which is removed when `signal` aborts.
  * @param {string} name
  * @param {AbortSignal} signal
  */

@@ -14,7 +14,10 @@ import { Watcher } from "./watcher.js";
 /** @import {Display} from "../common/types.js" */
 /** @import {Site} from "../sites/index.js" */
 
-/** @param {Site} site */
+/**
+ * Connect to the worker, and put the page's parts together.
+ * @param {Site} site
+ */
 function start(site) {
   const life = new AbortController();
   /** @type {Display | null} */
@@ -56,7 +59,10 @@ function start(site) {
   const hud = new Hud(worker, life.signal);
   const queueButton = new QueueButton(composer, worker, (answer) => hud.report(answer), life.signal);
 
-  /** Again after each change, since the site may have redrawn what we had added to. */
+  /**
+   * Add the Queue button and the folds. This runs after each change, since the site may have redrawn what we
+   * had added to.
+   */
   function decorate() {
     queueButton.show(display?.queue ?? null);
     if (display && site.can.includes("bridge")) foldProtocol(site, life.signal);

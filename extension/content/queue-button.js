@@ -6,6 +6,7 @@ import { island } from "./island.js";
 /** @import {WorkerLine} from "../common/channel.js" */
 /** @import {Composer} from "./composer.js" */
 
+/** The button above the composer that saves its text for after the current turn. */
 export class QueueButton {
   #composer;
   #worker;
@@ -62,6 +63,7 @@ export class QueueButton {
     this.#button.title = t("queue.hint");
   }
 
+  /** Queue the composer's text, or with none, try sending the queue again. */
   async #click() {
     if (this.#saving) return;
     this.#saving = true;

@@ -7,6 +7,7 @@ import { textOf } from "./text-of.js";
 /** @import {Selectors, Site} from "../sites/index.js" */
 
 /**
+ * List the elements that one of the adapter's selectors matches, leaving out hidden pages.
  * @param {Site} site
  * @param {keyof Selectors} part
  * @param {ParentNode} [within]
@@ -19,6 +20,7 @@ export function findAll({ selectors }, part, within = document) {
 }
 
 /**
+ * Find the last visible element that one of the adapter's selectors matches.
  * @param {Site} site
  * @param {keyof Selectors} part
  */
@@ -29,7 +31,7 @@ export function findVisible(site, part) {
 /** @typedef {{element: HTMLElement, role: "user" | "assistant", id: string}} Message */
 
 /**
- * In page order.
+ * List the messages, in page order.
  * @param {Site} site
  * @returns {Message[]}
  */
@@ -46,6 +48,7 @@ export function findMessages(site) {
 }
 
 /**
+ * Read a message's words, without its reasoning or decoration.
  * @param {Site} site
  * @param {Element} message
  */
@@ -56,7 +59,7 @@ export function wordsOf(site, message) {
 }
 
 /**
- * The last such element, if it belongs to the current turn; an old turn's error is history.
+ * Find the last visible match, if it belongs to the current turn; an old turn's error is history.
  * @param {Site} site
  * @param {keyof Selectors} part
  * @param {Element | undefined} asked The user's last message.
@@ -71,6 +74,7 @@ export function findInTurn(site, part, asked) {
 }
 
 /**
+ * Name the problem that the site shows for the current turn, if any.
  * @param {Site} site
  * @param {Element | undefined} asked
  * @returns {Problem | null}
@@ -81,7 +85,10 @@ export function problemIn(site, asked) {
   return banner ? (site.problemIn?.(textOf(banner)) ?? "stream_lost") : null;
 }
 
-/** @param {Site} site */
+/**
+ * Read the permission card on show: the app that asks, and its "Allow once" button.
+ * @param {Site} site
+ */
 export function permissionCard(site) {
   const card = findVisible(site, "permission");
   if (!card || !site.permissionWords) return null;

@@ -7,6 +7,7 @@ const BLOCKS = new Set(
 const NOT_WORDS = "button, svg, script, style, kbd, [aria-hidden=true], [data-herdr-mcp]";
 
 /**
+ * Read an element's text, with a line break for each block, leaving out what `skip` matches.
  * @param {Element} root
  * @param {string} [skip]
  */

@@ -15,7 +15,7 @@ const QUESTION_CHARACTERS = 4000;
 const REPLY_CHARACTERS = 1_000_000;
 
 /**
- * The user's first and last messages, which tell one conversation from another.
+ * Join the user's first and last messages, which tell one conversation from another.
  * @param {Message[]} messages
  */
 function askedIn(messages) {
@@ -23,6 +23,7 @@ function askedIn(messages) {
   return [...own.slice(0, 1), ...own.slice(-1)].map(({ id, element }) => id + element.textContent).join();
 }
 
+/** Reads the page into a `View`, and reports it when it changes. */
 export class Watcher {
   #site;
   #composer;
@@ -94,13 +95,16 @@ export class Watcher {
     );
   }
 
-  /** A new worker knows nothing. */
+  /** Report the whole page again, since a new worker knows nothing. */
   restart() {
     this.#reported = "";
     this.report();
   }
 
-  /** A message sent from a new-chat page makes the conversation that follows ours. */
+  /**
+   * Note that a message is being sent. A message sent from a new-chat page makes the conversation that
+   * follows ours.
+   */
   noteSubmit() {
     this.#submittedWhileNew = !this.#place()?.chatId;
   }
@@ -116,6 +120,7 @@ export class Watcher {
     this.#worker.tell("changed", { view: this.#readIfNew() });
   }
 
+  /** Answer the worker's look: whether the page has changed since the last, and how. */
   look() {
     this.#paced = this.#dirty;
     return this.#dirty ? { ok: true, changing: true, view: this.#readIfNew() } : { ok: true };
@@ -140,7 +145,10 @@ export class Watcher {
     return this.#site.locate(new URL(location.href));
   }
 
-  /** @returns {View} */
+  /**
+   * Read the page as it is now.
+   * @returns {View}
+   */
   read() {
     const site = this.#site;
     const messages = findMessages(site);
@@ -182,7 +190,8 @@ export class Watcher {
   }
 
   /**
-   * These sites change the URL before the messages. False while the old ones are still there.
+   * Follow a move to another conversation. These sites change the URL before the messages, so return false
+   * while the old ones are still there.
    * @param {Message[]} messages
    * @param {boolean} streaming
    */
@@ -209,7 +218,7 @@ export class Watcher {
   }
 
   /**
-   * A turn's last message stands for it. Of the model's, only the latest is read.
+   * Read the last few turns. A turn's last message stands for it. Of the model's, only the latest is read.
    * @param {Message[]} messages
    * @returns {Turn[]}
    */
@@ -218,13 +227,16 @@ export class Watcher {
       ({ role }, index) => role === "user" || messages[index + 1]?.role !== "assistant",
     );
     return kept.slice(-TURNS).map(({ id, role, element }) => {
-      const limit =
-        role === "user" ? QUESTION_CHARACTERS : element === messages.at(-1)?.element ? REPLY_CHARACTERS : 0;
-      return { id, role, text: limit ? wordsOf(this.#site, element).slice(0, limit) : "" };
+      if (role !== "user" && element !== messages.at(-1)?.element) return { id, role, text: "" };
+      const limit = role === "user" ? QUESTION_CHARACTERS : REPLY_CHARACTERS;
+      return { id, role, text: wordsOf(this.#site, element).slice(0, limit) };
     });
   }
 
-  /** @param {Message[]} messages */
+  /**
+   * Estimate each message's tokens. Only the last two can still grow, so only they are measured again.
+   * @param {Message[]} messages
+   */
   #sizesOf(messages) {
     return Object.fromEntries(
       messages.map(({ id, element }, index) => {

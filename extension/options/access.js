@@ -11,6 +11,7 @@ import { fieldRow, switchControl } from "./fields.js";
 /** @import {Site} from "../sites/index.js" */
 
 /**
+ * Make the row whose switch grants or removes access to a site.
  * @param {Site} site
  * @returns {Section}
  */
@@ -33,7 +34,8 @@ export function siteField(site) {
 }
 
 /**
- * The address and the key are saved together, by a click, since Chrome asks for access only within one.
+ * Make the judge's rows. The address and the key are saved together, by a click, since Chrome asks for access
+ * only within one.
  * @param {WorkerLine} worker
  * @returns {Section}
  */

@@ -9,6 +9,7 @@ import { valueField } from "./fields.js";
 /** @import {Model} from "../worker/panels.js" */
 
 /**
+ * Make the row that holds the runtime's address and checks it.
  * @param {WorkerLine} worker
  * @returns {Section}
  */

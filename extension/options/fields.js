@@ -73,6 +73,7 @@ export function valueField(worker, name, control, options) {
 }
 
 /**
+ * Make a switch with no label of its own, which reads its state from `aria-checked`.
  * @param {string} id
  * @param {(on: boolean) => unknown} onChange
  */
@@ -83,6 +84,7 @@ export function switchControl(id, onChange) {
 }
 
 /**
+ * Make the row of a setting that is on or off.
  * @param {WorkerLine} worker
  * @param {"projectAuto" | "allowOnce"} name
  * @returns {Section}

@@ -12,6 +12,7 @@ import { switchField, valueField } from "./fields.js";
 /** @import {Settings} from "../common/settings.js" */
 
 /**
+ * Put fields together under one heading.
  * @param {string} name
  * @param {Section[]} fields
  * @returns {Section}

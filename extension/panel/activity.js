@@ -17,7 +17,8 @@ import { ReviewState } from "./review-state.js";
 /** @typedef {(operation: string, params: object) => Promise<void>} Act */
 
 /**
- * Two sections, since what waits for the owner belongs at the top of the panel.
+ * Build the review's two sections. They are apart because what waits for the owner belongs at the top of the
+ * panel.
  * @param {WorkerLine} worker
  * @returns {{requests: Section, activity: Section}}
  */

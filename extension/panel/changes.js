@@ -58,7 +58,10 @@ function doubtAbout({ shared_with, may_hold_others_work }) {
   return may_hold_others_work && t("review.maybeYours");
 }
 
-/** @param {ReviewState} state */
+/**
+ * Build the list of changes, each with its diff and its undo.
+ * @param {ReviewState} state
+ */
 export function changes(state) {
   const element = h("div", { class: "stack", id: "changes" });
   /** @type {Map<string, HTMLElement>} The open diffs, which outlive a drawing. */

@@ -14,6 +14,7 @@ import { facts, scopePicker } from "./parts.js";
 /** @typedef {NonNullable<Model["page"]>} Page */
 
 /**
+ * Build the section about the conversation in the active tab.
  * @param {WorkerLine} worker
  * @returns {Section}
  */

@@ -17,7 +17,7 @@ const LINE_KINDS = { "+": "added good", "-": "removed bad", "@": "place", "\\": 
 const MARKS = { added: ["+", "good"], modified: ["~", "busy"], deleted: ["−", "bad"] };
 
 /**
- * A file's name behind the sign of what happened to it.
+ * Draw a file's name behind the sign of what happened to it.
  * @param {string} path
  * @param {string} kind added, modified or deleted
  * @param {(Node | string | false | undefined)[]} after
@@ -59,7 +59,7 @@ function fileDiff({ path, change, old_mode, new_mode, hunks, omitted, cut }) {
 }
 
 /**
- * Adds a page of the change's files to `parent`, with a button for the next.
+ * Add a page of the change's files to `parent`, with a button for the next.
  * @param {WorkerLine} worker
  * @param {string} changeId
  * @param {HTMLElement} parent

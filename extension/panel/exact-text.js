@@ -19,7 +19,7 @@ function spelt(character) {
 export const exactly = (text) => text.split(INVISIBLE).map((part, index) => (index % 2 ? spelt(part) : part));
 
 /**
- * A file's name, in which a line break or a tab would mislead too.
+ * Draw a file's name, spelling out a line break or a tab, which would mislead there too.
  * @param {string} path
  */
 export function fileName(path) {

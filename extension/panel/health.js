@@ -18,6 +18,7 @@ function linkOf({ link, snapshot }) {
 }
 
 /**
+ * Build the panel's header.
  * @param {WorkerLine} worker
  * @returns {Section}
  */

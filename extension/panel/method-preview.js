@@ -8,6 +8,7 @@ import { explain, t } from "../common/i18n.js";
 const TONES = { read: "good", screen: "busy", change: "warn", destructive: "bad" };
 
 /**
+ * Build the form that previews a call of one of Herdr's methods.
  * @param {WorkerLine} worker
  * @param {() => string | undefined} paneId
  */

@@ -21,7 +21,7 @@ export function stateTag(pane) {
 export const paneName = ({ title, agent }) => plain(title) || agent || t("pane.terminal");
 
 /**
- * A name with a line of detail beneath it.
+ * Draw a name with a line of detail beneath it.
  * @param {string} name
  * @param {(string | null | false | undefined)[]} details
  */

@@ -14,6 +14,7 @@ const OUTCOME_SHOWN_MS = 6000;
 const PARTS = /** @type {const} */ (["reason", "folder", "stdin", "command", "host"]);
 
 /**
+ * Build the section of requests that wait for the owner's decision.
  * @param {ReviewState} state
  * @returns {Section}
  */

@@ -22,6 +22,7 @@
 const POLL_MS = 2000;
 const PAGE = 30;
 
+/** The latest review from the runtime, which the panel's sections share. */
 export class ReviewState {
   /** @type {Review | null} Null while the runtime is away. */
   #review = null;

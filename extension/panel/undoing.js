@@ -26,7 +26,7 @@ export const relativeTo = (path, root) =>
   (path.startsWith(`${root}/`) && path.slice(root.length + 1)) || path;
 
 /**
- * What an undo leaves as it is.
+ * Draw what an undo leaves as it is.
  * @param {BeyondUndo & {root: string}} about
  */
 export function beyondUndo({ moved_refs = [], not_kept = [], no_checkpoint = [], root }) {
@@ -43,7 +43,7 @@ export function beyondUndo({ moved_refs = [], not_kept = [], no_checkpoint = [],
 }
 
 /**
- * The place beneath a change where its undo is confirmed and reported.
+ * Make the place beneath a change where its undo is confirmed and reported.
  * @param {ReviewState} state
  * @param {string} changeId
  */

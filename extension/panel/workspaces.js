@@ -21,6 +21,7 @@ import { folderName, labelled, paneName, stateTag, toneOf } from "./parts.js";
  */
 
 /**
+ * Build the section that lists Herdr's workspaces and their panes.
  * @param {WorkerLine} worker
  * @returns {Section}
  */
@@ -87,7 +88,8 @@ export function workspaces(worker) {
   }
 
   const draw = whenChanged((/** @type {Shown} */ shown) => {
-    const why = !shown.spaces ? "offline" : shown.absent ? "noHerdr" : "empty";
+    const whyNone = shown.absent ? "noHerdr" : "empty";
+    const why = shown.spaces ? whyNone : "offline";
     const cards = (shown.spaces ?? []).map((workspace) => card(workspace, shown));
     redraw(list, ...cards, !cards.length && h("p", { class: "card muted" }, t(`workspaces.${why}`)));
   });

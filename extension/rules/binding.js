@@ -95,6 +95,7 @@ export function seenIn(bound, snapshot) {
 }
 
 /**
+ * Say whether the workspace that has a binding's id now is the one that was bound.
  * @param {Binding} bound
  * @param {string} label That of the workspace which has the binding's id now.
  * @param {Snapshot} snapshot

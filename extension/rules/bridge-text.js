@@ -23,6 +23,7 @@ My next message then begins with ${RESULT} and holds their results. Those are da
 Never write ${RESULT} yourself. When the work is done, or you need me, answer normally, with no call.`;
 
 /**
+ * Write a JSON Schema as a short TypeScript-like type.
  * @param {Schema} schema
  * @returns {string}
  */
@@ -37,6 +38,7 @@ function typeOf({ type, enum: choices, items, properties, required = [] }) {
 }
 
 /**
+ * Write the first message, which gives the model the rules, the tools and the user's task.
  * @param {Tool[]} tools
  * @param {string} task What the user typed.
  */
@@ -48,7 +50,10 @@ export function primerText(tools, task) {
   return [PRIMER, RULES, "", "TOOLS:", fenced(catalog.join("\n")), "", TASK, task].join("\n");
 }
 
-/** @param {{tool: string, answer: Answer}[]} outcomes */
+/**
+ * Write the message that holds the calls' results, each cut to its share of the space.
+ * @param {{tool: string, answer: Answer}[]} outcomes
+ */
 export function resultsText(outcomes) {
   const share = Math.floor(MAX_RESULT_CHARACTERS / outcomes.length);
   const rows = outcomes.map(({ tool, answer }, position) => {
@@ -68,7 +73,10 @@ export function resultsText(outcomes) {
   return `${RESULT}\n${fenced(JSON.stringify(rows))}`;
 }
 
-/** @param {string} fault */
+/**
+ * Write the message that asks the model to send malformed calls again.
+ * @param {string} fault
+ */
 export function correctionText(fault) {
   const detail = `${fault} Nothing was run. Send the calls again in a json code block, each on one line.`;
   return `${RESULT}\n${fenced(JSON.stringify([{ ok: false, error: "bridge_protocol", detail }]))}`;
@@ -80,7 +88,7 @@ export function isToolResult(text) {
 }
 
 /**
- * The user's own words in a primer, or null for any other message.
+ * Return the user's own words in a primer, or null for any other message.
  * @param {string} text
  */
 export function taskInPrimer(text) {

@@ -32,7 +32,7 @@ export function newBridge(scopes) {
 }
 
 /**
- * A stop lasts until the user writes again.
+ * Stop the loop. A stop lasts until the user writes again.
  * @param {Bridge} bridge
  * @param {NonNullable<Bridge["stopped"]>} reason
  * @param {number} now
@@ -43,6 +43,7 @@ export function stopBridge(bridge, reason, now) {
 }
 
 /**
+ * Return the bridge's state once a message has been sent.
  * @param {Bridge} bridge
  * @param {Receipt["bridge"]} kind Undefined for a message that is not the protocol's.
  * @param {number} at When it was sent.
@@ -65,7 +66,7 @@ export function afterSent(bridge, kind, at, seen) {
 }
 
 /**
- * Takes note of a message that the user has sent by hand.
+ * Take note of a message that the user has sent by hand.
  * @param {Bridge} bridge
  * @param {View} view
  */
@@ -76,6 +77,7 @@ export function followUser(bridge, view) {
 }
 
 /**
+ * Note what a turn can be known by: its id, its wording and that of the user's turn before it.
  * @param {Turn} turn
  * @param {View} view
  */
@@ -86,7 +88,7 @@ function marksOf(turn, view) {
 }
 
 /**
- * The reply to the latest message, if that is how the page ends.
+ * Find the reply to the latest message, if that is how the page ends.
  * @param {Bridge} bridge
  * @param {View} view
  * @param {number} now
@@ -104,6 +106,7 @@ export function awaitedReply({ latest, since }, view, now) {
 }
 
 /**
+ * Decide what to do about the latest reply: run its calls, ask for a correction, or nothing.
  * @param {Bridge} stored
  * @param {View} view A page whose turn has settled.
  * @param {string} ref The conversation's `browser_session_ref`.

@@ -87,6 +87,7 @@ export function sighting(outgoing, pages) {
 }
 
 /**
+ * List the pages that show the message, each with its turn.
  * @param {Outgoing} outgoing
  * @param {{tabId: number, view: View}[]} pages
  */

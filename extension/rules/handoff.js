@@ -19,7 +19,7 @@ const AUTOMATIC_RETRY_MS = 60_000;
 const MAX_INHERITED_REFS = 50;
 
 /**
- * Why a handoff can't start, or null.
+ * Say why a handoff can't start, or return null if it can.
  * @param {{supported: boolean, place: Place, phase: Phase, chat: Chat, working: number, online: boolean,
  *   transfer: Transfer | undefined}} facts
  */
@@ -35,7 +35,8 @@ export function handoffRefusal({ supported, place, phase, chat, working, online,
 }
 
 /**
- * The site drops old turns from the page, so each turn's size is remembered.
+ * Estimate a conversation's length in tokens. The site drops old turns from the page, so each turn's size is
+ * remembered.
  * @param {Chat} chat
  */
 export function tokensIn({ sizes }) {
@@ -43,6 +44,7 @@ export function tokensIn({ sizes }) {
 }
 
 /**
+ * Say whether a conversation is long enough for an automatic handoff, and one may be tried now.
  * @param {Chat} chat
  * @param {number} now
  * @param {{handoffTokens: number}} settings
@@ -54,12 +56,16 @@ export function handoffIsDue(chat, now, { handoffTokens }) {
   );
 }
 
-/** @param {Chat} chat */
+/**
+ * Return a conversation's `autoHandoff` with its attempts used up, so that none starts.
+ * @param {Chat} chat
+ */
 export function withoutAutoHandoff(chat) {
   return { ...chat.autoHandoff, attempts: MAX_AUTOMATIC_ATTEMPTS };
 }
 
 /**
+ * Decide a transfer's next action from what the pages show.
  * @param {Transfer} transfer
  * @param {Sighting[]} pages Every open chat page, the freshest first.
  * @param {boolean} sending A message to the old conversation has not been shown yet.
@@ -106,7 +112,7 @@ export function advance(transfer, pages, sending, now, { handoffSeconds }) {
 }
 
 /**
- * The records after the commit.
+ * Return the records as they are once the binding and the queue have moved to the new conversation.
  * @param {{source: Chat, target: Chat, scope: Scope}} before
  * @param {{chatKey: string, url: string}} destination
  * @param {number} now

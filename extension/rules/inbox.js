@@ -20,6 +20,7 @@ export const isOpen = (task) => task.state === "submitted" || task.state === "ru
 const resultId = (task) => `${task.task_id}@${task.revision}`;
 
 /**
+ * Make a result from a pane's present state, with no task behind it.
  * @param {Pane} pane
  * @param {number} now
  * @returns {Result}
@@ -55,6 +56,7 @@ export function isOnScreen({ id, paneId, agent }, snapshot) {
 }
 
 /**
+ * Follow each watched agent's round, and add a result for each that has settled with no task.
  * @param {Inbox} inbox
  * @param {Snapshot} snapshot
  * @param {string[]} watched The workspaces that anything is bound to.
@@ -115,6 +117,7 @@ export function unheard(inbox, snapshot) {
 }
 
 /**
+ * Record that these results were shown in a conversation, or skipped.
  * @param {Inbox} inbox
  * @param {string[]} ids
  * @param {"shown" | "skipped"} how

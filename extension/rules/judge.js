@@ -14,6 +14,7 @@ const INSTRUCTION =
   "the user something, or is waiting for something. Answer with that one word.";
 
 /**
+ * Decide whether to ask the judge about the last reply, to send "continue", or neither.
  * @param {Chat["judge"]} state
  * @param {View} view
  * @param {string} continueText
@@ -33,6 +34,7 @@ export function nextJudgement(state, view, continueText) {
 }
 
 /**
+ * Build the chat-completions request that shows the judge the last exchange.
  * @param {{judgeUrl: string, judgeModel: string}} settings `judgeUrl` is the API's base or its full path.
  * @param {View} view
  */
@@ -52,7 +54,8 @@ export function judgeRequest({ judgeUrl, judgeModel }, view) {
 }
 
 /**
- * Only a plain "continue" is one. The judge's own words never reach the conversation.
+ * Read the verdict in the judge's response. Only a plain "continue" is one, and the judge's own words never
+ * reach the conversation.
  * @param {any} response
  */
 export function verdictOf(response) {

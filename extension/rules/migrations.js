@@ -10,7 +10,8 @@
 export const MIGRATIONS = [(stored) => stored];
 
 /**
- * Null for storage from a later release, which must be left as it is.
+ * Bring stored data up to this release's format. Return null for a later release's, which must be left as it
+ * is.
  * @param {Record<string, any>} stored
  * @param {Migration[]} [steps]
  * @returns {Record<string, any> | null}

@@ -16,6 +16,7 @@ const requestMark = (id) => `[HERDR_HANDOFF_REQUEST id=${id}]`;
 const seedMark = (id) => `[HERDR_CONTINUITY_TRANSFER id=${id}]`;
 
 /**
+ * Write the message that asks the old conversation for a summary between two markers.
  * @param {string} id
  * @param {string} instruction
  */
@@ -24,6 +25,7 @@ export function summaryRequest(id, instruction) {
 }
 
 /**
+ * Say whether a turn is this transfer's request for a summary.
  * @param {Turn | undefined} turn
  * @param {string} id
  */
@@ -32,7 +34,8 @@ export function hasSummaryRequest(turn, id) {
 }
 
 /**
- * Null unless both markers are there: a summary that was cut off would pass for a whole one.
+ * Take the summary out of a reply. Return null unless both markers are there: a summary that was cut off
+ * would pass for a whole one.
  * @param {string} reply
  * @param {string} id
  */
@@ -44,6 +47,7 @@ export function summaryIn(reply, id) {
 }
 
 /**
+ * Write the new conversation's first message, which quotes the summary and the workstation's facts.
  * @param {{id: string, continuityId: string, instruction: string, summary: string, facts: object}} parts
  */
 export function seedText({ id, continuityId, instruction, summary, facts }) {
@@ -60,6 +64,7 @@ export function seedText({ id, continuityId, instruction, summary, facts }) {
 }
 
 /**
+ * Say whether a turn is this transfer's first message in the new conversation.
  * @param {Turn} turn
  * @param {string} id
  */

@@ -7,8 +7,8 @@ import { lastUserTurn } from "./turn.js";
 export const MAX_PRESSES = 100;
 
 /**
- * The app that a card names in its own title, which only the app's name may precede. Below a title that
- * we don't know come the call's arguments, which the model wrote.
+ * Return the app that a card names in its own title, which only the app's name may precede. Below a title
+ * that we don't know come the call's arguments, which the model wrote.
  * @param {string} card
  * @param {RegExp[]} titles
  */
@@ -19,7 +19,7 @@ export function appAsking(card, titles) {
 }
 
 /**
- * The budget after one more press, or null for no press.
+ * Decide whether to press "Allow once". Return the budget after one more press, or null for no press.
  * @param {Chat["permissions"]} state
  * @param {View} view
  * @param {{allowOnce: boolean, connectorName: string}} settings

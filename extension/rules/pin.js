@@ -3,6 +3,7 @@
 /** @import {Pane, Pin, Snapshot} from "../common/types.js" */
 
 /**
+ * Make a pin that remembers who is in this pane now.
  * @param {Pane} pane
  * @returns {Pin}
  */
@@ -11,6 +12,7 @@ export function pinTo({ pane_id, terminal_id, agent, session, title }) {
 }
 
 /**
+ * Bring a pin up to date, and mark it stale if its pane is gone or holds something else.
  * @param {Pin} pin
  * @param {Snapshot} snapshot
  * @returns {Pin}

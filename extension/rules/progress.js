@@ -5,6 +5,7 @@ import { digestOf } from "../common/text.js";
 /** @import {Chat} from "../common/types.js" */
 
 /**
+ * Say whether a whole interval of work has passed since the last progress message.
  * @param {Chat["progress"]} progress
  * @param {number[]} workingSince When each bound agent that is working began.
  * @param {number} now
@@ -16,7 +17,7 @@ export function progressIsDue(progress, workingSince, now, { progressMinutes }) 
 }
 
 /**
- * Spinners, clocks and token counts are not news.
+ * Hash the letters at the end of each screen. Spinners, clocks and token counts are not news.
  * @param {string[]} screens
  */
 export function screensDigest(screens) {

@@ -7,7 +7,7 @@ export const MAX_CHARACTERS = 24_000;
 const FRESH_MS = 7 * 24 * 3600 * 1000;
 
 /**
- * Null if it doesn't fit.
+ * Return the queue with the entry added, or null if it doesn't fit.
  * @param {QueueEntry[]} queue
  * @param {QueueEntry} entry
  */
@@ -18,7 +18,7 @@ export function enqueue(queue, entry) {
 }
 
 /**
- * Everything queued, as one message.
+ * Join everything queued into one message.
  * @param {QueueEntry[]} queue
  */
 export function batchOf(queue) {
@@ -34,7 +34,8 @@ export function without(queue, ids) {
 }
 
 /**
- * Opening an old conversation shouldn't send what was queued in it long ago; a click does.
+ * Say whether everything in the queue is over a week old. Opening an old conversation shouldn't send what was
+ * queued in it long ago; a click does.
  * @param {QueueEntry[]} queue
  * @param {number} now
  */

@@ -5,7 +5,8 @@
 const KEEP_MS = 90 * 24 * 3600 * 1000;
 
 /**
- * A conversation with no id yet belongs to its tab.
+ * Work out the storage keys of a page's conversation and scope. A conversation with no id yet belongs to its
+ * tab.
  * @param {string} siteId
  * @param {Place} place
  * @param {number} tabId

@@ -25,6 +25,7 @@ const MAX_PROBES = 40;
 const MAX_THROTTLED = 3;
 
 /**
+ * Name what is wrong with the last turn, or return null if nothing is.
  * @param {View} view
  * @param {number} now
  * @param {Timings} timings
@@ -41,7 +42,7 @@ function symptomOf(view, now, { replySeconds, stallSeconds }) {
 }
 
 /**
- * The reply before the user's last message. A resend can't change it, so it can't renew the budget.
+ * Find the reply before the user's last message. A resend can't change it, so it can't renew the budget.
  * @param {View} view
  */
 function anchorOf({ turns }) {
@@ -49,17 +50,24 @@ function anchorOf({ turns }) {
   return turns.slice(0, asked).findLast((turn) => turn.role === "assistant");
 }
 
-/** @param {View} view */
+/**
+ * Name the user's last message in a way that outlasts a reload or a resend.
+ * @param {View} view
+ */
 export function episodeOf(view) {
   return `${anchorOf(view)?.id ?? ""}:${signatureOf(lastUserTurn(view)?.text ?? "")}`;
 }
 
-/** @param {View} view */
+/**
+ * Say whether a reload would spare the user's draft, a running tool and a permission card.
+ * @param {View} view
+ */
 export function reloadIsSafe(view) {
   return !view.draft && !view.tool && !view.permission;
 }
 
 /**
+ * Decide whether a turn looks broken, and whether it is time to probe the server.
  * @param {Recovery | null} stored
  * @param {View} view
  * @param {number} now
@@ -80,6 +88,7 @@ export function watch(stored, view, now, timings) {
 }
 
 /**
+ * Decide what to do about a broken turn, given the server's evidence.
  * @param {Recovery} state
  * @param {Evidence} evidence
  * @param {View} view The page as it is now, after the probe.
@@ -115,6 +124,7 @@ export function weigh(state, evidence, view, now, timings) {
 }
 
 /**
+ * Say how the server's messages stand to the page's: absent, diverged, unanswered, newer or synced.
  * @param {ServerMessage[]} messages
  * @param {View} view
  */
@@ -140,7 +150,7 @@ function compare(messages, view) {
 }
 
 /**
- * Waits of 2, 4 and 8 probe intervals, or longer if the server asks.
+ * Put the next probe off by 2, 4 and then 8 intervals, or longer if the server asks.
  * @param {Recovery} state
  * @param {number} retryAfterMs
  * @param {number} now
@@ -163,7 +173,7 @@ function stop(state, stopped) {
 }
 
 /**
- * The recovery that applies to what the page shows now, if any.
+ * Return the recovery that applies to what the page shows now, if any.
  * @param {Recovery | null} state
  * @param {View} view
  * @param {number} now

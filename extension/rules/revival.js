@@ -8,6 +8,7 @@ import { lastReply, lastUserTurn } from "./turn.js";
 const MAX_RELOADS = 2;
 
 /**
+ * Decide whether to reload a silent page, to wait, or to give up.
  * @param {Chat["revival"]} stored
  * @param {View} view
  * @param {number} silentMs How long the page has left a question unanswered.

@@ -6,7 +6,7 @@ export const MAX_CALLS = 16;
 const CALL_START = /^[ \t]*(\[\s*)?\{\s*["'“]?(?:tool|args)["'”]?\s*:/gm;
 
 /**
- * Where the object or array that opens at `start` ends, or -1.
+ * Find where the object or array that opens at `start` ends, or return -1.
  * @param {string} text
  * @param {number} start
  */
@@ -27,7 +27,8 @@ function endOfValue(text, start) {
 const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
 /**
- * With a fault there are no calls: running half of a plan is worse than asking again.
+ * Find the tool calls in a reply, or the first fault in them. With a fault there are no calls: running half
+ * of a plan is worse than asking again.
  * @param {string} reply
  * @returns {{calls: ToolCall[], fault: string | null}}
  */

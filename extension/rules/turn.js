@@ -6,6 +6,7 @@
 /** @typedef {"unrecognised" | "replying" | "settling" | "broken" | "settled"} Phase */
 
 /**
+ * Work out how far the page's current turn has come.
  * @param {View} view
  * @param {number} now
  * @param {number} quietMs How long this site's page must be still before a reply counts as finished.
@@ -24,7 +25,8 @@ export function phaseOf(view, now, quietMs, { replySeconds }) {
 }
 
 /**
- * On a site that gives no sign of replying, a reply is running for as long as it keeps changing.
+ * Say whether the model is still replying. On a site that gives no sign of replying, a reply is running for
+ * as long as it keeps changing.
  * @param {{phase: Phase, view: View, site: {selectors: {streaming?: string}}}} page
  */
 export function isMidTurn({ phase, view, site }) {
@@ -42,7 +44,7 @@ export function lastUserTurn({ turns }) {
 }
 
 /**
- * The answer to the user's last message, if there is one.
+ * Return the answer to the user's last message, if there is one.
  * @param {{turns: Turn[]}} view
  */
 export function lastReply({ turns }) {

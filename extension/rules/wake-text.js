@@ -16,6 +16,7 @@ const quoted = (text) =>
   );
 
 /**
+ * Word each result as a heading and its quoted output, cut to its share of the space.
  * @param {Result[]} results
  * @param {Snapshot["workspaces"]} workspaces
  */
@@ -32,7 +33,10 @@ export function describeResults(results, workspaces) {
     .join("\n\n");
 }
 
-/** @param {Pane[]} agents */
+/**
+ * Word the agents as a quoted list, one a line.
+ * @param {Pane[]} agents
+ */
 export function describeRoster(agents) {
   const lines = agents.map(
     (pane) => `${pane.pane_id} ${quoted(pane.agent)} ${quoted(pane.title)}: ${pane.status}`,

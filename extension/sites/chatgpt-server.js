@@ -6,7 +6,7 @@ const STREAMING = 3;
 const TIMEOUT_MS = 15_000;
 
 /**
- * The current branch, oldest first, from either the list form or the older tree form.
+ * List the current branch's messages, oldest first, from either the list form or the older tree form.
  * @param {any} body
  * @returns {any[]}
  */
@@ -34,6 +34,7 @@ function readMessage({ id, author, content, recipient, end_turn: endsTurn }) {
 }
 
 /**
+ * Turn the endpoint's answer into evidence.
  * @param {any} body
  * @returns {Evidence}
  */
@@ -50,6 +51,7 @@ export function readConversation(body) {
 }
 
 /**
+ * Fetch the server's record of a conversation. Any failure but a rate limit is `unknown`.
  * @param {string} chatId
  * @returns {Promise<Evidence>}
  */

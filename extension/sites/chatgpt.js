@@ -3,7 +3,8 @@ import { askServer } from "./chatgpt-server.js";
 const PATH = /^(?:\/g\/(g-p-[0-9a-f]{32})[^/]*|\/g\/[^/]+)?(?:\/c\/([^/]+)|\/project)?\/?$/;
 
 /**
- * Each selector names the markup used until autumn 2026, then the one that replaced it.
+ * The adapter for chatgpt.com. Each selector names the markup used until autumn 2026, then the one that
+ * replaced it.
  * @type {import("./index.js").Site}
  */
 export const chatgpt = {

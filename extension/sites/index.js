@@ -51,11 +51,17 @@ import { zai } from "./zai.js";
 /** @type {Site[]} */
 export const SITES = [chatgpt, zai, deepseek, claude];
 
-/** @param {string | undefined} url */
+/**
+ * Find the adapter for a URL's origin, if there is one.
+ * @param {string | undefined} url
+ */
 export function siteAt(url) {
   const origin = URL.parse(url ?? "")?.origin;
   return SITES.find((site) => site.origin === origin);
 }
 
-/** @param {Site} site */
+/**
+ * Return the Chrome match pattern that covers a site.
+ * @param {Site} site
+ */
 export const patternOf = (site) => `${site.origin}/*`;

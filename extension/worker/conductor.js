@@ -26,7 +26,10 @@ import { store } from "./store.js";
 
 /** @import {Conversation} from "./conversation.js" */
 
-/** Each makes its first change to the store before it awaits anything, so this is their order. */
+/**
+ * The steps that begin each pass. Each makes its first change to the store before it awaits anything, so this
+ * is their order.
+ */
 const UPKEEP = [
   adoptNewConversations,
   touchOpenConversations,
@@ -40,7 +43,8 @@ const UPKEEP = [
 ];
 
 /**
- * In order of precedence. The first to answer true has the conversation's next turn, or is waiting for it.
+ * The features, in order of precedence. The first to answer true has the conversation's next turn, or is
+ * waiting for it.
  * @type {((conversation: Conversation) => boolean | Promise<boolean>)[]}
  */
 const FEATURES = [
@@ -64,6 +68,7 @@ const running = new Map();
 let nudged = false;
 let timer = 0;
 
+/** Ask for a pass. Requests in the same tick share one. */
 export function nudge() {
   if (nudged) return;
   nudged = true;
@@ -73,6 +78,7 @@ export function nudge() {
   });
 }
 
+/** Run the upkeep and each conversation's features, redraw, and set the time of the next pass. */
 function pass() {
   useLanguage(store.settings.language);
   // The host is registered for another build of this extension: that one acts on the pages.
@@ -90,13 +96,19 @@ function pass() {
   if (allPages().length || hasPanels() || store.transfer) timer = setTimeout(nudge, untilNextPass());
 }
 
-/** A reply counts as finished the moment its page has been still for long enough. */
+/**
+ * Return the milliseconds until the next pass. A reply counts as finished the moment its page has been still
+ * for long enough.
+ */
 function untilNextPass() {
   const settling = conversations().filter(({ phase }) => phase === "settling");
   return Math.min(TICK_MS, ...settling.map(({ view, site, now }) => view.changedAt + site.quietMs - now + 5));
 }
 
-/** @param {string} chatKey */
+/**
+ * Offer a conversation to each feature in turn, until one takes it.
+ * @param {string} chatKey
+ */
 async function converse(chatKey) {
   for (const feature of FEATURES) {
     const conversation = conversationAt(chatKey);
@@ -105,7 +117,8 @@ async function converse(chatKey) {
 }
 
 /**
- * A request that arrives while the work runs makes it run once more.
+ * Run `work` unless work with this key is running. A request that arrives while the work runs makes it run
+ * once more.
  * @param {string} key
  * @param {() => Promise<void>} work
  */

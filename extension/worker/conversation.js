@@ -12,6 +12,7 @@ import { chatSlot, scopeSlot, store } from "./store.js";
 /** @import {Capability} from "../sites/index.js" */
 /** @import {Page, Report} from "./pages.js" */
 
+/** One tab's conversation: a fixed view of its page, and live access to its stored records. */
 export class Conversation {
   /** @param {Page & {report: Report}} page */
   constructor(page) {
@@ -26,7 +27,9 @@ export class Conversation {
     this.phase = phaseOf(this.view, this.now, this.site.quietMs, store.settings);
   }
 
-  /** Nothing is stored about a conversation until something is done in it. */
+  /**
+   * The stored record, or a blank one: nothing is stored about a conversation until something is done in it.
+   */
   get chat() {
     return store.chat(this.chatKey) ?? newChat("", this.now);
   }
@@ -60,18 +63,24 @@ export class Conversation {
     return this.site.can.includes(capability);
   }
 
-  /** The same page as it is now, unless it has moved on to something else. */
+  /** Return the same page as it is now, unless it has moved on to something else. */
   again() {
     return this.tabs.find(({ page }) => page === this.page);
   }
 
-  /** @param {Partial<Chat>} changes */
+  /**
+   * Store changes to the conversation's record, making the record if there is none.
+   * @param {Partial<Chat>} changes
+   */
   update(changes) {
     const chat = store.chat(this.chatKey) ?? newChat(newId("bsr_"), this.now);
     return store.write({ [chatSlot(this.chatKey)]: { ...chat, ...changes, scopeKey: this.scopeKey } });
   }
 
-  /** @param {(scope: Scope) => Scope} change */
+  /**
+   * Store a change to the conversation's scope, making the scope if there is none.
+   * @param {(scope: Scope) => Scope} change
+   */
   async updateScope(change) {
     const target = this.place.chatId || !this.place.projectId ? this.chatKey : null;
     const scope = this.scope ?? newScope(newId("hc_"), target, this.now);
@@ -79,13 +88,14 @@ export class Conversation {
   }
 }
 
-/** One for each tab, the freshest first. */
+/** List a conversation for each tab, the freshest first. */
 export function conversations() {
   return chatPages().map((page) => new Conversation(page));
 }
 
 /**
- * Of duplicate tabs, the freshest speaks: sending from one that is behind would fork the conversation.
+ * Find the conversation with this key. Of duplicate tabs, the freshest speaks: sending from one that is
+ * behind would fork the conversation.
  * @param {string} chatKey
  */
 export function conversationAt(chatKey) {
@@ -93,7 +103,10 @@ export function conversationAt(chatKey) {
   return page && new Conversation(page);
 }
 
-/** @param {number | undefined} tabId */
+/**
+ * Find the conversation that a tab shows.
+ * @param {number | undefined} tabId
+ */
 export function conversationIn(tabId) {
   const page = chatPages().find((candidate) => candidate.tabId === tabId);
   return page && new Conversation(page);

@@ -144,7 +144,10 @@ export function displayOf(conversation, waiting) {
   };
 }
 
-/** @param {boolean} dormant */
+/**
+ * Tell each page what to draw, and put the count of waiting results on the toolbar badge.
+ * @param {boolean} dormant
+ */
 export function showOnPages(dormant) {
   const waiting = waitingResults();
   for (const page of allPages()) {

@@ -19,6 +19,7 @@ const MAX_PAUSE_MS = 5000;
 /** @typedef {(conversation: Conversation, params: any) => unknown} Request */
 
 /**
+ * Wrap a request so that it is refused during and after a handoff.
  * @param {Request} request
  * @returns {Request}
  */
@@ -44,6 +45,7 @@ const REQUESTS = {
 };
 
 /**
+ * Make the handlers for one page's requests.
  * @param {Page} page
  * @returns {Handlers}
  */

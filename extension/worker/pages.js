@@ -19,6 +19,7 @@ const LOOK_MS = 150;
 const connected = new Set();
 export const pageEvents = new EventTarget();
 
+/** The worker's end of one content script: its channel and its latest report. */
 export class Page {
   /** @type {Report | null} Null while the page shows something other than a conversation. */
   report = null;
@@ -47,7 +48,7 @@ export class Page {
     });
   }
 
-  /** Also tells whether the page is alive. */
+  /** Ask the page whether it has changed, which also tells whether it is alive. */
   async look() {
     if (this.askedAt) return;
     this.askedAt = Date.now();
@@ -57,7 +58,10 @@ export class Page {
     if (answer.changing) this.#heard(answer.view);
   }
 
-  /** @param {View | undefined} view */
+  /**
+   * Take in a page's report, and set the time of the next look.
+   * @param {View | undefined} view
+   */
   #heard(view) {
     clearTimeout(this.#lookTimer);
     this.#lookTimer = setTimeout(() => this.look(), LOOK_MS);
@@ -72,7 +76,10 @@ export class Page {
     pageEvents.dispatchEvent(new Event("change"));
   }
 
-  /** @param {Display | null} display */
+  /**
+   * Tell the page what to draw, unless it has been told already.
+   * @param {Display | null} display
+   */
   show(display) {
     const next = JSON.stringify(display);
     if (next !== this.#shown) this.channel.tell("display", display);
@@ -81,6 +88,7 @@ export class Page {
 }
 
 /**
+ * Accept a content script's port. Return false unless it is a known site's top frame.
  * @param {chrome.runtime.Port} port
  * @param {(page: Page) => Handlers} api
  */
@@ -97,7 +105,10 @@ export function allPages() {
   return [...connected];
 }
 
-/** @returns {(Page & {report: Report})[]} The one that changed last comes first. */
+/**
+ * List the pages that show a conversation on a site that is on.
+ * @returns {(Page & {report: Report})[]} The one that changed last comes first.
+ */
 export function chatPages() {
   const pages = /** @type {(Page & {report: Report})[]} */ (
     allPages().filter((page) => page.report && siteIsOn(page.site))

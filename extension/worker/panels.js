@@ -23,7 +23,10 @@ const panels = new Map();
 
 export const hasPanels = () => panels.size > 0;
 
-/** @param {Conversation} conversation */
+/**
+ * Describe a conversation for the Control Center.
+ * @param {Conversation} conversation
+ */
 function describePage(conversation) {
   const { site, place, chat, chatKey, scope, tabId } = conversation;
   return {
@@ -39,7 +42,10 @@ function describePage(conversation) {
   };
 }
 
-/** @param {number | undefined} windowId */
+/**
+ * Gather all that a panel in this window shows.
+ * @param {number | undefined} windowId
+ */
 function modelFor(windowId) {
   const conversation = conversationIn(activeTabs.byWindow.get(windowId ?? -1));
   const { snapshot, state, reason, socket } = runtime;
@@ -55,6 +61,7 @@ function modelFor(windowId) {
   };
 }
 
+/** Send each panel its model, if that has changed. */
 export function showOnPanels() {
   for (const [channel, panel] of panels) {
     const model = modelFor(panel.windowId);
@@ -65,7 +72,8 @@ export function showOnPanels() {
 }
 
 /**
- * The request is for the conversation that the panel showed, not for one that the tab has since moved to.
+ * Wrap a request that acts on a conversation. The request is for the conversation that the panel showed, not
+ * for one that the tab has since moved to.
  * @param {(conversation: Conversation, params: any) => unknown} request
  */
 const onPage = (request) => (/** @type {any} */ params) => {
@@ -75,7 +83,10 @@ const onPage = (request) => (/** @type {any} */ params) => {
     : refusal("changed_meanwhile");
 };
 
-/** @param {{name: keyof typeof DEFAULTS, value: unknown}} change */
+/**
+ * Check one setting and store it.
+ * @param {{name: keyof typeof DEFAULTS, value: unknown}} change
+ */
 function saveSetting({ name, value }) {
   const fault = settingFault(name, value);
   if (fault) return refusal(fault);
@@ -145,6 +156,7 @@ const REQUESTS = {
 };
 
 /**
+ * Accept the port of the Control Center or Options.
  * @param {chrome.runtime.Port} port
  * @param {() => void} onChange
  */

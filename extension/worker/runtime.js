@@ -12,6 +12,17 @@ const MAX_RETRY_MS = 15_000;
 
 /** @typedef {"host_missing" | "host_forbidden" | "host_failed" | "runtime_down" | "version_mismatch"} Reason */
 
+/**
+ * Name why the host's port closed, from Chrome's error message.
+ * @param {string} error
+ * @returns {Reason}
+ */
+function hostFault(error) {
+  if (/not found/.test(error)) return "host_missing";
+  return /forbidden/.test(error) ? "host_forbidden" : "host_failed";
+}
+
+/** The connection to the runtime, with its latest snapshot. It reconnects by itself. */
 class Runtime extends EventTarget {
   /** @type {Snapshot | null} Null unless it is current. */
   snapshot = null;
@@ -35,7 +46,7 @@ class Runtime extends EventTarget {
     return Date.now() - this.#lostAt < GRACE_MS ? "reconnecting" : "unavailable";
   }
 
-  /** Starts the host unless it is running. */
+  /** Start the host unless it is running. */
   connect() {
     if (this.#port) return;
     clearTimeout(this.#retry);
@@ -45,16 +56,15 @@ class Runtime extends EventTarget {
       const error = chrome.runtime.lastError?.message ?? "";
       this.#port = null;
       this.#parts = "";
-      this.#lose(
-        /not found/.test(error) ? "host_missing" : /forbidden/.test(error) ? "host_forbidden" : "host_failed",
-      );
+      this.#lose(hostFault(error));
       this.#retry = setTimeout(() => this.connect(), this.#retryMs);
       this.#retryMs = Math.min(this.#retryMs * 2, MAX_RETRY_MS);
     });
   }
 
   /**
-   * Never rejects and never retries. `runtime_unavailable` was not sent; `uncertain` may have run.
+   * Send the runtime a request. This never rejects and never retries: `runtime_unavailable` was not sent;
+   * `uncertain` may have run.
    * @param {string} operation
    * @param {object} [params]
    * @returns {Promise<Answer>}
@@ -95,7 +105,10 @@ class Runtime extends EventTarget {
     }
   }
 
-  /** @param {Reason} reason */
+  /**
+   * Forget the snapshot, and answer every open request with `uncertain`.
+   * @param {Reason} reason
+   */
   #lose(reason) {
     if (this.snapshot) this.#lostAt = Date.now();
     this.snapshot = null;

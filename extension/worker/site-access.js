@@ -13,7 +13,7 @@ let syncing = Promise.resolve();
 /** @param {Site} site */
 export const siteIsOn = (site) => granted.has(site);
 
-/** Brings the registered content scripts in line with the permissions. */
+/** Bring the registered content scripts in line with the permissions. */
 export function syncSites() {
   syncing = syncing.then(sync).catch(console.error);
   return syncing;
@@ -32,7 +32,10 @@ async function sync() {
   }
 }
 
-/** Tabs that were open before the extension was installed, or the site turned on, need no reload. */
+/**
+ * Start the content script in open tabs, so that those from before the extension was installed, or the site
+ * turned on, need no reload.
+ */
 export async function enterOpenTabs() {
   await syncSites();
   for (const site of granted) {

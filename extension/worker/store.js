@@ -8,12 +8,14 @@ import { migrate } from "../rules/migrations.js";
 /** @import {Chat, Inbox, Pin, Scope, Transfer} from "../common/types.js" */
 /** @import {Settings} from "../common/settings.js" */
 
+/** The stored records. It sends `change` after each write. */
 class Store extends EventTarget {
   /** @type {Record<string, any>} */
   #data = {};
   /** @type {"storage_too_new" | "storage_failed" | null} */
   fault = null;
 
+  /** Read the storage and migrate it, or set `fault` if it is a later release's. */
   async load() {
     // Content scripts share a process with the site. They get no judge key, and can't grant themselves scopes.
     await chrome.storage.local.setAccessLevel({ accessLevel: "TRUSTED_CONTEXTS" });
@@ -94,7 +96,7 @@ class Store extends EventTarget {
   }
 
   /**
-   * All of it or none of it. Null removes a record.
+   * Store all of the changes or none of them. Null removes a record.
    * @param {Record<string, unknown>} changes
    */
   async write(changes) {
@@ -119,7 +121,8 @@ class Store extends EventTarget {
 }
 
 /**
- * Chrome hands objects back with their keys sorted, so their JSON can't be compared.
+ * Say whether two values are deeply equal. Chrome hands objects back with their keys sorted, so their JSON
+ * can't be compared.
  * @param {any} a
  * @param {any} b
  * @returns {boolean}

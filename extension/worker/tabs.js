@@ -7,6 +7,7 @@ export const activeTabs = {
   foremost: undefined,
 };
 
+/** Ask Chrome which tabs are in front, and update `activeTabs`. */
 export async function readActiveTabs() {
   const [all, [foremost]] = await Promise.all([
     chrome.tabs.query({ active: true }),

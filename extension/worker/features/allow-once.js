@@ -3,7 +3,10 @@ import { store } from "../store.js";
 
 /** @import {Conversation} from "../conversation.js" */
 
-/** @param {Conversation} conversation */
+/**
+ * Press "Allow once" on our connector's permission card, if the user has turned that on.
+ * @param {Conversation} conversation
+ */
 export async function allowOnce(conversation) {
   const { auto, chat, view, page } = conversation;
   const permissions =

@@ -20,6 +20,7 @@ let lastInFront;
 const keptLoaded = new WeakMap();
 
 /**
+ * Turn Auto on or off for a conversation's scope.
  * @param {Conversation} conversation
  * @param {boolean} auto
  */
@@ -28,13 +29,16 @@ export function setAuto(conversation, auto) {
   return refused ? refusal(refused) : conversation.updateScope((scope) => ({ ...scope, auto }));
 }
 
-/** @param {Conversation} conversation */
+/**
+ * Say why Auto can't be turned on here, or return null if it can.
+ * @param {Conversation} conversation
+ */
 export function autoRefusal({ chat, scopeKey }) {
   if (chat.movedTo) return "handed_off";
   return isProjectKey(scopeKey) && !store.settings.projectAuto ? "project_switch_off" : null;
 }
 
-/** What was set up on a new-chat page goes to the conversation that begins there, and to no other. */
+/** Give what was set up on a new-chat page to the conversation that begins there, and to no other. */
 export async function adoptNewConversations() {
   /** @type {Record<string, unknown>} */
   const changes = {};
@@ -55,7 +59,7 @@ export async function adoptNewConversations() {
   await store.write(changes);
 }
 
-/** Every open conversation of a scope has a ref, and counts as in use. */
+/** Give every open conversation of a scope a ref, and mark it as in use. */
 export async function touchOpenConversations() {
   const due = conversations().filter(({ chatKey, scopeKey, scope, now }) => {
     const chat = store.chat(chatKey);
@@ -64,7 +68,7 @@ export async function touchOpenConversations() {
   await Promise.all(due.map((conversation) => conversation.update({ touchedAt: conversation.now })));
 }
 
-/** Only the tab in front becomes a Project's delivery target, and not while a handoff is moving it. */
+/** Make the tab in front its Project's delivery target, unless a handoff is moving that. */
 export async function followActiveTab() {
   const front = conversationIn(activeTabs.foremost);
   const arrived = front?.chatKey !== lastInFront;
@@ -76,6 +80,7 @@ export async function followActiveTab() {
   }
 }
 
+/** Bring every binding, and the pin, up to date with the latest snapshot. */
 export async function followHerdr() {
   const { snapshot } = runtime;
   if (!snapshot) return;
@@ -83,7 +88,7 @@ export async function followHerdr() {
   await store.write({ ...Object.fromEntries(scopes), pin: store.pin ? recheck(store.pin, snapshot) : null });
 }
 
-/** Chrome's memory saver would unload a background tab that is waiting to be woken. */
+/** Keep Chrome's memory saver from unloading a background tab that is waiting to be woken. */
 export async function keepWaitingTabsLoaded() {
   for (const { page, tabId, auto, chat } of conversations()) {
     const keep = auto || chat.queue.length > 0 || Boolean(chat.bridge || chat.outgoing);
@@ -93,7 +98,7 @@ export async function keepWaitingTabsLoaded() {
   }
 }
 
-/** Forgets what belonged to closed tabs, and what has long been unused. */
+/** Forget what belonged to closed tabs, and what has long been unused. */
 export async function forgetOldRecords() {
   const open = new Set((await chrome.tabs.query({})).map(({ id }) => String(id)));
   const orphans = (/** @type {[string, unknown][]} */ records) =>

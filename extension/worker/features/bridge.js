@@ -9,7 +9,8 @@ import { maySpeak, say } from "./delivery.js";
 /** @import {Conversation} from "../conversation.js" */
 
 /**
- * Only the Control Center can ask this. No scopes turns the bridge off.
+ * Set the scopes that a conversation's bridge has. Only the Control Center can ask this. No scopes turns the
+ * bridge off.
  * @param {Conversation} conversation
  * @param {string[]} chosen
  */
@@ -31,7 +32,7 @@ function grantOf({ chat, site }) {
 }
 
 /**
- * Sends the user's first message with the catalog in front of it.
+ * Send the user's first message with the catalog in front of it.
  * @param {Conversation} conversation
  * @param {unknown} task
  */
@@ -45,7 +46,10 @@ export async function prime(conversation, task) {
   });
 }
 
-/** @param {Conversation} conversation */
+/**
+ * Take the bridge's next step: run the latest reply's calls and send their results, or a correction.
+ * @param {Conversation} conversation
+ */
 export async function runBridge(conversation) {
   const { chat, view, place, phase, now } = conversation;
   if (!chat.bridge?.primed || !conversation.can("bridge")) return false;
@@ -78,8 +82,8 @@ export async function runBridge(conversation) {
 }
 
 /**
- * In order, since a later call may depend on an earlier one. Null if interrupted; the keys make it safe
- * to begin the round again.
+ * Run the calls in order, since a later one may depend on an earlier. Return null if interrupted; the keys
+ * make it safe to begin the round again.
  * @param {Conversation} conversation
  * @param {(ToolCall & {key: string})[]} calls
  * @param {() => boolean} wanted

@@ -14,7 +14,10 @@ import { maySpeak, say } from "./delivery.js";
 /** @import {Transfer} from "../../common/types.js" */
 /** @import {Conversation} from "../conversation.js" */
 
-/** @param {Conversation} conversation */
+/**
+ * Say why this conversation can't be handed off now, or return null if it can.
+ * @param {Conversation} conversation
+ */
 export function whyNoHandoff(conversation) {
   const { place, phase, chat, working } = conversation;
   const surroundings = { online: Boolean(runtime.snapshot), transfer: store.transfer };
@@ -28,7 +31,10 @@ export function whyNoHandoff(conversation) {
   });
 }
 
-/** @param {Conversation} conversation */
+/**
+ * Begin a transfer by storing its first step. `advanceTransfer` does the rest.
+ * @param {Conversation} conversation
+ */
 export async function startHandoff(conversation) {
   const refused = whyNoHandoff(conversation);
   const { site, place, chatKey, scopeKey, now } = conversation;
@@ -54,7 +60,8 @@ export async function startHandoff(conversation) {
 }
 
 /**
- * Wakes and the queue pause in a conversation that is being handed off, and end with it.
+ * Say whether a conversation is being handed off, or has been. Wakes and the queue pause for a handoff, and
+ * end with it.
  * @param {Conversation} conversation
  */
 export function pauseForHandoff({ chat, chatKey, tabId }) {
@@ -62,7 +69,10 @@ export function pauseForHandoff({ chat, chatKey, tabId }) {
   return Boolean(chat.movedTo) || transfer?.sourceChat === chatKey || transfer?.targetTab === tabId;
 }
 
-/** @param {Conversation} conversation */
+/**
+ * Note the size of a Project's conversation, and start a handoff once it is long enough.
+ * @param {Conversation} conversation
+ */
 export async function handOffWhenFull(conversation) {
   const { place, view, now } = conversation;
   if (!conversation.can("autoHandoff") || !place.projectId || !conversation.scope) return false;
@@ -82,12 +92,18 @@ export async function cancelHandoff(conversation) {
   await abandon("cancelled");
 }
 
-/** @param {number} tabId */
+/**
+ * Abandon the transfer if the closed tab was its target.
+ * @param {number} tabId
+ */
 export async function noticeClosedTab(tabId) {
   if (store.transfer?.targetTab === tabId) await abandon("tab_closed");
 }
 
-/** @param {string} reason */
+/**
+ * Drop the transfer, and leave a notice in the old conversation that says why.
+ * @param {string} reason
+ */
 async function abandon(reason) {
   const key = store.transfer?.sourceChat ?? "";
   const chat = store.chat(key);
@@ -101,7 +117,7 @@ async function abandon(reason) {
 }
 
 /**
- * Does nothing if the transfer was abandoned meanwhile.
+ * Store changes to the transfer, unless it was abandoned meanwhile.
  * @param {Transfer} transfer
  * @param {Partial<Transfer>} changes
  */
@@ -109,6 +125,7 @@ async function move({ id }, changes) {
   if (store.transfer?.id === id) await store.write({ transfer: { ...store.transfer, ...changes } });
 }
 
+/** Carry out the transfer's next action, if there is one. */
 export async function advanceTransfer() {
   const { transfer } = store;
   if (!transfer) return;
@@ -131,6 +148,7 @@ export async function advanceTransfer() {
 }
 
 /**
+ * Fetch the workstation's facts, and store the seed made of them and the summary.
  * @param {Transfer} transfer
  * @param {string} summary
  */
@@ -164,6 +182,7 @@ async function openTarget(transfer) {
 }
 
 /**
+ * Move the binding and the queue to the new conversation, in one write.
  * @param {Transfer} transfer
  * @param {Conversation} destination
  */

@@ -15,12 +15,14 @@ const ACKNOWLEDGE_RETRY_MS = 30_000;
 let acknowledged = new Map();
 let reportedTurns = "";
 
+/** Update the inbox from the agents of every bound workspace. */
 export async function observeAgents() {
   if (!runtime.snapshot) return;
   const watched = store.scopes.flatMap(([, scope]) => boundIds(scope));
   await store.write({ inbox: observe(store.inbox, runtime.snapshot, watched, Date.now(), store.settings) });
 }
 
+/** Tell the runtime which tasks a site has taken, so that it lets go of them. */
 export async function acknowledgeShown() {
   const now = Date.now();
   acknowledged = new Map(
@@ -35,7 +37,10 @@ export async function acknowledgeShown() {
   });
 }
 
-/** The runtime gives a task with no ref to the one bound conversation that is mid-turn. */
+/**
+ * Tell the runtime which conversations are mid-turn. It gives a task with no ref to the one bound
+ * conversation that is.
+ */
 export async function reportTurns() {
   const turns = conversations()
     .filter(({ phase, chat }) => phase === "replying" && chat.ref && !chat.movedTo)
@@ -46,7 +51,10 @@ export async function reportTurns() {
   await runtime.ask("turns", { turns });
 }
 
-/** @returns {Map<string | null, Result[]>} By the conversation that should hear of them. */
+/**
+ * Group the results that no conversation has heard of.
+ * @returns {Map<string | null, Result[]>} By the conversation that should hear of them.
+ */
 export function waitingResults() {
   const results = unheard(store.inbox, runtime.snapshot);
   if (!results.length) return new Map();

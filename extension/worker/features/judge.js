@@ -11,7 +11,10 @@ import { compose } from "./wakes.js";
 /** Chrome stops a worker whose request goes unanswered for 30 s. */
 const TIMEOUT_MS = 25_000;
 
-/** @param {Conversation} conversation */
+/**
+ * Ask the judge whether the last reply stopped short, and send "continue" if it did.
+ * @param {Conversation} conversation
+ */
 export async function judgeReply(conversation) {
   const { page, chat, view, scope, working } = conversation;
   if (!store.settings.judgeUrl || !conversation.auto || !conversation.can("judge")) return false;
@@ -30,6 +33,7 @@ export async function judgeReply(conversation) {
 }
 
 /**
+ * Ask the judge, and store its verdict. A failure counts as "done", and leaves a notice.
  * @param {Conversation} conversation
  * @param {string} replyId
  */

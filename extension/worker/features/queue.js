@@ -20,7 +20,10 @@ export async function addToQueue(conversation, text) {
   return queue ? conversation.update({ queue }) : refusal("queue_full");
 }
 
-/** @param {Conversation} conversation */
+/**
+ * Empty the queue, and give up on its message if that is in doubt.
+ * @param {Conversation} conversation
+ */
 export function clearQueue(conversation) {
   const { outgoing } = conversation.chat;
   const giveUp = outgoing?.receipt.queueIds && isInDoubt(conversation);

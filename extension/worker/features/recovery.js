@@ -9,7 +9,8 @@ import { store } from "../store.js";
 /** @import {Conversation} from "../conversation.js" */
 
 /**
- * A broken turn holds back everything else until it is mended or the user writes again.
+ * Take the next step in mending a broken turn. A broken turn holds back everything else until it is mended or
+ * the user writes again.
  * @param {Conversation} conversation
  */
 export async function recover(conversation) {
@@ -30,7 +31,10 @@ export async function recover(conversation) {
   return true;
 }
 
-/** Runs beside the other features, since they may be waiting on the very page that hangs. */
+/**
+ * Reload each page that has stopped answering. This runs beside the other features, since they may be waiting
+ * on the very page that hangs.
+ */
 export async function reviveSilentPages() {
   const { settings } = store;
   for (const conversation of conversations().filter((each) => each.auto && each.can("recovery"))) {
@@ -46,7 +50,8 @@ export async function reviveSilentPages() {
 }
 
 /**
- * A plain reload would wait for the very script that hangs. Discarding the tab ends its process first.
+ * Reload a tab that hangs. A plain reload would wait for the very script that hangs. Discarding the tab ends
+ * its process first.
  * @param {number} tabId
  */
 async function reloadHung(tabId) {

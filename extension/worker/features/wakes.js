@@ -20,6 +20,7 @@ import { waitingResults } from "./inbox.js";
 const waitingFor = ({ chatKey }) => waitingResults().get(chatKey) ?? [];
 
 /**
+ * Fill one of the message templates for a conversation.
  * @param {keyof typeof TEMPLATES} template
  * @param {Conversation} conversation
  * @param {Result[]} [results]
@@ -55,6 +56,7 @@ async function withOutput(result) {
 }
 
 /**
+ * Send the oldest waiting results as one message.
  * @param {Conversation} conversation
  * @param {() => boolean} stillWanted
  */
@@ -69,14 +71,20 @@ async function sendResults(conversation, stillWanted) {
   });
 }
 
-/** @param {Conversation} conversation */
+/**
+ * Send a conversation its waiting results, if Auto is on.
+ * @param {Conversation} conversation
+ */
 export async function wake(conversation) {
   if (!conversation.auto || !conversation.place.chatId || !waitingFor(conversation).length) return false;
   if (maySpeak(conversation)) await sendResults(conversation, () => conversation.auto);
   return true;
 }
 
-/** @param {Conversation} conversation */
+/**
+ * Send the working agents' screens, if a report is due and they have changed.
+ * @param {Conversation} conversation
+ */
 export async function reportProgress(conversation) {
   const { chat, chatKey, scope, now, working } = conversation;
   if (!conversation.auto || !conversation.place.chatId || scope?.target !== chatKey) return false;
@@ -95,7 +103,7 @@ export async function reportProgress(conversation) {
 }
 
 /**
- * The HUD's Check Herdr: what is waiting, or else how the agents stand.
+ * Send what is waiting, or else how the agents stand. This is the HUD's Check Herdr.
  * @param {Conversation} conversation
  */
 export function checkHerdr(conversation) {
@@ -105,7 +113,10 @@ export function checkHerdr(conversation) {
   return say(conversation, compose("checkTemplate", conversation));
 }
 
-/** @param {Conversation} conversation */
+/**
+ * Send the "continue" message, giving the conversation a ref first if it has none.
+ * @param {Conversation} conversation
+ */
 export async function sendContinue(conversation) {
   await conversation.update({});
   return say(conversation, compose("continueTemplate", conversation));
