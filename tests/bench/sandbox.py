@@ -19,7 +19,9 @@ def measure():
     """What the sandbox adds to a command, on a root of 20,000 files."""
     if problem := sandbox_problem():
         raise NotRun(problem.message)
-    files = {f"p{n // 500}/m{n // IN_A_FOLDER}/f{n}.py": f"N = {n}\n" for n in range(FILES)}
+    files = {f"src/p{n // 500}/m{n // IN_A_FOLDER}/f{n}.py": f"N = {n}\n" for n in range(FILES)}
+    # The sandbox looks through ignored files too. Checkpoints don't, and their varying cost would drown ours.
+    files[".gitignore"] = "/src/\n"
     with Home() as home:
         root = home.repository(files=files | {".env": "KEY=1\n", ".vscode/tasks.json": "{}\n"})
         runtime = home.start("serve", "--json", f"--root={root}")
