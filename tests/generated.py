@@ -1,6 +1,7 @@
 """The files that `bin/generate` writes. A test fails when one is out of date."""
 
 import json
+import tomllib
 
 import click
 
@@ -113,6 +114,18 @@ def settings_page():
     return table(["Key", "Variable", "Default", "Meaning"], rows)
 
 
+def error_codes():
+    return tomllib.loads((CHECKOUT / "tests/error_codes.toml").read_text())
+
+
+def errors_page():
+    def section(title, codes):
+        rows = [(f"`{code}`", cause, remedy) for code, (cause, remedy) in codes.items()]
+        return f"## {title}\n\n{table(['Code', 'Cause', 'What to do'], rows)}"
+
+    return "\n".join(section(*each) for each in error_codes().items())
+
+
 def page(path, render):
     return path, lambda: f"{(CHECKOUT / path).read_text().partition(MARK)[0]}{MARK}\n\n{render()}"
 
@@ -123,6 +136,7 @@ FILES = dict(
         page("docs/tools.md", tools_page),
         page("docs/cli.md", cli_page),
         page("docs/settings.md", settings_page),
+        page("docs/errors.md", errors_page),
     ]
 )
 

@@ -29,8 +29,8 @@ _SMALL_BODY_BYTES = 64 * 1024
 _PRIVATE_ENOUGH = re.compile(r"https://|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$")
 
 
-def _refusal(status: int, error: str, description: str) -> Response:
-    return json_response(status, {"error": error, "error_description": description})
+def _refusal(status: int, code: str, description: str) -> Response:
+    return json_response(status, {"error": code, "error_description": description})
 
 
 async def _take_body(edge: Edge, incoming: Any, request: Request) -> Response | None:
