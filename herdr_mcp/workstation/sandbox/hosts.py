@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.net.addresses import Address, clean_host, ip_address, is_loopback, is_public, parse_host_port
@@ -47,6 +48,7 @@ class HostList:
         return is_public(ip) or is_plainly_local or (_canonical(ip), address.port) in self._allowed
 
 
+@cache  # the list is read for each command and each connection
 def _parse(entry: str) -> list[tuple[str, int]]:
     name = entry.removeprefix("*.")
     wildcard = "*." if name != entry else ""
