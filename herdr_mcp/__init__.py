@@ -1,3 +1,3 @@
 """Let an MCP client work on its owner's computer."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
