@@ -1,7 +1,9 @@
+import json
 import re
 
 import pytest
 
+from herdr_mcp import __version__
 from tests.generated import commands
 from tests.support.home import CHECKOUT
 
@@ -19,6 +21,26 @@ def test_links_lead_somewhere(page):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+def source_paths(page):
+    """Find the quoted paths that have a source file's suffix, or start in one of our own folders."""
+    paths = set(re.findall(r"`([\w.-]+/[\w./-]*)[` ]", page.read_text()))
+    packages = [entry.name for entry in (CHECKOUT / "herdr_mcp").iterdir()]
+    ours = {"herdr_mcp", "edge-worker", "extension", "tests", "bin", ".ci", *packages}
+    return {path for path in paths if path.endswith((".py", ".js")) or path.split("/")[0] in ours}
+
+
+def test_every_source_path_that_the_manual_names_exists():
+    named = set().union(*map(source_paths, PAGES))
+    elsewhere = {"bin/herdr-mcp-broker"}  # in the settings folder
+    bases = [CHECKOUT, CHECKOUT / "herdr_mcp", CHECKOUT / "extension"]
+    assert "workstation/files/placing.py" in named
+    assert {path for path in named - elsewhere if not any((base / path).exists() for base in bases)} == set()
+
+
+def test_the_package_and_the_extension_have_one_version():
+    assert json.loads((CHECKOUT / "extension/manifest.json").read_text())["version"] == __version__
 
 
 def test_the_readme_lists_every_page():
