@@ -109,6 +109,11 @@ def test_an_older_log_gains_chats_and_commands_and_a_late_ending_finds_its_call(
         "mysql -u root -p§ shop && sshpass -p § ssh host && docker login -u me -p §",
         "echo § | sudo -S true",
         "npm config set //example.com/:_authToken §",
+        "PASS=§ KEY=§ GH_PAT=§ PATH=bin COMPASS=north ./run",
+        "cat > app.toml <<EOF\napi_key = §\npassword\t= §\nEOF",
+        "gh secret set DEPLOY --body § && openssl pkcs12 -passin pass:§ -in a.p12",
+        "curl -d x https://hooks.slack.com/services/§ https://discord.com/api/webhooks/§",
+        "zip -P § a.zip a && curl -b § example.com",
     ],
 )
 def test_a_command_loses_its_secrets_and_nothing_else(command):
@@ -122,5 +127,9 @@ def test_quoted_secrets_go_whole_and_what_a_shell_would_run_is_never_hidden():
     )
     assert redact_command("""curl -d '{"password": "a b"}'""") == """curl -d '{"password": [redacted]}'"""
     assert redact_command("TOKEN=x;rm -rf src") == "TOKEN=[redacted];rm -rf src"
+    assert redact_command("X=1 DB_PASSWORD='a;b|c`d' run") == "X=1 DB_PASSWORD=[redacted] run"
+    assert redact_command('run --token "a;b|c" sk_test_0123456789') == "run --token [redacted] [redacted]"
+    for command in ("echo 'TOKEN=';rm x;echo ''", "test $token == x", 'TOKEN="`reboot`"'):
+        assert redact_command(command) == command
     for command in ('TOKEN="$(rm -rf src)"', "TOKEN=`rm x`", "mkdir -p src", "pytest tests/test_token.py -x"):
         assert redact_command(command) == command
