@@ -30,6 +30,7 @@ class Pause:
         # Each stops the running work of the callers that `applies_to`, and returns how much it stopped.
         # It is called repeatedly.
         self.on_pause: list[Callable[[], Awaitable[int]]] = []
+        self.on_resume: list[Callable[[], None]] = []
         self._home = home
         self._calling = calling
         self._switching = asyncio.Lock()
@@ -40,9 +41,13 @@ class Pause:
         """Tell whether a pause, when there is one, holds for this caller."""
         return caller_id not in _OWNERS_IDS
 
+    def holds(self, caller_id: str) -> bool:
+        """Tell whether this caller is paused now."""
+        return self.paused and self.applies_to(caller_id)
+
     def refusal(self, caller_id: str) -> Json | None:
         """Return the answer for a call that may not start now, if it may not."""
-        if not self.paused or not self.applies_to(caller_id):
+        if not self.holds(caller_id):
             return None
         return delivery.not_delivered(
             "paused",
@@ -52,9 +57,12 @@ class Pause:
         )
 
     async def restore(self) -> None:
-        """Take up a saved pause, which may date from a time when no runtime could stop the commands."""
+        """Take up a saved pause, which may date from a time when no runtime could stop the commands.
+
+        Each call stops what the features that have started by then know of.
+        """
         async with self._switching:
-            if await asyncio.to_thread(is_paused, self._home) and not self.paused:
+            if await asyncio.to_thread(is_paused, self._home):
                 self.paused = True
                 with suppress(ToolError):
                     await self._stop_work()
@@ -73,6 +81,8 @@ class Pause:
             except UserError as error:
                 failure = ToolError("io_error", f"{error} It is paused{' until a restart' * paused}.")
             log.info("paused" if self.paused else "resumed")
+            for tell in () if self.paused else self.on_resume:
+                tell()
             stopped = await self._stop_work() if paused else 0
             if paused and (self._watching is None or self._watching.done()):
                 self._watching = asyncio.create_task(self._stop_late_starters())

@@ -118,6 +118,7 @@ async def _assemble(stack: AsyncExitStack, settings: Settings) -> Runtime:
     runtime = Runtime(settings, info, view, Policy(settings, view), registry, pipeline, audit_reader)
     for tool in declared_tools():
         registry.add(tool, lambda call, arguments: arguments.run(call, runtime))
+    await pipeline.pause.restore()  # before a feature sends what a paused caller is owed
     for feature in _FEATURES:
         await stack.enter_async_context(feature.start(runtime))
     stack.push_async_callback(_cancel_calls, pipeline)

@@ -182,3 +182,22 @@ def test_a_subscriber_hears_only_of_its_roots_and_nothing_once_its_token_is_revo
         assert "result" in local_rpc(world, created["token"])("events/subscribe", subscription(hook.url))
     world.home.run("token", "revoke", revoked["token_id"])
     assert_silent(world, pane_id, hook)
+
+
+def test_a_pause_holds_back_a_tokens_events_and_not_the_owners(world, pane_id, hook, other_hook):
+    token = world.home.json("token", "create", "--scope=agents")["token"]
+    assert "result" in local_rpc(world, token)("events/subscribe", subscription(hook.url, pane_id=pane_id))
+    assert "result" in local_rpc(world)("events/subscribe", subscription(other_hook.url, pane_id=pane_id))
+    world.home.run("pause")
+    try:
+        for number, text in enumerate(("First.", "Second."), start=2):
+            world.submit(pane_id, f"say {text}")
+            other_hook.received(number)
+            if text == "First.":
+                world.runtime.stop()
+                world.runtime.start()
+        assert len(hook.posts) == 1
+    finally:
+        world.home.run("resume")
+    hook.received(3)
+    assert {post.body["data"]["last_message"] for post in hook.posts[1:]} == {"First.", "Second."}

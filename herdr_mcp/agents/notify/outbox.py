@@ -50,6 +50,8 @@ class Outbox:
         self, settings: Settings, database: sqlite3.Connection, clock: Callable[[], int] = now_ms
     ) -> None:
         self.clock = clock
+        # Whether a caller's deliveries are to wait. Call `wake` when that ends.
+        self.is_held: Callable[[str], bool] = lambda caller_id: False
         self._settings = settings
         self._database = database
         self._woken = asyncio.Event()
@@ -75,6 +77,9 @@ class Outbox:
         While it isn't, we can't know that a connector still stands, so its deliveries wait.
         """
         self._edge_heard = in_touch
+        self._woken.set()
+
+    def wake(self) -> None:
         self._woken.set()
 
     async def run(self) -> None:
@@ -107,7 +112,7 @@ class Outbox:
             has_room = (
                 by_caller[caller_id] < _AT_ONCE_PER_CALLER and by_url[caller_id, url] < _AT_ONCE_PER_URL
             )
-            if has_room and key not in self._sending:
+            if has_room and key not in self._sending and not self.is_held(caller_id):
                 by_caller[caller_id] += 1
                 by_url[caller_id, url] += 1
                 self._sending[key] = _Sending(asyncio.create_task(self._attempt(key)), caller_id, url)

@@ -32,6 +32,8 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
         runtime.provide(Conversation(agents))
         runtime.registry.on_revoked.append(agents.revoked)
         runtime.registry.on_edge_contact.append(agents.outbox.edge_contact)
+        agents.outbox.is_held = runtime.pipeline.pause.holds
+        runtime.pipeline.pause.on_resume.append(agents.outbox.wake)
         agents.tracker.watch = checkpoints = TaskCheckpoints(runtime)
         async with checkpoints.following(agents.store):
             yield
