@@ -10,6 +10,7 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import show_name
+from herdr_mcp.policy.roots import within
 from herdr_mcp.runtime.confinement import Confinement
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.history import ChangeWatch
@@ -89,6 +90,14 @@ class CommandRunner:
         call.target = f"{show_name(session.folder)} ({session.fields['program']})"
         return session
 
+    def require_roots_still_given(self, caller: Caller, session: Session) -> None:
+        """Refuse to type into a sandbox that still holds a root which this caller has since lost."""
+        roots = [show_name(root.path) for root in self._policy.roots.of(caller)]
+        reach = () if "exec" in caller.scopes else session.fields.get("roots", ())
+        if not all(any(within(held, root) for root in roots) for held in reach):
+            message = "That command's sandbox holds a root that is no longer served to this connector."
+            raise ToolError("outside_managed_roots", message, hint="End it, and start it again.", roots=roots)
+
     def listing(self, caller: Caller) -> list[Json]:
         """List the live sessions in the caller's roots, and the last that finished."""
         seen = [session for session in self.sessions.all() if self._policy.sees(caller, session.folder)]
@@ -147,6 +156,8 @@ class CommandRunner:
                 raise ToolError("insufficient_scope", message, hint="Leave it out.", required_scope="exec")
             if launch.unsandboxed:
                 await requests.ask_to_run(call, plan, launch.reason)
+            reach = [show_name(root.path) for root in self._policy.roots.of(call.caller)]
+            plan = replace(plan, notes=plan.notes | {"roots": reach})
             plan = await self.confinement.sandbox.confine(call.caller, plan, session_id)
         elif promised:
             plan = replace(plan, notes=plan.notes | {"sandboxed": False})

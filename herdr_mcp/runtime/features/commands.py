@@ -139,6 +139,7 @@ class Exec(CommandOptions):
             raise ToolError("invalid_params", "With session_id, give input, not command, steps or stdin.")
         session = await runner.find(call, self.session_id)
         _require_terminal(call.caller, session)
+        runner.require_roots_still_given(call.caller, session)
         runtime.policy.require_writable(session.folder)
         call.acting()
         return await runner.answer(call, session, follow(session))
