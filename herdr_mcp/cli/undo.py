@@ -20,6 +20,7 @@ _HEADINGS = ("CHANGE", "WHEN", "BY", "TOOL", "STATE", "FILES")
 _CONFLICTS = {
     "changed_since": "someone else has changed it since",
     "maybe_others": "someone else may have made this change",
+    "only_copy": "it may be the only copy of something that wasn't kept",
 }
 _MAX_COMMAND_CHARS = 40
 
@@ -98,7 +99,7 @@ def _confirm(preview: Json, *, yes: bool, force: bool, as_json: bool) -> None:
         raise ToolError("nothing_to_undo", "There is nothing to undo from that time.", plan=preview)
     if preview["conflicts"] and not force:
         conflicting = [file["path"] for file in preview["files"] if "conflict" in file]
-        message = f"That could discard someone else's work in {conflicting[0]}, so nothing was undone."
+        message = f"That could discard work in {conflicting[0]}, so nothing was undone."
         hint = "Pass --force to go ahead; that can be undone too."
         raise ToolError("file_changed", message, hint=hint, files=conflicting, plan=preview)
     if not yes and (ask("Undo all of this? [y/N]") or "").lower() not in ("y", "yes"):

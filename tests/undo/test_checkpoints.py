@@ -106,8 +106,27 @@ def test_what_was_not_kept_is_named_and_the_rest_is_undone(site):
     result = site.command("echo >> film; rm -r old.dump node_modules a.txt; head -c 17000000 film > copy")
     assert result["not_kept"] == ["film", "node_modules", "old.dump"]
     assert changed(result)["old.dump"] == "deleted" and "not_kept" in result["changes_note"]
-    assert site.undo(result["change_id"])["restored"] == [f"{site.root}/a.txt", f"{site.root}/copy"]
+    restored = site.undo(result["change_id"], force=True)["restored"]
+    assert restored == [f"{site.root}/a.txt", f"{site.root}/copy"]
     assert "change_id" not in site.command("rm film")
+
+
+@pytest.mark.parametrize(
+    ("script", "at_risk"),
+    [
+        ("mv old.dump new.dump", ["new.dump"]),
+        ("gzip old.dump", ["old.dump.gz"]),
+        ("mv old.dump a.txt", ["a.txt"]),
+        ("mv old.dump rotated; touch old.dump", ["rotated"]),
+        ("mv dist saved", ["saved/bundle.js"]),
+        ("echo >> old.dump; echo new > new", []),
+        ("rm -r dist; mv src lib; echo >> a.txt; touch empty", []),
+    ],
+)
+def test_removing_what_may_be_the_only_copy_takes_force(site, script, at_risk):
+    fill(site.root, PROJECT | {"old.dump": b"x" * 2 * MEGABYTE})
+    plan = site.history.preview(site.history.whole(site.command(script)["change_id"]))
+    assert plan.conflicts == {f"{site.root}/{name}": "only_copy" for name in at_risk}
 
 
 def test_a_long_list_is_counted_and_cut(site):

@@ -98,6 +98,43 @@ def test_a_connector_sees_a_diff_without_secrets_and_only_in_its_roots(world, ro
     assert (root / ".env").read_text() == "KEY=hunter2\n"
 
 
+def test_a_secret_under_another_name_stays_out_of_a_diff(world, root):
+    fill(root, {".env": "KEY=hunter2\n", "config.json": "hunter3\n"})
+    reader = named(world, "reader", "read")
+    for script in ("mv .env aside; echo two > a.py", "mv aside .env", "mv config.json secrets.json"):
+        change_id = world.mcp.ok("herdr_exec", root=str(root), command=script)["change_id"]
+        diff = reader.method("herdr_mcp.change.diff", change_id=change_id)["diff"]
+        assert "hunter" not in diff and ("+two" in diff) == ("a.py" in script)
+    assert "-hunter3" in world.home.run("diff", change_id).stdout
+
+
+def test_an_undo_keeps_the_only_copy_of_a_file_that_it_cannot_bring_back(world, root):
+    fill(root, {".gitignore": "*.db\n", "app/work.db": b"x" * 2_000_000})
+    change_id = world.mcp.ok("herdr_exec", root=str(root), command="mv app moved")["change_id"]
+    refusal = attempt(world.mcp, "undo", change_id=change_id)
+    assert (root / "moved/work.db").exists()
+    assert (refusal["code"], refusal["files"]) == ("file_changed", [f"{root}/moved/work.db"])
+    assert "only copy" in refusal["message"]
+    world.home.run("undo", change_id, "--force")
+    assert not (root / "moved").exists()
+
+
+def test_a_sandboxed_terminal_takes_no_input_once_one_of_its_roots_is_taken_away(world, root):
+    boxed, other = named(world, "typist", "sandbox"), fill(world.home.path / "code/other", {"kept": ""})
+    world.home.run("root", "add", str(other))
+    shell = boxed.ok("herdr_exec_start", root=str(root), command="sh", tty=True, timeout_ms=1)["session_id"]
+
+    def touch(name):
+        keys = f"touch {other}/{name}; echo {name}$?\n"
+        return boxed.call("herdr_exec", session_id=shell, input=keys, until_text=f"{name}0")
+
+    assert touch("before")["ok"]
+    world.home.run("root", "remove", str(other))
+    refusal = touch("after")
+    boxed.ok("herdr_exec_kill", session_id=shell)
+    assert sorted(picture(other)) == ["before", "kept"] and refusal["code"] == "outside_managed_roots"
+
+
 def test_what_a_connectors_own_command_wrote_needs_no_confirm_dirty(world, root):
     own, other = named(world, "own", "write", "exec"), named(world, "other", "write")
     assert not {"changed_files", "change_id"} & set(own.ok("herdr_exec", root=str(root), command="cat a.py"))

@@ -288,7 +288,8 @@ export const en = {
   "review.undoToHereHelp": "Undo this and every later change, whoever made it",
   "review.planTitle": "What undo will do",
   "review.plan": "Changes taken back: {count}, by {who}.",
-  "review.conflict": "This discards work that may be someone else's. It can be brought back afterwards.",
+  "review.conflict":
+    "This discards work that may be someone else's, or an only copy. It can be brought back afterwards.",
   "review.outOfReach":
     "Undo restores files in the root, your own edits during a command or task included. It can't take back a commit, a push, a database or anything outside.",
   "review.cancel": "Cancel",
@@ -299,6 +300,7 @@ export const en = {
   "review.calls": "Latest calls",
   "conflict.changed_since": "Edited since",
   "conflict.maybe_others": "Maybe another's",
+  "conflict.only_copy": "Maybe the only copy",
   "file.added": "Added",
   "file.modified": "Modified",
   "file.deleted": "Deleted",

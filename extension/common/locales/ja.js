@@ -297,7 +297,8 @@ export const ja = {
   "review.undoToHereHelp": "誰の変更かを問わず、これ以降の変更をすべて元に戻します",
   "review.planTitle": "元に戻す内容",
   "review.plan": "{who} による {count} 件の変更を元に戻します。",
-  "review.conflict": "ほかの人の作業かもしれない内容が失われます。あとでやり直して取り戻せます。",
+  "review.conflict":
+    "ほかの人の作業や唯一のコピーかもしれない内容が失われます。あとでやり直して取り戻せます。",
   "review.outOfReach":
     "元に戻るのはルート内のファイルだけで、コマンドやタスクの実行中にあなたが行った編集も含まれます。コミット、プッシュ、データベース、ルートの外は戻せません。",
   "review.cancel": "キャンセル",
@@ -308,6 +309,7 @@ export const ja = {
   "review.calls": "最近の呼び出し",
   "conflict.changed_since": "その後に編集",
   "conflict.maybe_others": "他者の可能性",
+  "conflict.only_copy": "唯一のコピーの可能性",
   "file.added": "追加",
   "file.modified": "変更",
   "file.deleted": "削除",

@@ -280,7 +280,7 @@ export const zh = {
   "review.undoToHereHelp": "撤销此更改及之后的所有更改，不论由谁做出",
   "review.planTitle": "撤销将执行的操作",
   "review.plan": "将撤销 {count} 项更改，来自 {who}。",
-  "review.conflict": "这会丢弃可能属于他人的工作。之后仍可重做找回。",
+  "review.conflict": "这会丢弃可能属于他人的工作或唯一的副本。之后仍可重做找回。",
   "review.outOfReach":
     "撤销只还原根目录中的文件，包括你在命令或任务运行期间的编辑。提交、推送、数据库以及根目录之外的内容无法撤销。",
   "review.cancel": "取消",
@@ -291,6 +291,7 @@ export const zh = {
   "review.calls": "最近的调用",
   "conflict.changed_since": "之后被改过",
   "conflict.maybe_others": "可能是他人的",
+  "conflict.only_copy": "可能是唯一副本",
   "file.added": "新增",
   "file.modified": "修改",
   "file.deleted": "删除",

@@ -14,7 +14,7 @@ from herdr_mcp.workstation.undo.reports import (
     named_files,
     shown_path,
 )
-from herdr_mcp.workstation.undo.snapshots import FOLDER, fingerprint, is_unread, take
+from herdr_mcp.workstation.undo.snapshots import FOLDER, Snapshot, fingerprint, is_unread, take
 from herdr_mcp.workstation.undo.store import MAX_DIFFED_BYTES
 
 _MAX_LINES_COMPARED = 5000  # difflib is quadratic or worse
@@ -59,10 +59,13 @@ def diff_of(
     """Yield each file's diff from the one at `start`, working it out only when it is asked for."""
     named = {file.path for file in named_files(change.files)}
     files = [(position, file) for position, file in enumerate(change.files) if file.path in named]
+    # A secret that was moved aside, or back, is the same secret under a harmless name.
+    secrets = {content for _, file in files if is_secret(file.path) for content in (file.old, file.new)}
+    secrets -= {None, FOLDER, fingerprint(Snapshot.of(b""))}
     for position, file in files[start:]:
         path = shown_path(file, change.origin.root)
         plain = FileDiff(path, file.kind_of_change, file.old_mode, file.new_mode)
-        if file.is_folder or is_secret(file.path):
+        if file.is_folder or is_secret(file.path) or secrets & {file.old, file.new}:
             yield plain._replace(omitted="folder" if file.is_folder else "secret")
         else:
             yield _with_hunks(history, plain, change, position)

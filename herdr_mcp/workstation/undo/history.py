@@ -17,7 +17,7 @@ from herdr_mcp.core.retention import DAY_S, prune_before_ms
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.os_errors import os_errors
-from herdr_mcp.workstation.undo.planning import CHANGED_SINCE, Plan, plan_undo
+from herdr_mcp.workstation.undo.planning import CHANGED_SINCE, ONLY_COPY, Plan, plan_undo
 from herdr_mcp.workstation.undo.records import Change, Origin
 from herdr_mcp.workstation.undo.snapshots import Snapshot, fingerprint, take_any
 from herdr_mcp.workstation.undo.steps import Step, folders_above
@@ -224,9 +224,13 @@ def _shared_with_others(shared_with: list[Json], callers: set[str | None]) -> bo
 
 def _conflict(plan: Plan) -> ToolError:
     names = list(map(show_name, plan.conflicts))
-    if next(iter(plan.conflicts.values())) == CHANGED_SINCE:
+    reason = next(iter(plan.conflicts.values()))
+    if reason == CHANGED_SINCE:
         message = f"{names[0]} has changed since {plan.changes[0].id}, so nothing was undone."
         hint = "Undo the later changes first. The owner can discard them with `herdr-mcp undo --force`."
+    elif reason == ONLY_COPY:
+        message = f"{names[0]} may be the only copy of something that wasn't kept, so nothing was undone."
+        hint = "Move it back by hand if it is. The owner can remove it with `herdr-mcp undo --force`."
     else:
         message = f"The change to {names[0]} may be someone else's work, so nothing was undone."
         hint = "The owner can check it with `herdr-mcp diff`, and undo it with `herdr-mcp undo --force`."

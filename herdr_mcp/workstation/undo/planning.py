@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,6 +26,9 @@ from herdr_mcp.workstation.undo.transaction import reversal
 # Why undoing a file needs force.
 CHANGED_SINCE = "changed_since"  # by someone else, after one of these changes
 MAYBE_OTHERS = "maybe_others"  # while someone else may have been working too
+ONLY_COPY = "only_copy"  # it may hold what its command took from a file that wasn't kept
+
+_LARGE_BYTES = 1024 * 1024  # from here on, a checkpoint may not keep a file
 
 
 @dataclass(slots=True)
@@ -67,6 +71,9 @@ def plan_undo(store: Store, changes: list[Change], doubtful: set[str]) -> Plan:
                 plan.conflicts[path] = CHANGED_SINCE
             elif any(touch.change.id in doubtful for touch in story):
                 plan.conflicts[path] = MAYBE_OTHERS
+    plan.conflicts |= {
+        path: ONLY_COPY for path in _only_copies(store, plan, stories) if path not in plan.conflicts
+    }
     plan.steps = _with_missing_folders(_sparing_full_folders(plan.steps))
     return plan
 
@@ -92,6 +99,25 @@ def _is_unbroken(story: list[_Touch], current: Snapshot | None) -> bool:
     return last.new == fingerprint(current) or (
         current is not None and last.new == unread_fingerprint(os.lstat(last.path))
     )
+
+
+def _only_copies(store: Store, plan: Plan, stories: dict[str, list[_Touch]]) -> Iterator[str]:
+    """Yield the paths whose content may be all that is left of something that can't be brought back.
+
+    After `mv` or `gzip` of a file too large to keep, an undo would remove the new name and not restore
+    the old. Nothing shows where a file's content went, so this goes by what else the same run lost.
+    """
+    runs = filter(None, map(store.run, {change.run_key for change in plan.changes}))
+    losses = {run.key: {kind for _, kind in run.not_kept} - {"added"} for run in runs}
+    returning = {fingerprint(step.after) for step in plan.steps}
+    for step in plan.steps:
+        going = step.before
+        if not (going and going.is_file and going.content) or fingerprint(going) in returning:
+            continue
+        for change, _, file in stories[step.path]:
+            lost = losses.get(change.run_key or "", set())
+            if ("deleted" in lost and file.old is None) or (lost and len(going.content) > _LARGE_BYTES):
+                yield step.path
 
 
 def _sparing_full_folders(steps: list[Step]) -> list[Step]:
