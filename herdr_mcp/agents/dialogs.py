@@ -59,6 +59,8 @@ class DialogStyle:
 
 @dataclass(frozen=True, slots=True)
 class Option:
+    """One row of a dialog that can be chosen."""
+
     label: str
     number: int | None = None
     ticked: bool | None = None  # None where there is no box
@@ -68,6 +70,8 @@ class Option:
 
 @dataclass(frozen=True, slots=True)
 class Dialog:
+    """An open question on an agent's screen, with its options and where the cursor is."""
+
     kind: DialogKind
     question: str
     options: tuple[Option, ...]
@@ -192,7 +196,7 @@ def _option(row: re.Match[str], wrapped: str, style: DialogStyle) -> Option:
 
 
 def _with_text_row(options: list[Option], header: FormHeader | None) -> list[Option]:
-    """Standing the free-text row by its place, since once typed into it shows that text for a label."""
+    """Mark the free-text row by its place, since once typed into it shows that text for a label."""
     roles = [option.role for option in options]
     last = len(options) if header and header.last_row_takes_text else 0
     end = next((index for index, role in enumerate(roles) if role != "choice"), last)

@@ -43,6 +43,8 @@ class BoxStyle:
 
 @dataclass(frozen=True, slots=True)
 class InputBox:
+    """An agent's input box: what is typed in it, and where on the screen it is."""
+
     text: str  # as it is shown, so wrapped, and perhaps scrolled
     top: int  # the index of its first line, border included
     end: int  # and of the line after its last

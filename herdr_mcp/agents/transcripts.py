@@ -132,6 +132,8 @@ class Bookmark(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """A session's title and folder, as its transcript gives them."""
+
     title: str | None
     cwd: str | None  # where the session began
 

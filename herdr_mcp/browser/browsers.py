@@ -24,7 +24,7 @@ def user_data_dir(browser: str, platform: str = sys.platform) -> Path:
 
 
 def host_folder(browser: str, platform: str = sys.platform) -> Path:
-    """The user data folder in which that browser looks for hosts. On macOS, Brave looks in Chrome's."""
+    """Return the user data folder in which a browser looks for hosts. On macOS, Brave looks in Chrome's."""
     return user_data_dir("chrome" if (browser, platform) == ("brave", "darwin") else browser, platform)
 
 

@@ -27,12 +27,12 @@ STANDALONE_ID = _id_of(base64.b64decode(STANDALONE_KEY))
 
 
 def unpacked_id(folder: Path) -> str:
-    """An extension with no key gets its id from where it is loaded."""
+    """Work out the id of an extension with no key, which comes from the folder that it is loaded from."""
     return _id_of(os.fsencode(folder.resolve()))
 
 
 def read_extension_id(typed: str) -> str:
-    """The id itself, its origin, or its address in the store."""
+    """Take an extension's id from what was typed: the id itself, its origin, or its address in the store."""
     if found := re.search(r"(?:^|/)([a-p]{32})(?:$|[/?])", typed.strip()):
         return found[1]
     raise UserError(f"{typed!r} is not an extension id: that is 32 letters, shown in chrome://extensions.")

@@ -48,7 +48,10 @@ def standalone_status(home: Path) -> Json:
 
 
 def install_standalone(home: Path) -> Json:
-    """A real folder, not a link to a versioned one: Chrome would remember where the link led."""
+    """Copy the extension to where the browser loads it from, unless that copy is current.
+
+    It is a real folder, not a link to a versioned one: Chrome would remember where the link led.
+    """
     before, target = standalone_status(home), standalone_path(home)
     if not before["current"]:
         private_dir(home)
@@ -67,7 +70,7 @@ def install_standalone(home: Path) -> Json:
 
 
 def build_zip(folder: Path) -> Json:
-    """The same files always give the same bytes."""
+    """Write the extension's zip and its checksum. The same files always give the same bytes."""
     files = _files_in(asset_dir("extension"))
     path = folder / f"herdr-mcp-extension-{_version_in(files)}.zip"
     checksum = path.with_name(f"{path.name}.sha256")

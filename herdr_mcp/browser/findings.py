@@ -18,7 +18,10 @@ def _problem(code: str, message: str, next_step: str) -> Json:
 
 
 def host_status(home: Path) -> Json:
-    """Quick: it reads only our own small files. `problems` holds `{code, message, next_step}`."""
+    """Report how the native host is registered. `problems` holds `{code, message, next_step}`.
+
+    This is quick: it reads only our own small files.
+    """
     registration = load_registration(home)
     if registration is None:
         missing = _problem("native_host_missing", "The native host isn't registered.", _INSTALL)
@@ -53,7 +56,7 @@ def _host_problems(home: Path, registration: Registration, manifests: list[Path]
 
 
 def _loaded_from(profile: Path) -> str | None:
-    """Of the browser's preferences, only the path in our own extension's entry is looked at."""
+    """Return the folder that a profile loads our extension from. No other preference is looked at."""
     for name in ("Secure Preferences", "Preferences"):
         entry: object = read_json(profile / name)
         for key in ("extensions", "settings", STANDALONE_ID, "path"):
@@ -64,7 +67,7 @@ def _loaded_from(profile: Path) -> str | None:
 
 
 def standalone_findings(home: Path) -> Json:
-    """The copy on disk, and where each browser profile has loaded an extension with its id from."""
+    """Describe the copy on disk, and where each browser profile has loaded an extension with its id from."""
     registration, expected = load_registration(home), standalone_path(home)
     registered = map(Path, registration.folders if registration else ())
     profiles = [
@@ -79,7 +82,10 @@ def standalone_findings(home: Path) -> Json:
 
 
 def browser_findings(home: Path) -> Json:
-    """`in_use` is False for someone who never set the extension up; there are then no `problems`."""
+    """Report on the native host and the standalone extension together.
+
+    `in_use` is False for someone who never set the extension up; there are then no `problems`.
+    """
     host, standalone = host_status(home), standalone_findings(home)
     in_use = bool(host["installed"] or standalone["installed"] or standalone["profiles"])
     problems = [*host["problems"], *_standalone_problems(host, standalone)] if in_use else []

@@ -18,7 +18,7 @@ class FrameTooLong(Exception):
 
 
 def read_frame(stream: BinaryIO, order: Order, limit: int) -> bytes | None:
-    """None at the end of the stream, even if that is in the middle of a frame."""
+    """Read one frame. Return None at the end of the stream, even if that is in the middle of a frame."""
     header = stream.read(4)
     if len(header) < 4:
         return None
@@ -39,7 +39,7 @@ def frame(data: bytes, order: Order) -> bytes:
 
 
 def for_chrome(message: bytes) -> Iterator[bytes]:
-    """The message itself, or `{part, more}` pieces of its text that the extension joins again."""
+    """Yield the message, or if it is too long, `{part, more}` pieces that the extension joins again."""
     if len(message) <= CHROME_LIMIT_BYTES:
         yield message
         return

@@ -67,7 +67,7 @@ class _Pipe:
                 pause = min(pause * 2, _LONGEST_PAUSE_S)
 
     def _relay(self) -> bool:
-        """Whether the runtime said anything."""
+        """Pass the runtime's messages to Chrome until the connection ends. Say whether there were any."""
         heard = False
         with socket.socket(socket.AF_UNIX) as runtime, suppress(OSError, FrameTooLong):
             runtime.connect(str(self._path))
@@ -81,7 +81,10 @@ class _Pipe:
 
 
 def run_host(home: Path, origin: str) -> None:
-    """Until Chrome closes standard input. `origin` is the calling extension's, as Chrome passes it."""
+    """Relay between Chrome and the runtime until Chrome closes standard input.
+
+    `origin` is the calling extension's, as Chrome passes it.
+    """
     registration = load_registration(home)
     if registration is None or origin != registration.origin:
         raise UserError(f"The native host isn't registered for {origin}. See `herdr-mcp native-host status`.")

@@ -19,6 +19,8 @@ _FORMAT = 1
 
 @dataclass(frozen=True)
 class Registration:
+    """What is registered: the channel in use, each channel's extension id, the folders and the Python."""
+
     channel: str
     extension_ids: dict[str, str]  # of each channel that has been used, so that `use` needn't be told again
     folders: list[str]  # the user data folders that hold our manifest
@@ -42,7 +44,7 @@ def _record_path(home: Path) -> Path:
 
 
 def read_json(path: Path) -> Json | None:
-    """None unless the file holds a JSON object."""
+    """Read a file's JSON object, or return None if it holds none."""
     try:
         found = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):
@@ -51,7 +53,7 @@ def read_json(path: Path) -> Json | None:
 
 
 def load_registration(home: Path) -> Registration | None:
-    """A damaged record counts as none, since installing again rebuilds it."""
+    """Read the saved registration. A damaged one counts as none, since installing again rebuilds it."""
     record = read_json(_record_path(home)) or {}
     if isinstance(version := record.get("version"), int) and version > _FORMAT:
         raise UserError(f"{_record_path(home)} is from a later release of herdr-mcp. It was left as it is.")
@@ -72,7 +74,10 @@ def install(
     user_data_dirs: Sequence[Path] = (),
     force: bool = False,
 ) -> Registration:
-    """Adds to what is registered. With no place named: the browsers found here, or else all four."""
+    """Register the host, adding to what is registered.
+
+    With no place named, it takes the browsers found here, or else all four.
+    """
     previous = load_registration(home)
     if not browsers and not user_data_dirs:
         browsers = installed_browsers() or (() if previous else BROWSERS)
@@ -93,7 +98,7 @@ def follow_program(home: Path, python: str) -> None:
 
 
 def uninstall(home: Path) -> list[Path]:
-    """The manifests removed. One that leads to another program is not ours to remove."""
+    """Unregister the host, and list the manifests removed. One that leads to another program is not ours."""
     previous = load_registration(home)
     folders = dict.fromkeys([*map(Path, previous.folders if previous else ()), *map(host_folder, BROWSERS)])
     ours = [path for path in map(manifest_path, folders) if _leads_to(path) == str(launcher_path(home))]

@@ -22,6 +22,8 @@ _CACHING: Json = {"ttlMs": 300_000, "cacheScope": "private"}
 
 
 class ToolRequest(NamedTuple):
+    """What a `tools/call` asks for, and the chat that it came from."""
+
     tool: str
     arguments: Json
     chat_id: str | None = None  # the client's own word, so only ever for the audit log

@@ -25,6 +25,8 @@ Operation = Callable[[Device, Json], Json]
 
 
 class AdminApi:
+    """Serves the owner's requests about devices, pairings and connectors."""
+
     def __init__(
         self, host: Host, devices: Devices, pairing: Pairing, oauth: OAuthServer, links: Links
     ) -> None:
@@ -35,6 +37,7 @@ class AdminApi:
         self._links = links
 
     async def handle(self, request: Request, device: Device) -> Response:
+        """Route a request from a device whose signature has been checked."""
         route = f"{request.method} {request.path}"
         if route == "POST /admin/probe":
             return json_response(200, await self._links.probe(device.device_id), NO_STORE)

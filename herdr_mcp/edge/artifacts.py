@@ -40,6 +40,8 @@ def _key_of(secret: str) -> str:
 
 
 class Artifacts:
+    """Stores uploaded files, serves them, and sweeps away those that have expired."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
 

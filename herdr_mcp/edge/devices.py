@@ -38,6 +38,8 @@ def parse_public_key(text: str) -> bytes:
 
 
 class Devices:
+    """Enrols, finds, renames and revokes workstations."""
+
     def __init__(self, host: Host) -> None:
         self._sql = host.sql
         self._clock = host.clock

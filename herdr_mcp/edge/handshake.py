@@ -15,6 +15,8 @@ _JOURNAL_ID = re.compile(r"\w{1,40}", re.ASCII)
 
 
 class Rejected(Exception):
+    """The edge refuses this Link's hello."""
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code

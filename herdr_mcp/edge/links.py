@@ -41,6 +41,8 @@ class _Link:
 
 
 class Links:
+    """Admits Links, reads their frames, and sends calls and revocations to them."""
+
     def __init__(self, host: Host, directory: Directory, config: EdgeConfig) -> None:
         self.relay = Relay(self, host.clock, config)
         self.directory = directory

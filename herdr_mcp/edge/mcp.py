@@ -31,6 +31,8 @@ _SCOPE_ERROR_START = encode_result({"ok": False, "code": "insufficient_scope"}).
 
 
 class McpEndpoint:
+    """Answers an authenticated client's MCP requests, and passes its calls on to a workstation."""
+
     def __init__(self, links: Links) -> None:
         self._links = links
         self._listed = {

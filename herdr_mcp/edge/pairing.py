@@ -24,11 +24,15 @@ MAX_OPEN = 32
 
 
 class Invitation(NamedTuple):
+    """The address's path and the code with which one device can enrol."""
+
     path: str
     code: str
 
 
 class Pairing:
+    """Issues invitations, and enrols the device that answers one."""
+
     def __init__(self, host: Host, devices: Devices, signatures: Signatures) -> None:
         self._host = host
         self._sql = host.sql

@@ -85,6 +85,8 @@ class FetchError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Fetched:
+    """The response to `Host.fetch_public`."""
+
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -101,6 +103,8 @@ class Blobs(Protocol):
 
 
 class Host(Protocol):
+    """All that the edge needs of where it runs: storage, a clock, sockets, HTTP and signature checks."""
+
     @property
     def sql(self) -> Sql: ...
 
@@ -125,6 +129,8 @@ class Host(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class EdgeConfig:
+    """The edge's settings, as its host read them."""
+
     public_url: str | None = None  # the issuer; None: each request's own origin
     owner_key: str | None = None  # a public key (base64url) enrolled as an admin device, once
     owner_name: str = "workstation"

@@ -8,6 +8,8 @@ from herdr_mcp.contract.callers import Caller
 
 @dataclass(frozen=True, slots=True)
 class Device:
+    """An enrolled workstation, and when it was last connected."""
+
     device_id: str
     name: str
     public_key: bytes
@@ -29,6 +31,8 @@ class Grant:
 
 
 class Directory(Protocol):
+    """Where the Links' side of the edge looks up devices and revoked connectors."""
+
     def device(self, device_id: str) -> Device | None:
         """Find a device, even a revoked one."""
 

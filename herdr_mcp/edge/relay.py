@@ -43,6 +43,8 @@ class Reach(NamedTuple):
 
 
 class Workstations(Protocol):
+    """How the relay learns whether a workstation can be reached, and sends to it."""
+
     def reach(self, device_id: str) -> Reach: ...
 
     def send(self, device_id: str, text: str) -> None: ...
@@ -52,6 +54,8 @@ class Workstations(Protocol):
 
 
 class Order(NamedTuple):
+    """One call to deliver: who makes it, and to which workstation."""
+
     device_id: str
     caller: Caller
     tool: str
@@ -81,6 +85,8 @@ class _Call:
 
 
 class Relay:
+    """Holds calls, sends them when their workstation is ready, and matches results to them."""
+
     def __init__(self, workstations: Workstations, clock: Clock, config: EdgeConfig) -> None:
         self._workstations = workstations
         self._clock = clock

@@ -16,6 +16,8 @@ MAX_REMEMBERED_NONCES = 256
 
 
 class Stamp(NamedTuple):
+    """The time and nonce that make a signed request unique."""
+
     time_ms: int
     nonce: str
 
@@ -25,6 +27,8 @@ def _bad_signature() -> Refusal:
 
 
 class Signatures:
+    """Finds which device signed a request, and refuses a replay."""
+
     def __init__(self, host: Host, devices: Devices) -> None:
         self._host = host
         self._devices = devices

@@ -27,6 +27,8 @@ def _is_loopback(address: str) -> bool:
 
 
 class Door:
+    """Turns each aiohttp request into the edge's, and the edge's response back."""
+
     def __init__(self, edge: Edge, host: ServerHost, public_url: str | None) -> None:
         self._edge = edge
         self._host = host

@@ -24,6 +24,8 @@ log = get_logger("edge")
 
 
 class SqliteSql:
+    """The edge's storage, in a SQLite file."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -36,6 +38,8 @@ class SqliteSql:
 
 
 class LoopClock:
+    """The edge's clock and timers, on the asyncio loop."""
+
     def now_ms(self) -> int:
         return time.time_ns() // 1_000_000
 
@@ -44,6 +48,8 @@ class LoopClock:
 
 
 class FolderBlobs:
+    """The artifacts' storage, as files in a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -72,6 +78,8 @@ def verify_signature(public_key: bytes, message: bytes, signature: bytes) -> boo
 
 
 class ServerHost:
+    """The edge's `Host` on this computer."""
+
     def __init__(self, settings: Settings, connection: sqlite3.Connection) -> None:
         self._settings = settings
         self.sql = SqliteSql(connection)

@@ -33,6 +33,8 @@ SWEEP_EVERY_S = 60.0
 
 @dataclass(frozen=True)
 class RunningEdge:
+    """An edge that is listening, with its addresses."""
+
     origin: str  # for web clients
     local_origin: str
     edge: Edge

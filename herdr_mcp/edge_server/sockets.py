@@ -19,6 +19,8 @@ SILENCE_TIMEOUT_S = 600.0  # a Link pings every few seconds, so one this quiet h
 
 
 class LinkSocket:
+    """One Link's WebSocket, in the form that the edge asks of its host."""
+
     def __init__(self, websocket: web.WebSocketResponse, request: web.BaseRequest, host: ServerHost) -> None:
         self._websocket = websocket
         self._transport = request.transport

@@ -18,6 +18,8 @@ KEPT_EVENTS = 2000
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """One difference between two of Herdr's snapshots."""
+
     type: str
     workspace_id: str | None = None
     details: Json = field(default_factory=dict)
@@ -95,6 +97,8 @@ def differences(old: Snapshot, new: Snapshot) -> Iterator[Event]:
 
 @dataclass(frozen=True, slots=True)
 class LoggedEvent:
+    """An event with its time and its place in the log."""
+
     cursor: int
     at_ms: int
     event: Event

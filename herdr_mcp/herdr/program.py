@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 
 class ProgramUnavailable(ToolError):
+    """The `herdr` program is missing, or didn't print what was asked for."""
+
     def __init__(self, reason: str) -> None:
         hint = "The owner can set HERDR_BIN to the herdr program."
         super().__init__("herdr_program_unavailable", reason, hint=hint)

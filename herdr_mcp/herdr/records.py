@@ -12,6 +12,8 @@ BUSY = ("working", "blocked")
 
 @dataclass(frozen=True, slots=True)
 class Workspace:
+    """One of Herdr's workspaces, which holds tabs."""
+
     workspace_id: str
     label: str = ""
     number: int = 0  # its place on screen
@@ -22,6 +24,8 @@ class Workspace:
 
 @dataclass(frozen=True, slots=True)
 class Tab:
+    """One tab of a workspace, which holds panes."""
+
     tab_id: str
     workspace_id: str
     label: str = ""  # an unlabelled tab shows its position
@@ -164,6 +168,7 @@ def parse_processes(record: Json) -> Processes:
 
 
 def parse_snapshot(snapshot: Json) -> Snapshot:
+    """Turn Herdr's snapshot into records, leaving out any that has no id."""
     agents = dict(_identified(snapshot.get("agents"), "pane_id"))
     return Snapshot(
         workspaces={

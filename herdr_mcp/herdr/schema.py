@@ -26,6 +26,8 @@ _TYPES = {
 
 
 class Finding(NamedTuple):
+    """One thing that is wrong with a call's parameters."""
+
     sentence: str
     ignorable: bool = False  # an unknown name, which Herdr passes over in silence
 

@@ -12,6 +12,8 @@ SHUN_AFTER_TIMEOUT_S = 30.0  # while the lists answer, a snapshot that hangs isn
 
 
 class SnapshotReader:
+    """Reads a snapshot in whichever way this Herdr supports."""
+
     def __init__(self, herdr: Herdr) -> None:
         self._herdr = herdr
         self._last: Json = {}

@@ -11,6 +11,8 @@ _MAX_RETRY_S = 0.25
 
 
 class Attachment:
+    """Keeps the Link attached to the runtime, and forwards frames to it."""
+
     def __init__(self, ports: Ports) -> None:
         self._ports = ports
         self._retry = _FIRST_RETRY_S

@@ -16,6 +16,8 @@ _FREE_FLAPS = 20
 
 
 class Backoff:
+    """Gives the wait before each new attempt, longer as failures go on."""
+
     def __init__(self, random: Random) -> None:
         self._random = random
         self._failures = 0

@@ -25,6 +25,8 @@ from herdr_mcp.net.routes import Route
 
 @dataclass(frozen=True, slots=True)
 class Answered:
+    """A connection on which the edge has spoken, with what it said first."""
+
     connection: ClientConnection
     first_message: str
 

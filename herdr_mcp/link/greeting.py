@@ -20,6 +20,8 @@ _REJECTIONS = {
 
 @dataclass(frozen=True, slots=True)
 class Greeting:
+    """One connection's handshake: makes the hello, and checks the welcome."""
+
     key: Signer
     edge_secret: str | None = field(repr=False)
     nonce: str

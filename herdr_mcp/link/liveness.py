@@ -15,6 +15,8 @@ _SLOWEST_CHARS_PER_S = 16 * 1024  # an upload slower than this may be taken for 
 
 
 class Liveness:
+    """Times one connection's pings and probes, and says when it is dead."""
+
     def __init__(self, outbox: Outbox, now: float, *, heartbeat: float, probe_interval: float) -> None:
         self._outbox = outbox
         self._heartbeat = heartbeat

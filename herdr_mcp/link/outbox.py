@@ -26,6 +26,8 @@ class _Large:
 
 
 class Outbox:
+    """Queues outgoing frames, and sends the large ones in parts."""
+
     def __init__(self, send: Callable[[str], None], monotonic: Callable[[], float]) -> None:
         self._send = send
         self._monotonic = monotonic

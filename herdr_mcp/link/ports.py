@@ -6,6 +6,8 @@ from herdr_mcp.net.failures import NetError
 
 
 class Signer(Protocol):
+    """The device's key, as far as the Link's rules use it."""
+
     @property
     def device_id(self) -> str: ...
 

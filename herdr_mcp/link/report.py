@@ -24,6 +24,8 @@ log = get_logger("link")
 
 
 class Report:
+    """Logs what happens to the Link, and describes its state."""
+
     def __init__(self, home: Path, session: Session, finder: RouteFinder) -> None:
         self._home = home
         self._session = session
@@ -55,6 +57,7 @@ class Report:
             log.debug(event)
 
     def status(self) -> Json:
+        """Describe the Link's state and each of its routes, for `link status`."""
         finder, enrolment = self._finder, self._finder.enrolment
         in_use = finder.route if self._state == "online" else None
         routes = [

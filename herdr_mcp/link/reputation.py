@@ -9,6 +9,8 @@ _SOON_S = 300.0
 
 
 class Reputation:
+    """Remembers which routes have let the Link down, so that they are tried last."""
+
     def __init__(self) -> None:
         self._doubted: list[Route] = []
         self._last_silence: tuple[Route, float] | None = None

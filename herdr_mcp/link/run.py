@@ -31,6 +31,8 @@ class LinkStopped(UserError):
 
 
 class Link:
+    """A running Link, which can be asked for its status and waited on."""
+
     def __init__(self, driver: Driver, timers: Timers) -> None:
         self._driver = driver
         self._timers = timers

@@ -33,6 +33,8 @@ _PROMPT_ANSWER_S = 2.0
 
 
 class Phase(Enum):
+    """Where the Link stands with the edge."""
+
     WAITING = auto()
     DIALLING = auto()
     GREETING = auto()
@@ -42,6 +44,8 @@ class Phase(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Timers:
+    """How often the Link pings and probes, and how long it stays offline before it exits."""
+
     heartbeat: float = 10.0
     probe_interval: float = 120.0
     offline_exit: float = 0.0  # 0 is never

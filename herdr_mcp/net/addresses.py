@@ -18,6 +18,8 @@ _SPECIAL = tuple(map(ipaddress.ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2
 
 
 class Address(NamedTuple):
+    """A host and a port, and whether to speak TLS there."""
+
     host: str  # lower-case ASCII; an IPv6 address has no brackets
     port: int
     secure: bool = True

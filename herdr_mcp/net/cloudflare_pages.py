@@ -7,6 +7,8 @@ from herdr_mcp.net.failures import Kind, NetError
 
 
 class Page(NamedTuple):
+    """One of Cloudflare's error numbers, with what it means and what to do."""
+
     number: int
     meaning: str
     next_step: str

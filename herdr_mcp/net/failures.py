@@ -10,6 +10,8 @@ _MAX_MESSAGE_CHARS = 1000
 
 
 class Kind(StrEnum):
+    """The sort of thing that kept an address from being reached."""
+
     DNS = "dns"
     REFUSED = "refused"  # nothing listens there, or no network leads there
     TIMEOUT = "timeout"

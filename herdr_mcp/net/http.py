@@ -22,6 +22,8 @@ TIMEOUT_S = 30.0
 
 @dataclass(frozen=True, slots=True)
 class HttpResponse:
+    """A whole response, of any status."""
+
     status: int
     headers: Mapping[str, str]  # lower-case names
     body: bytes

@@ -50,6 +50,8 @@ class DeviceKey:
 
 @dataclass(frozen=True, kw_only=True)
 class Enrolment:
+    """This device's key and name, and the addresses of the edge that knows them."""
+
     origin: str
     key: DeviceKey
     name: str

@@ -26,6 +26,8 @@ _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
 @dataclass(frozen=True, slots=True)
 class Proxy:
+    """A proxy's address, and the setting that named it."""
+
     source: str  # a variable's name, or `system` for macOS
     scheme: str
     address: Address

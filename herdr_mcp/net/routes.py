@@ -34,6 +34,8 @@ _TELLING = (
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """One of the edge's addresses, with one way of reaching it."""
+
     origin: str
     address: Address
     way: Way

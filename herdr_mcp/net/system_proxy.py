@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class SystemProxy(NamedTuple):
+    """The proxy that macOS is set to use, and the hosts that bypass it."""
+
     name: str | None = None  # HTTPS, HTTP or SOCKS
     url: str | None = None
     exceptions: tuple[str, ...] = ()
@@ -15,6 +17,7 @@ class SystemProxy(NamedTuple):
 
 
 def parse_scutil(output: str) -> SystemProxy:
+    """Read the proxy and its exceptions from the output of `scutil --proxy`."""
     values: dict[str, str] = {}
     exceptions: list[str] = []
     inside: list[str] = []  # nested dictionaries describe single interfaces, and are skipped

@@ -24,7 +24,7 @@ from herdr_mcp.net.identity import (
 
 
 def remote_enrolment(settings: Settings) -> Enrolment | None:
-    """None calls for the embedded edge."""
+    """Load the enrolment with a remote edge. None calls for the embedded edge."""
     remote = read_enrolment(settings, embedded=False) and load_enrolment(settings)
     if settings.edge_url and not remote:
         raise UserError(
@@ -34,7 +34,7 @@ def remote_enrolment(settings: Settings) -> Enrolment | None:
 
 
 async def invite(settings: Settings, *, admin: bool) -> Json:
-    """`{address, code, admin, expires_in_ms}`"""
+    """Ask the edge for a pairing invitation, and return `{address, code, admin, expires_in_ms}`."""
     enrolment = require_enrolment(settings)
     client = EdgeClient.enrolled(settings, enrolment)
     # This computer's loopback address would mean nothing, or something else, to another.
@@ -47,7 +47,7 @@ async def invite(settings: Settings, *, admin: bool) -> Json:
 
 
 def parse_address(address: str) -> tuple[str, str]:
-    """A pairing address's origin and path."""
+    """Split a pairing address into its origin and its path."""
     try:
         url = urlsplit(address.strip())
         origin = setting_values.origin(f"{url.scheme}://{url.netloc}")
@@ -88,7 +88,7 @@ async def join(settings: Settings, address: str, typed: str, *, name: str | None
 
 
 def set_aside(settings: Settings, earlier: Enrolment) -> Json:
-    """It may hold the only admin key of another edge."""
+    """Keep a copy of an earlier enrolment, since it may hold the only admin key of another edge."""
     path = enrolment_path(settings.home, embedded=False)
     copy = path.with_stem(f"{path.stem}-{earlier.device_id}")
     write_file(copy, path.read_bytes())

@@ -16,6 +16,8 @@ from herdr_mcp.runtime.server import run_runtime
 
 @dataclass(frozen=True)
 class Chain:
+    """A running runtime, edge and Link, with what `up` tells the owner of them."""
+
     mcp_url: str
     local_mcp_url: str | None
     roots: list[str]

@@ -16,6 +16,8 @@ _RECHECK_S = 2.0  # a folder can become a checkout, or vanish, with no event fro
 
 @dataclass(frozen=True, slots=True)
 class Root:
+    """One folder that is served, with why it is and whether it can be changed."""
+
     path: str  # with no symlink in it
     kind: str  # named, git (a pane's checkout) or folder (a pane's directory)
     writable: bool  # by the owner's limits; a caller also needs the scope

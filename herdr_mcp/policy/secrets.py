@@ -54,11 +54,16 @@ _NAME = re.compile(
 
 
 class Secrets:
+    """Says which paths are hidden as secrets."""
+
     def __init__(self, settings_folder: str) -> None:
         self._ours = folded(os.path.realpath(settings_folder)) + "/"
 
     def hides(self, path: str, root: str, *, is_dir: bool = False) -> bool:
-        """`path` is absolute and normalised, in `root`. It need not exist; the disk isn't touched."""
+        """Say whether a path is hidden as a secret.
+
+        `path` is absolute and normalised, in `root`. It need not exist; the disk isn't touched.
+        """
         folder, _, name = path.rpartition("/")
         return self.in_folder(folder, root)(name, is_dir)
 

@@ -182,6 +182,7 @@ class Journal:
         same_as: str | None = None,
         result: str | None = None,
     ) -> None:
+        """Record a call that the journal hasn't seen."""
         with self._promising():
             self.database.execute(
                 "INSERT INTO calls (request_id, connector, key, fingerprint, state, same_as, result,"

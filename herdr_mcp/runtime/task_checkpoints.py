@@ -19,6 +19,8 @@ from herdr_mcp.workstation.undo.reports import no_checkpoint
 
 
 class TaskCheckpoints:
+    """Takes a checkpoint before each task, and reports what the task changed."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._watch = runtime.require(ChangeWatch)

@@ -16,7 +16,10 @@ _RELAY_URL = re.compile(rf"(https?://[^/]+)({artifacts.PATH}/[A-Za-z0-9_-]+)")
 
 
 async def _get(settings: Settings, url: str, seconds: float) -> http.HttpResponse:
-    """Our own edge's relay is reached as the Link reaches it, public or not. Any other address is guarded."""
+    """Download an address.
+
+    Our own edge's relay is reached as the Link reaches it, public or not. Any other address is guarded.
+    """
     relay = _RELAY_URL.fullmatch(url.strip())
     enrolment = relay and load_enrolment(settings)
     if relay and enrolment:

@@ -30,7 +30,7 @@ def type_of(mode: int) -> str:
 
 
 def open_folder(path: str) -> int:
-    """A descriptor to pass as `dir_fd`."""
+    """Open a folder through no symlink, and return a descriptor to pass as `dir_fd`."""
     if _NO_SYMLINKS:
         return os.open(path, os.O_RDONLY | os.O_DIRECTORY | _NO_SYMLINKS)
     folder = os.open("/", _STEP)
@@ -57,7 +57,7 @@ def closing(descriptor: int) -> Iterator[int]:
 
 @contextmanager
 def beside(path: str) -> Iterator[tuple[int, str]]:
-    """The descriptor of the folder that holds `path`, and its name there."""
+    """Open the folder that holds `path`, and yield its descriptor and the path's name there."""
     parent, name = os.path.split(path)
     with closing(open_folder(parent)) as folder:
         yield folder, name or "."
@@ -74,7 +74,7 @@ def scanning(path: str) -> Iterator[Iterator[os.DirEntry[str]]]:
 
 
 def open_in(folder: int, name: str, path: str) -> tuple[int, os.stat_result]:
-    """A regular file, for reading. Anything else stays unopened: even opening a device can act on it."""
+    """Open a regular file for reading. Anything else stays unopened: even opening a device can act on it."""
     _require_regular(os.lstat(name, dir_fd=folder), path)
     descriptor = os.open(name, _READ, dir_fd=folder)
     try:
@@ -99,7 +99,7 @@ def chunks(descriptor: int, size: int, start: int = 0) -> Iterator[bytes]:
 
 
 def read_whole(descriptor: int, status: os.stat_result, path: str, limit: int) -> bytes:
-    """Raises `file_too_large` past `limit`, also for a file that grows meanwhile."""
+    """Read an open file. Raise `file_too_large` past `limit`, also for a file that grows meanwhile."""
     data = b""
     if status.st_size <= limit:
         for chunk in chunks(descriptor, max(status.st_size, 65536)):

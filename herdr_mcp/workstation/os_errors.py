@@ -26,7 +26,7 @@ _MEANINGS = {
 
 
 def tool_error(error: OSError, path: str) -> ToolError:
-    """`path` is what to call the thing in the message."""
+    """Turn an OSError into a tool's error. `path` is what to call the thing in the message."""
     # Mode bits give EACCES. macOS privacy protection gives EPERM.
     if error.errno == errno.EPERM and sys.platform == "darwin":
         return ToolError(

@@ -6,7 +6,7 @@ def _continues(byte: int) -> bool:
 
 
 def whole_length(data: bytes) -> int:
-    """The length of `data` without a last character that is only partly there."""
+    """Return the length of `data` without a last character that is only partly there."""
     for back in range(1, min(3, len(data)) + 1):
         byte = data[-back]
         if not _continues(byte):
@@ -18,7 +18,7 @@ def whole_length(data: bytes) -> int:
 
 
 def next_start(data: bytes, position: int = 0) -> int:
-    """The first place from `position` on where a character can begin."""
+    """Find the first place from `position` on where a character can begin."""
     limit = min(position + 3, len(data))
     while position < limit and _continues(data[position]):
         position += 1
@@ -26,7 +26,7 @@ def next_start(data: bytes, position: int = 0) -> int:
 
 
 def cut(data: bytes, limit: int) -> bytes:
-    """At most `limit` bytes, but always one character, so that paging advances. Pass 3 bytes to spare."""
+    """Take at most `limit` bytes, but always a character, so that paging advances. Pass 3 bytes to spare."""
     if len(data) <= limit:
         return data
     return data[: whole_length(data[:limit]) or next_start(data, 1)]

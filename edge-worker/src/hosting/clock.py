@@ -7,6 +7,8 @@ from pyodide.ffi import create_once_callable
 
 
 class WorkerClock:
+    """The edge's clock and timers, on JavaScript's."""
+
     def __init__(self) -> None:
         self._now = Date.now
 

@@ -57,6 +57,8 @@ def _cancel_on_abort(signal: Any, task: "asyncio.Task[Any]") -> Callable[..., No
 
 
 class Gateway:
+    """Passes requests, WebSocket messages and closes to the edge."""
+
     def __init__(self, ctx: Any, env: Any) -> None:
         self._host = WorkerHost(ctx, env)
         self._streams: set[asyncio.Task[None]] = set()  # `ctx.waitUntil` fails in a Durable Object

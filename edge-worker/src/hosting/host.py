@@ -14,6 +14,8 @@ from hosting.storage import BucketBlobs, DurableSql
 
 
 class WorkerHost:
+    """The edge's `Host` in a Durable Object."""
+
     def __init__(self, ctx: Any, env: Any) -> None:
         bucket = getattr(env, "ARTIFACTS", None)
         self.sql = DurableSql(ctx.storage)

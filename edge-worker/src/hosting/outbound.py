@@ -45,6 +45,7 @@ def _checked(url: str, allowed: Collection[str]) -> str:
 async def fetch_public(
     url: str, *, allowed: Collection[str], clock: Clock, max_bytes: int, timeout_ms: int
 ) -> Fetched:
+    """GET a public https address without following redirects, or raise FetchError."""
     address = _checked(url, allowed)
     controller = AbortController.new()
     options = plain_to_js(

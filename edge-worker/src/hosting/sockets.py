@@ -16,6 +16,8 @@ _MAX_REASON_BYTES = 123  # RFC 6455, 5.5
 
 
 class LinkSocket:
+    """One Link's WebSocket, in the form that the edge asks of its host."""
+
     def __init__(self, ctx: Any, websocket: Any) -> None:
         self._ctx = ctx
         self._websocket = websocket

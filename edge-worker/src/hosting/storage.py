@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 
 class DurableSql:
+    """The edge's storage, in the Durable Object's database."""
+
     def __init__(self, storage: Any) -> None:
         self._storage = storage
         self._exec = storage.sql.exec
@@ -43,6 +45,8 @@ class DurableSql:
 
 
 class BucketBlobs:
+    """The artifacts' storage, in an R2 bucket."""
+
     def __init__(self, bucket: Any) -> None:
         self._bucket = bucket
 

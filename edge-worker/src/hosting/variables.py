@@ -9,7 +9,7 @@ from herdr_mcp.edge.ports import EdgeConfig
 
 
 class BadVariable(Exception):
-    pass
+    """One of the Worker's variables has a value that can't be used."""
 
 
 def text(env: Any, name: str) -> str | None:

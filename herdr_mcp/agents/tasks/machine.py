@@ -35,6 +35,8 @@ _KEPT_PROMPT_CHARS = 2000
 
 
 class Event(Enum):
+    """Something seen of an agent that can change its task's state."""
+
     WAITS = auto()  # for the agent to start, or for an earlier turn to end
     RUNS = auto()
     ASKS = auto()
@@ -54,6 +56,8 @@ class Event(Enum):
 
 
 class Transition(NamedTuple):
+    """What one event does: the states that it applies in, and the state that it leads to."""
+
     sources: tuple[State, ...]
     target: State
     reason: str | None = None  # a key of REASONS

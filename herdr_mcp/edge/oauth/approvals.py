@@ -45,6 +45,8 @@ class Wish(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Approval:
+    """One stored authorization request, and how far it has come."""
+
     request_id: str
     user_code: str
     poll_hash: str
@@ -121,6 +123,8 @@ def _distinct_code(taken: Collection[str]) -> str:
 
 
 class Approvals:
+    """Opens, finds, decides and redeems authorization requests."""
+
     def __init__(self, host: Host) -> None:
         self._sql = host.sql
         self._clock = host.clock

@@ -28,6 +28,8 @@ def _see_other(location: str) -> Response:
 
 
 class AuthorizeEndpoint:
+    """Takes a client's authorization request, and tells it when the owner has decided."""
+
     def __init__(
         self,
         host: Host,
@@ -44,6 +46,7 @@ class AuthorizeEndpoint:
         self.limit = RateLimit(host.clock, burst=120, every_ms=1000)
 
     async def start(self, request: Request) -> Response:
+        """Check an authorization request, and open it for the owner's approval."""
         network = network_of(request.client_address)
         self.limit.spend(network)
         form = parse_form(request.body if request.method == "POST" else request.query)

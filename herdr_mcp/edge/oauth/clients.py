@@ -23,6 +23,8 @@ _FORMAT = "client_1"
 
 @dataclass(frozen=True, slots=True)
 class Client:
+    """An OAuth client: its id, its name, and where it may be redirected to."""
+
     client_id: str
     name: str  # its own claim
     redirects: str  # the fingerprints of its redirect URIs, run together
@@ -59,6 +61,8 @@ def fingerprints(uris: Iterable[str]) -> str:
 
 
 class Registrations:
+    """Makes signed client ids, and reads clients back out of them."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
 

@@ -30,12 +30,16 @@ MAX_CACHED = 128
 
 
 class Limits(NamedTuple):
+    """The scopes, roots and devices that a connector may use."""
+
     scopes: list[str]
     roots: list[str] | None
     devices: list[str] | None
 
 
 class Access(NamedTuple):
+    """What an access token allows, in which catalog, and until when."""
+
     grant: Grant
     catalog: str
     expires_ms: int
@@ -56,6 +60,8 @@ def _grant(row: Json) -> Grant:
 
 
 class Connectors:
+    """Stores connectors, and issues, rotates and revokes their tokens."""
+
     def __init__(self, host: Host, on_revoked: Callable[[], None]) -> None:
         self._sql = host.sql
         self._clock = host.clock

@@ -20,6 +20,8 @@ Handler = Callable[[Request], Awaitable[Response]]
 
 
 class OAuthServer:
+    """Routes OAuth requests to their endpoints, and checks bearer tokens."""
+
     def __init__(self, host: Host, config: EdgeConfig, *, on_revoked: Callable[[], None]) -> None:
         self._host = host
         self._config = config

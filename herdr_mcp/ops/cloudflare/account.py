@@ -23,6 +23,8 @@ _EXPIRY_RULE = {
 
 
 class Choice(NamedTuple):
+    """An account that the token can use."""
+
     id: str
     name: str
 
@@ -54,6 +56,8 @@ async def choose_account(api: CloudflareApi, wanted: str | None, ask: Chooser | 
 
 
 class Account:
+    """Reads and changes one account's Workers, domains and buckets."""
+
     def __init__(self, api: CloudflareApi, account_id: str) -> None:
         self.api = api
         self.id = account_id

@@ -57,6 +57,8 @@ def _errors(envelope: Json) -> list[Json]:
 
 
 class CloudflareApi:
+    """Calls Cloudflare's API with the owner's token, and explains its refusals."""
+
     def __init__(self, settings: Settings, token: str, progress: Progress, *, is_login: bool = False) -> None:
         """Check the token's form.
 

@@ -23,6 +23,8 @@ _LEFT_BY_INSTALLERS = {"INSTALLER", "RECORD", "REQUESTED", "direct_url.json"}
 
 
 class Part(NamedTuple):
+    """One file of the upload."""
+
     name: str
     content_type: str
     data: bytes
@@ -30,6 +32,8 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Bundle:
+    """All that is uploaded as the Worker."""
+
     parts: tuple[Part, ...]
     config: Json  # wrangler.toml
     build: str  # changes whenever the Worker's code does; its /health reports it in BUILD_HEADER

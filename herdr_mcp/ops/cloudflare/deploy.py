@@ -23,6 +23,8 @@ NEW_NAME_PAUSE_S = 10.0
 
 @dataclass(frozen=True, kw_only=True)
 class Wishes:
+    """The options that the owner gave for a deployment."""
+
     domain: str | None = None
     artifacts: bool | None = None  # None: as it is
     wait_s: float

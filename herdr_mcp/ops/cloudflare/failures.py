@@ -10,6 +10,8 @@ TOKENS_PAGE = "https://dash.cloudflare.com/profile/api-tokens"
 
 
 class Failure(StrEnum):
+    """The kind of thing that stopped a deployment."""
+
     CREDENTIAL = "credential"  # Cloudflare doesn't know the token
     PERMISSION = "permission"
     NETWORK = "network"  # Cloudflare's API can't be reached, or keeps failing

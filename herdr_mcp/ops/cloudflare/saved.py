@@ -19,6 +19,8 @@ _OWNER_KEY = "owner-key.json"
 
 
 class Deployment(NamedTuple):
+    """The account and the name under which the Worker was deployed."""
+
     account_id: str
     name: str
 

@@ -29,6 +29,8 @@ def dns_label(text: str, what: str) -> str:
 
 @dataclass
 class Target:
+    """The Worker that a command is about, as Cloudflare has it now."""
+
     account: Account
     name: str
     subdomain: str | None

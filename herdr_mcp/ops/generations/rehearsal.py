@@ -29,6 +29,8 @@ _ANSWER_TIMEOUT_S = 30
 
 
 class Rehearsal(NamedTuple):
+    """What a trial showed: the arguments that would be lost, and what could not be rolled back."""
+
     lost_arguments: list[str]  # that this copy's tools take and that one's don't
     one_way: list[str]  # databases that older code can't open once that generation has
 

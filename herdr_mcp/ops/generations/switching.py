@@ -32,6 +32,8 @@ _QUIET_S = 60
 
 
 class Switched(NamedTuple):
+    """The services that were replaced, and notes for the owner."""
+
     replaced: list[Service]
     notes: list[str]
 

@@ -57,6 +57,7 @@ def _edge_failures(visit: EdgeVisit, now_ms: int) -> Iterator[Json]:
 
 
 def diagnose(timeout: float, typed_url: str | None = None) -> Diagnosis:
+    """Check each layer from this computer outwards, and name the one that is broken."""
     try:
         seen = check_locally(load_settings(), timeout)
     except UserError as error:

@@ -27,6 +27,7 @@ _MCP_HEADERS = {"content-type": "application/json", "accept": "application/json,
 
 
 async def oauth_findings(settings: Settings, visit: EdgeVisit, timeout: float) -> AsyncIterator[Finding]:
+    """Check the OAuth side of an edge that has answered, starting with the issuer that it names."""
     if not (visit.client and visit.health):
         return
     issuer, client = str(visit.health.get("issuer")), visit.client

@@ -19,7 +19,10 @@ _NEXT_STEPS = {
 
 
 def check_roots(settings: Settings) -> list[Json]:
-    """{root, ok} for each root, with code, message and next_step if not ok. Raises UserError."""
+    """Check that the runtime can use each root. Raise UserError if it can't name them.
+
+    Each row is `{root, ok}`, with `code`, `message` and `next_step` if it is not ok.
+    """
     answer = call_tool(settings.home, "herdr_inspect", {}, timeout=_TIMEOUT_S)
     if not answer["ok"]:
         raise UserError(f"The runtime can't name its roots: {printable(answer['message'])}")
@@ -33,7 +36,10 @@ def is_blocked(checked: Json) -> bool:
 
 
 def _unseen(root: str) -> Json:
-    """The runtime takes a folder that it may not even look at for a missing one."""
+    """Describe a configured root that the runtime doesn't serve.
+
+    The runtime takes a folder that it may not even look at for a missing one.
+    """
     code, message = "root_not_served", f"The runtime doesn't see {root}."
     step = f"If it is there, restart the runtime. On macOS, if that doesn't help: {_GRANT}"
     try:

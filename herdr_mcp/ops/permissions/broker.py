@@ -16,7 +16,7 @@ def broker_path(home: Path) -> Path:
 
 
 def ensure_broker(home: Path) -> bool:
-    """True if it was built just now."""
+    """Build the broker unless it exists. Return True if it was built just now."""
     target = broker_path(home)
     if target.exists():
         return False

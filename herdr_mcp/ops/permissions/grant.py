@@ -24,7 +24,10 @@ _FULL_DISK_ACCESS = "x-apple.systempreferences:com.apple.preference.security?Pri
 
 
 def permission_status(home: Path) -> Json:
-    """macOS doesn't tell a program which grants exist, so that is left to `verify`."""
+    """Say whether the broker is needed, built and in use.
+
+    macOS doesn't tell a program which grants exist, so that is left to `verify`.
+    """
     return {
         "needed": isinstance(local_manager(), Launchd),
         "broker": str(broker_path(home)),
@@ -53,7 +56,10 @@ def set_up(settings: Settings) -> Json:
 
 
 def _put_broker_first(services: Services, settings: Settings) -> None:
-    """Edits the plist as it stands: this shell's PATH and proxy may not be those of the installing one."""
+    """Make launchd start the runtime through the broker.
+
+    The plist is edited as it stands: this shell's PATH and proxy may not be those of the installing one.
+    """
     definition, broker = services.manager.definition(SERVER), str(broker_path(settings.home))
     if definition is None or not services.manager.serves(definition, settings.home):
         raise UserError(f"{services.manager.path(SERVER)} is missing or not ours. Run `herdr-mcp install`.")
@@ -69,7 +75,10 @@ def _put_broker_first(services: Services, settings: Settings) -> None:
 
 
 def show_where_to_grant(home: Path) -> None:
-    """Opens the list and, to drag into it, the broker's folder. The printed steps work without either."""
+    """Open the Full Disk Access list and, to drag into it, the broker's folder.
+
+    The printed steps work without either.
+    """
     with suppress(UserError):
         run("open", "-R", str(broker_path(home)))
         run("open", _FULL_DISK_ACCESS)

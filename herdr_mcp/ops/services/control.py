@@ -31,6 +31,8 @@ def local_manager() -> Manager | None:
 
 
 class Services:
+    """The installed services of one settings folder."""
+
     def __init__(self, home: Path, manager: Manager, installed: Sequence[Service]) -> None:
         self.home = home
         self.manager = manager

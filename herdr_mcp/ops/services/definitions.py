@@ -10,6 +10,8 @@ STOP_TIMEOUT_S = 20  # after which the manager kills; the broker's own limit is 
 
 @dataclass(frozen=True)
 class Service:
+    """One of our background services, and the command that it runs."""
+
     name: str
     suffix: str
     title: str

@@ -19,6 +19,8 @@ _CARRIED = (
 
 
 class Variables(NamedTuple):
+    """The services' variables, split into those that anyone may read and the private ones."""
+
     public: dict[str, str]  # for the plists and units, which anyone may read
     private: dict[str, str]  # secrets, and what those formats can't hold
 

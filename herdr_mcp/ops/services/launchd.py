@@ -24,6 +24,8 @@ def _target(service: Service) -> str:
 
 
 class Launchd(Manager):
+    """Writes and controls our services through `launchctl`."""
+
     name = "launchd"
     extension = "plist"
 

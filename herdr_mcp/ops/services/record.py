@@ -18,6 +18,8 @@ from herdr_mcp.ops.services.definitions import SERVICES, Service
 
 
 class Record(NamedTuple):
+    """The contents of `services.json`."""
+
     manager: str
     folder: Path
     services: list[Service]

@@ -46,6 +46,8 @@ def _systemctl(*arguments: str) -> str:
 
 
 class Systemd(Manager):
+    """Writes and controls our services through `systemctl --user`."""
+
     name = "systemd"
     extension = "service"
 

@@ -59,6 +59,8 @@ class Strikes:
 
 
 class Watchdog:
+    """Checks the runtime, and restarts one that keeps failing the check."""
+
     def __init__(self, settings: Settings) -> None:
         self._home = settings.home
         self._timeout = min(10.0, max(3.0, settings.watchdog_interval))

@@ -39,6 +39,8 @@ def _worth_logging(record: logging.LogRecord) -> bool:
 
 
 class HttpDoor:
+    """Serves MCP over HTTP to clients on this computer."""
+
     def __init__(self, runtime: Runtime, tokens: Tokens, catalog: str) -> None:
         settings = runtime.settings
         self._pipeline = runtime.pipeline

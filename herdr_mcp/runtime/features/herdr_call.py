@@ -122,7 +122,10 @@ def _shortened(value: Any, room: int) -> Any:
 async def _check(
     runtime: Runtime, printout: Printout[ApiSchema], method: str, params: Json, *, changes: bool
 ) -> list[str]:
-    """Herdr ignores a parameter it doesn't know, so a misspelt target would hit the focused pane."""
+    """Check a call against Herdr's schema, and return warnings for the caller.
+
+    Herdr ignores a parameter it doesn't know, so a misspelt target would hit the focused pane.
+    """
     try:
         schema = await printout.get()
     except ProgramUnavailable as error:
@@ -145,7 +148,10 @@ async def _check(
 
 
 def _with_real_folder(params: Json) -> Json:
-    """Herdr doesn't expand `~`, and takes the home folder in place of a folder that isn't there."""
+    """Expand `~` in `cwd`, and refuse one that is no folder.
+
+    Herdr doesn't expand `~`, and takes the home folder in place of a folder that isn't there.
+    """
     if not isinstance(given := params.get("cwd"), str):
         return params
     folder = os.path.expanduser(given) if given == "~" or given.startswith("~/") else given

@@ -38,7 +38,7 @@ def visible_panes(runtime: Runtime, caller: Caller) -> list[Pane]:
 
 
 def workspace_ids(runtime: Runtime, caller: Caller, wanted: str) -> set[str]:
-    """Among the workspaces that this caller can see, the one with that id, else those with that label."""
+    """Find, among the workspaces that a caller can see, the one with this id, else those with this label."""
     ids = {pane.workspace_id for pane in visible_panes(runtime, caller)}
     if wanted in ids:
         return {wanted}
@@ -51,21 +51,27 @@ def workspace_ids(runtime: Runtime, caller: Caller, wanted: str) -> set[str]:
 
 
 def targets(params: Json) -> Iterator[tuple[str, str]]:
-    """(subject, id) for each workspace, tab, pane or agent that `params` names."""
+    """Yield `(subject, id)` for each workspace, tab, pane or agent that `params` names."""
     for name, subject in _SUBJECTS.items():
         if params.get(name) is not None:
             yield subject, str(params[name])
 
 
 def _named(panes: list[Pane], subject: str, wanted: str) -> list[Pane]:
-    """Only by current id or name. Herdr also takes positions and former ids, which we can't vouch for."""
+    """List the panes that a target stands for, by current id or name only.
+
+    Herdr also takes positions and former ids, which we can't vouch for.
+    """
     if subject == "agent":
         return [pane for pane in panes if wanted in (pane.pane_id, pane.name)]
     return [pane for pane in panes if getattr(pane, f"{subject}_id") == wanted]
 
 
 def folders_changed(view: LiveView, method: str, params: Json) -> list[str | None]:
-    """Where a changing method acts. None stands for anywhere, such as the focused pane or all of Herdr."""
+    """List the folders that a changing method acts in.
+
+    None stands for anywhere, such as the focused pane or all of Herdr.
+    """
     if method in _OPENS_A_SHELL and isinstance(params.get("cwd"), str):
         return [params["cwd"]]
     if not method.startswith(("workspace.", "tab.", "pane.", "agent.")) or params.get("close_group"):
@@ -101,7 +107,7 @@ class Sight:
         self._panes = visible_panes(runtime, caller)
 
     def require_targets(self, params: Json) -> None:
-        """What is out of sight gets the same answer as what doesn't exist."""
+        """Refuse a target outside the caller's roots, with the same answer as for one that doesn't exist."""
         for subject, wanted in targets(params):
             if not _named(self._panes, subject, wanted):
                 raise ToolError(

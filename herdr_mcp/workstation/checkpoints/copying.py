@@ -33,6 +33,8 @@ _NOTHING = Entry(0, None, "", None)
 
 
 class Difference(NamedTuple):
+    """One file that differs from the mirror's copy."""
+
     file: ChangedFile
     old: Entry | None
     new: Entry | None

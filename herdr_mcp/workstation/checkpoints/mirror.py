@@ -40,6 +40,8 @@ class Listing(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """What the mirror knows of one file, apart from its content."""
+
     id: int
     stamp: int | None
     fingerprint: str

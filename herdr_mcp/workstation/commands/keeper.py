@@ -44,6 +44,8 @@ class Loop:
 
 
 class Keeper:
+    """Starts the commands that the runtime asks for, and stays until they have ended."""
+
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._attached = True

@@ -18,6 +18,7 @@ LINGER_S = 600
 
 
 def main(store: str) -> None:
+    """Run the request in a session's folder, passing on the pane's signals to it."""
     loop = Loop()
     try:
         with open(f"{store}/{record.PANE_REQUEST}", "rb") as file:

@@ -71,6 +71,8 @@ class Writer:
 
 
 class Slice(NamedTuple):
+    """A stretch of output, with the offset at which it starts."""
+
     start: int  # later than asked if the bytes in between weren't kept
     data: bytes
 

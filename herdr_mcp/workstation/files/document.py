@@ -14,6 +14,8 @@ _NAME_IT = "Name its encoding with `encoding`, in herdr_fs_read to check and the
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A file's decoded text, with its encoding and its line endings."""
+
     name: str  # for messages
     text: str  # with the file's own line endings
     encoding: Encoding = UTF8

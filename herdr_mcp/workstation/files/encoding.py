@@ -31,6 +31,8 @@ ReadAt = Callable[[int, int], bytes]  # size, offset
 
 @dataclass(frozen=True, slots=True)
 class Encoding:
+    """A file's codec and byte order mark, with the other codecs that it could be in."""
+
     codec: str
     bom: bytes = b""
     rivals: tuple[str, ...] = ()  # the codecs that a guess could not rule out

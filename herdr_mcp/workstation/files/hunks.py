@@ -9,6 +9,7 @@ from herdr_mcp.workstation.files.typography import as_typed, keeping_typography
 
 
 def apply_hunks(document: Document, hunks: list[Hunk]) -> str:
+    """Return a document's text with the hunks applied. `placing.py` decides where each goes."""
     if not hunks:
         return document.text
     lines = document.lines(document.text)

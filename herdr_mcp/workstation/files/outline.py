@@ -45,6 +45,8 @@ _COMMENT_LINES = 100
 
 
 class Definition(NamedTuple):
+    """One definition or heading, and the lines that it takes."""
+
     names: tuple[str, ...]  # of what holds it, then its own
     kind: str
     line: int

@@ -17,6 +17,8 @@ _PIECE_BYTES = 20 * 1024  # one is enough for a page of the default size
 
 
 class Span(NamedTuple):
+    """The part of a file that a caller asks for, and how much of it may be returned."""
+
     start_line: int
     end_line: int | None
     line_offset: int  # characters of the first line to skip
@@ -66,6 +68,7 @@ class LineIndex:
         return bool(self.sha256) or self._marks[-1][:2] >= (span.start_line, span.line_offset)
 
     def page(self, read_at: ReadAt, span: Span) -> Json:
+        """Read one page of the file, and say where the next begins."""
         last_line = span.end_line or span.start_line + 199
         raw = self._text_from(read_at, span)
         ahead = shown(raw)

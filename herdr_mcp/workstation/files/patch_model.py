@@ -11,6 +11,8 @@ _PLACEHOLDER = re.compile(r"\s*(-[\w,?.]+ +\+[\w,?.]+|\.\.\.|…)\s*(@@|$)")  # 
 
 @dataclass(slots=True)
 class Hunk:
+    """One run of changed lines with its context, and the hints about where it goes."""
+
     lines: list[tuple[str, str]] = field(default_factory=list)  # " ", "-" or "+", and text with no ending
     anchors: list[str] = field(default_factory=list)  # lines that come, in this order, before it
     near: int | None = None  # the index at which a unified diff says it starts
@@ -51,6 +53,8 @@ class Hunk:
 
 @dataclass(slots=True)
 class FilePatch:
+    """What a patch does to one file."""
+
     action: str  # add, update, delete or copy
     path: str
     destination: str | None = None  # of a move or a copy

@@ -22,6 +22,8 @@ _MAX_IMAGE_SIDE = 8000  # pixels; some clients refuse the whole conversation aft
 
 
 class Reader:
+    """Reads pages of files, and remembers where the lines of recent ones are."""
+
     def __init__(self) -> None:
         self._indexes: dict[tuple[Version, str | None], LineIndex] = {}  # so that paging scans a file once
         self._lock = threading.Lock()

@@ -22,6 +22,8 @@ _WITHIN_A_WORD = re.compile(r"[\w\u0300-\u036f]{2}")  # an accent may follow its
 
 @dataclass(frozen=True, slots=True)
 class Replacement:
+    """The text to find, what to put in its place, and how to match."""
+
     old: str
     new: str
     everywhere: bool = False

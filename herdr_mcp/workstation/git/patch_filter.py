@@ -16,6 +16,8 @@ _LONGEST_HEADER_LINE = 64 * 1024
 
 
 class PatchFilter:
+    """Passes a patch on as it streams in, without the sections of hidden files."""
+
     def __init__(self, hides: Callable[[bytes], bool], label: bytes = b"") -> None:
         """Filter a patch in which `label` follows `a/` and `b/`. `hides` gets names without either."""
         self._hides = hides

@@ -24,6 +24,8 @@ _OPERATIONS = {
 
 
 class Change(NamedTuple):
+    """One entry of Git's status."""
+
     state: bytes  # Git's two letters, or ## for the branch
     names: list[bytes]  # the old and the new, for a rename
     files: int = 0  # for a folder that stands for its untracked files

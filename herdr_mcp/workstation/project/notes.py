@@ -11,6 +11,8 @@ from herdr_mcp.policy.names import show_name
 
 
 class Notes:
+    """Stores each folder's note, and finds the one nearest to a path."""
+
     def __init__(self, settings_folder: Path) -> None:
         self._folder = settings_folder / "notes"
 

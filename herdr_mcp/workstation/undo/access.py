@@ -21,6 +21,8 @@ _LIST_BYTES = 3000  # for each list of paths in one change
 
 
 class CallerHistory:
+    """The undo history as one caller may see and use it."""
+
     def __init__(self, policy: Policy, history: History) -> None:
         self._policy = policy
         self._history = history

@@ -53,6 +53,8 @@ class ChangedFile(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One recorded change: who made it, when, and to which files."""
+
     number: int
     id: str
     at_ms: int

@@ -19,6 +19,8 @@ from herdr_mcp.workstation.undo.timeline import Event, Timeline, beyond_undo, is
 
 
 class Selection(NamedTuple):
+    """The changes that the owner has picked, to see or to undo."""
+
     changes: list[Change]  # oldest first
     other_runs: list[Event]  # commands and tasks of that time that left nothing to undo
     chosen: Chosen = "by_id"

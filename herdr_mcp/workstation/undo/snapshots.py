@@ -23,6 +23,8 @@ FOLDER = "folder:"  # every folder's fingerprint
 
 
 class Attributes(NamedTuple):
+    """A file's mode, owner and extended attributes."""
+
     mode: int
     uid: int
     gid: int
@@ -32,6 +34,8 @@ class Attributes(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """A file, symlink or folder as it was at one moment."""
+
     content: bytes = field(repr=False)  # of a symlink, its target
     sha256: str
     attributes: Attributes | None = None  # None: whatever a new file gets

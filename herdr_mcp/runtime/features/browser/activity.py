@@ -16,6 +16,8 @@ _OWN_DEEDS = ("herdr_prompt", "herdr_mcp.agent.steer", "pane.send_input", _UNDO)
 
 
 class Undo(Arguments):
+    """A request to undo one change from the audit log."""
+
     change_id: str
     key: str
     confirm_busy: bool = False

@@ -28,10 +28,14 @@ class Grant(Arguments):
 
 
 class CatalogRequest(Arguments):
+    """A request for the tools that a conversation's grant allows."""
+
     grant: Grant
 
 
 class ToolCall(CatalogRequest):
+    """One call that a conversation makes under its grant."""
+
     tool: str = Field(max_length=200)
     arguments: Json
     key: str = Field(min_length=1, max_length=256)

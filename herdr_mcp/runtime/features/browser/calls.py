@@ -9,7 +9,10 @@ EXTENSION = Caller("extension", "Browser extension", frozenset(FULL_ACCESS), "br
 
 
 async def call_tool(runtime: Runtime, tool: str, **arguments: object) -> Json:
-    """A failure is raised; one after which the call may have run has the code `uncertain`."""
+    """Call a tool through the pipeline, as the extension.
+
+    A failure is raised; one after which the call may have run has the code `uncertain`.
+    """
     payload = await runtime.pipeline.call(EXTENSION, tool, arguments)
     if payload["ok"]:
         return payload

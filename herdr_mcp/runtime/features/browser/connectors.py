@@ -15,10 +15,14 @@ Scope = Literal["read", "write", "sandbox", "exec", "agents"]
 
 
 class Code(Arguments):
+    """The code that a connector's approval page shows."""
+
     code: str
 
 
 class Decision(Code):
+    """The owner's answer to a connector's request, with the limits chosen."""
+
     request_id: str
     approve: bool
     scopes: list[Scope]

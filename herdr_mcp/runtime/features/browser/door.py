@@ -139,6 +139,7 @@ class _Browser:
 
 @asynccontextmanager
 async def start(runtime: Runtime) -> AsyncIterator[None]:
+    """Serve the extension's socket for as long as the runtime runs."""
     browsers: set[_Browser] = set()
 
     def conversation_mid_turn(workspace_id: str) -> str | None:

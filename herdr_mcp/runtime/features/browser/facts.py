@@ -15,6 +15,8 @@ MAX_TASKS = 10
 
 
 class Request(Arguments):
+    """The workspaces whose facts a handoff needs."""
+
     workspace_ids: list[str]
     every_root: bool = False
 

@@ -10,6 +10,8 @@ _DESTRUCTIVE = (".close", ".remove", ".stop", ".uninstall")
 
 
 class Preview(Arguments):
+    """The method to preview, and the pane that it would act on."""
+
     method: str
     pane_id: str | None = None
 

@@ -17,6 +17,8 @@ TAIL_CHARS = 4096
 
 
 class Target(Arguments):
+    """The pane that the owner pinned, as it was then."""
+
     pane_id: str
     terminal_id: str
     agent: str | None = None
@@ -24,6 +26,8 @@ class Target(Arguments):
 
 
 class Act(Arguments):
+    """One action on the pinned pane."""
+
     action: Literal["inspect", "tail", "prompt", "steer", "run"]
     target: Target
     key: str = Field(min_length=1)
@@ -31,6 +35,8 @@ class Act(Arguments):
 
 
 class Tail(Arguments):
+    """A request for the last lines of a pane's screen."""
+
     pane_id: str
 
 

@@ -25,36 +25,50 @@ _DIFF_PAGE_FILES = 25
 
 
 class Look(Arguments):
+    """A request for the review, with the version that the panel already has."""
+
     limit: int = Field(30, ge=1, le=3000)
     known: str | None = None  # the `version` that the panel has; with none, running commands are checked too
 
 
 class DiffPage(Arguments):
+    """A request for one page of a change's files."""
+
     change_id: str
     start: int = Field(0, ge=0)
 
 
 class Choice(Arguments):
+    """The change to undo, alone or with all that came after it."""
+
     change_id: str
     onward: bool = False  # with every later change
 
 
 class Undo(Choice):
+    """An undo that the owner has confirmed."""
+
     last_id: str | None = None  # the last of the changes that the owner was shown
     force: bool = False
     confirm_busy: bool = False
 
 
 class Stop(Arguments):
+    """The running command to stop."""
+
     session_id: str
 
 
 class Decision(Arguments):
+    """The owner's answer to one waiting request."""
+
     request_id: str
     approve: bool
 
 
 class Pause(Arguments):
+    """Whether the runtime is to be paused."""
+
     paused: bool
 
 

@@ -34,10 +34,14 @@ class Turn(Arguments):
 
 
 class Turns(Arguments):
+    """The conversations of one browser that are mid-turn."""
+
     turns: list[Turn] = Field(max_length=200)
 
 
 class Acknowledge(Arguments):
+    """The tasks that a conversation has heard of, each with the revision that it heard."""
+
     revisions: dict[str, int]
 
 
