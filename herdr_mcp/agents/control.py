@@ -10,7 +10,7 @@ from herdr_mcp.agents.keyboard import Keyboard
 from herdr_mcp.agents.prompting import Prompter
 from herdr_mcp.agents.tasks import machine
 from herdr_mcp.agents.tasks.dispatch import Dispatcher
-from herdr_mcp.agents.tasks.machine import Event
+from herdr_mcp.agents.tasks.machine import TaskEvent
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import State, Task
 from herdr_mcp.agents.tasks.tracker import Tracker
@@ -77,7 +77,7 @@ class Control:
             if waiting := [task for task in tasks if task.launching and task.prompt]:
                 call.acting()
                 for task in waiting:
-                    self._store.save(machine.after(task, Event.IS_WITHHELD))
+                    self._store.save(machine.after(task, TaskEvent.IS_WITHHELD))
                 return True
             if pane.launch_pending or (dialog and dialog.kind == "trust"):
                 return None  # Esc would end the agent
@@ -102,7 +102,7 @@ class Control:
         taken_back = [] if has_a_draft else await self._prompter.take_back(pane, prompts)
         for task in self._dispatcher.under_way(pane.terminal_id):
             if task.prompt in taken_back and not task.interrupted:
-                self._store.save(machine.after(replace(task, state=State.SUBMITTED), Event.IS_WITHHELD))
+                self._store.save(machine.after(replace(task, state=State.SUBMITTED), TaskEvent.IS_WITHHELD))
             elif not stopped:
                 self._store.save(replace(task, interrupted=False))
         return stopped

@@ -112,7 +112,7 @@ class Launcher:
                 if error.code == "unsupported_agent_kind":  # a wrong argument, so no task
                     self._store.withdraw(task)
                 else:
-                    self._store.save(machine.after(task, machine.Event.NEVER_STARTS, error.message))
+                    self._store.save(machine.after(task, machine.TaskEvent.NEVER_STARTS, error.message))
                 with suppress(HerdrError):
                     await self._view.herdr.close_tab(pane.tab_id)
                 raise

@@ -7,7 +7,7 @@ from herdr_mcp.agents import matching, sessions, speech
 from herdr_mcp.agents.kinds import KNOWN, kind_named
 from herdr_mcp.agents.matching import Profile
 from herdr_mcp.agents.records import ClosedSessions, OwnTabs
-from herdr_mcp.agents.sessions import AgentSession, Sessions
+from herdr_mcp.agents.sessions import AgentSession, AgentSessions
 from herdr_mcp.agents.tasks.presence import status_of
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.tracker import Tracker
@@ -32,7 +32,7 @@ class Roster:
         policy: Policy,
         store: TaskStore,
         tracker: Tracker,
-        known_sessions: Sessions,
+        known_sessions: AgentSessions,
         own_tabs: OwnTabs,
         closed: ClosedSessions,
     ) -> None:

@@ -17,7 +17,7 @@ from herdr_mcp.agents.notify.subscriptions import Subscriptions
 from herdr_mcp.agents.prompting import Prompter
 from herdr_mcp.agents.records import ClosedSessions, OwnTabs
 from herdr_mcp.agents.roster import Roster
-from herdr_mcp.agents.sessions import Sessions
+from herdr_mcp.agents.sessions import AgentSessions
 from herdr_mcp.agents.tasks import machine
 from herdr_mcp.agents.tasks.advisory import Advisor
 from herdr_mcp.agents.tasks.dispatch import Dispatcher
@@ -59,7 +59,7 @@ class Agents:
         self.store = store = TaskStore(database)
         self.keyboard = keyboard = Keyboard(view)
         own_tabs, self._closed = OwnTabs(database), ClosedSessions(database)
-        sessions = Sessions(view, own_tabs)
+        sessions = AgentSessions(view, own_tabs)
         prompter = Prompter(keyboard)
         self.tracker = tracker = Tracker(view, store, keyboard, sessions, settings.settle)
         self.dispatcher = Dispatcher(policy, store, tracker, keyboard, prompter, sessions)
@@ -127,7 +127,7 @@ class Agents:
         self.callbacks.ended_callers |= ended
         for task in list(self.store.followed.values()):
             if task.launching and task.caller_id in ended:
-                self.store.save(machine.after(task, machine.Event.IS_WITHHELD))
+                self.store.save(machine.after(task, machine.TaskEvent.IS_WITHHELD))
 
     async def keep_tidy(self) -> None:
         """Close finished tabs and delete old records, for as long as the runtime runs."""

@@ -75,7 +75,7 @@ async def read(session: AgentSession, reader: Callable[[Format, str], T]) -> T |
     return None
 
 
-class Sessions:
+class AgentSessions:
     """Works out which session each pane's agent is in."""
 
     def __init__(self, view: LiveView, own_tabs: OwnTabs) -> None:

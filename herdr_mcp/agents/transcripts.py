@@ -1,6 +1,6 @@
 """Reading an agent's transcript, whichever kind wrote it, to find a turn and how it ended.
 
-Each kind turns its own records into the few sorts of `Entry` that matter here. Only a bounded stretch of
+Each kind turns its records into the few sorts of `TranscriptEntry` that matter. Only a bounded stretch of
 a file is read, so its size doesn't matter. The readers block, and raise OSError for an unreadable file.
 """
 
@@ -36,7 +36,7 @@ EntryKind = Literal[
 ]
 
 
-class Entry(NamedTuple):
+class TranscriptEntry(NamedTuple):
     """One thing that a record says."""
 
     kind: EntryKind
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 class Format(NamedTuple):
     """Where one kind of agent keeps its transcripts, and what their records mean."""
 
-    entries: Callable[[Json], Iterator[Entry]]  # of one record; none if it is unknown
+    entries: Callable[[Json], Iterator[TranscriptEntry]]  # of one record; none if it is unknown
     files: Callable[[str], Iterator[Path]]  # of the sessions whose id fits this glob pattern
 
 
@@ -138,7 +138,7 @@ class Summary(NamedTuple):
     cwd: str | None  # where the session began
 
 
-def _extended(turn: Turn, entry: Entry) -> Turn:
+def _extended(turn: Turn, entry: TranscriptEntry) -> Turn:
     if entry.kind == "message" and entry.text:
         return replace(turn, message=entry.text, ending=None, unfinished=False)
     if entry.kind == "busy":
@@ -150,7 +150,7 @@ def _extended(turn: Turn, entry: Entry) -> Turn:
     return turn
 
 
-def _begins_another(turn: Turn, entry: Entry) -> bool:
+def _begins_another(turn: Turn, entry: TranscriptEntry) -> bool:
     if entry.kind == "boundary":
         return bool(turn.ending or turn.message or turn.unfinished)
     return entry.kind == "prompt" and turn.ending is not None

@@ -14,7 +14,7 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.core.redaction import printable
 
 if TYPE_CHECKING:
-    from herdr_mcp.ops.cloudflare.account import Choice
+    from herdr_mcp.ops.cloudflare.account import AccountChoice
     from herdr_mcp.ops.cloudflare.target import Target
 
 _TOKEN_HELP = """\
@@ -92,7 +92,7 @@ def _token(*, artifacts: bool, domain: bool) -> tuple[str, bool]:
     return str(click.prompt("API token (hidden)", hide_input=True, err=True)), False
 
 
-def _ask_account(choices: Sequence["Choice"]) -> "Choice":
+def _ask_account(choices: Sequence["AccountChoice"]) -> "AccountChoice":
     for number, choice in enumerate(choices, start=1):
         click.echo(printable(f"  {number}. {choice.name} ({choice.id})"), err=True)
     return choices[int(click.prompt("Which account", type=click.IntRange(1, len(choices)), err=True)) - 1]

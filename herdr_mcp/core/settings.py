@@ -13,7 +13,7 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.paths import config_dir
 
 
-class Definition(NamedTuple):
+class SettingDefinition(NamedTuple):
     """How one setting is named, read and described."""
 
     variable: str
@@ -128,7 +128,7 @@ class Settings:
 
 
 DEFINITIONS = {
-    item.name: Definition(
+    item.name: SettingDefinition(
         about["prefix"] + item.name.upper(), about["parse"], item.default, about["meaning"], about["secret"]
     )
     for item in fields(Settings)
@@ -136,7 +136,7 @@ DEFINITIONS = {
 }
 
 
-def definition_of(key: str, source: str) -> Definition:
+def definition_of(key: str, source: str) -> SettingDefinition:
     if key not in DEFINITIONS:
         import difflib
 

@@ -18,7 +18,7 @@ CLOSE_TIMEOUT_S = 5.0
 SILENCE_TIMEOUT_S = 600.0  # a Link pings every few seconds, so one this quiet has gone
 
 
-class LinkSocket:
+class AiohttpLinkSocket:
     """One Link's WebSocket, in the form that the edge asks of its host."""
 
     def __init__(self, websocket: web.WebSocketResponse, request: web.BaseRequest, host: ServerHost) -> None:
@@ -111,7 +111,7 @@ async def serve_link(request: web.BaseRequest, host: ServerHost, links: Links) -
         receive_timeout=SILENCE_TIMEOUT_S,
     )
     await websocket.prepare(request)
-    socket = LinkSocket(websocket, request, host)
+    socket = AiohttpLinkSocket(websocket, request, host)
     writer = asyncio.create_task(socket.write())
     host.open_sockets.add(socket)
     try:

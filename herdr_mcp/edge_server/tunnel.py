@@ -21,7 +21,7 @@ from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.addresses import Address, is_loopback, parse_host_port
 from herdr_mcp.net.bridge import CHUNK_BYTES, End, carry, stream_end, websocket_end
-from herdr_mcp.net.dial import TUNNEL_PATH, Dialler, Way, time_limit
+from herdr_mcp.net.dial import TUNNEL_PATH, Dialler, Via, time_limit
 from herdr_mcp.net.failures import NetError
 from herdr_mcp.net.proxies import find_proxy
 
@@ -77,7 +77,7 @@ class _Relay:
         async with time_limit(address, _CONNECT_TIMEOUT_S):
             local = is_loopback(address.host)
             proxy = None if local else await asyncio.to_thread(find_proxy, self._settings, address)
-            return stream_end(*await self._dialler.stream(address._replace(secure=False), Way(proxy)))
+            return stream_end(*await self._dialler.stream(address._replace(secure=False), Via(proxy)))
 
     def _release(self, connection: ServerConnection, client: str) -> None:
         self._clients -= Counter([client])

@@ -25,7 +25,7 @@ _TYPES = {
 }
 
 
-class Finding(NamedTuple):
+class ParameterFault(NamedTuple):
     """One thing that is wrong with a call's parameters."""
 
     sentence: str
@@ -52,18 +52,18 @@ class Parameters:
         required = shapes[0].get("required") if len(shapes) == 1 else None
         return {"params": params} | ({"required": required} if required else {})
 
-    def check(self, params: Json) -> list[Finding]:
+    def check(self, params: Json) -> list[ParameterFault]:
         """Find the first few parameters, at any depth, that are unknown, missing or of the wrong type."""
         return list(islice(self._check(params, self._shapes(self._schema), ()), MAX_FINDINGS))
 
-    def _check(self, value: object, shapes: list[Json], path: tuple[str, ...]) -> Iterator[Finding]:
+    def _check(self, value: object, shapes: list[Json], path: tuple[str, ...]) -> Iterator[ParameterFault]:
         if value is None or not shapes:
             return
         fitting = [shape for shape in shapes if _fits(shape, value)]
         if len(path) > MAX_JSON_DEPTH:
-            yield Finding(f"{path[0]} is nested too deeply.")
+            yield ParameterFault(f"{path[0]} is nested too deeply.")
         elif not fitting:
-            yield Finding(f"{'.'.join(path)}: expected {self._type({'anyOf': shapes})}.")
+            yield ParameterFault(f"{'.'.join(path)}: expected {self._type({'anyOf': shapes})}.")
         elif isinstance(value, list):
             items = [found for shape in fitting for found in self._shapes(shape.get("items"))]
             for index, item in enumerate(value):
@@ -71,17 +71,21 @@ class Parameters:
         elif isinstance(value, dict):
             yield from self._check_object(value, fitting, path)
 
-    def _check_object(self, value: Json, shapes: list[Json], path: tuple[str, ...]) -> Iterator[Finding]:
+    def _check_object(
+        self, value: Json, shapes: list[Json], path: tuple[str, ...]
+    ) -> Iterator[ParameterFault]:
         known, prefix = _properties(shapes), "".join(f"{step}." for step in path)
         free_form = any("type" not in shape or shape.get("additionalProperties") for shape in shapes)
         for name, part in value.items():
             if name in known:
                 yield from self._check(part, self._shapes(known[name]), (*path, name))
             elif not free_form:
-                yield Finding(f"Unknown parameter {prefix}{name[:100]}.{suggest(name[:100], known)}", True)
+                yield ParameterFault(
+                    f"Unknown parameter {prefix}{name[:100]}.{suggest(name[:100], known)}", True
+                )
         lacking = ([name for name in shape.get("required", ()) if name not in value] for shape in shapes)
         for name in min(lacking, key=len):
-            yield Finding(f"{prefix}{name} is required.")
+            yield ParameterFault(f"{prefix}{name} is required.")
 
     def _shapes(self, schema: Any) -> list[Json]:
         """List each form that a value may take, other than null."""

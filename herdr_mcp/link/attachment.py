@@ -10,7 +10,7 @@ _FIRST_RETRY_S = 0.02
 _MAX_RETRY_S = 0.25
 
 
-class Attachment:
+class RuntimeAttachment:
     """Keeps the Link attached to the runtime, and forwards frames to it."""
 
     def __init__(self, ports: Ports) -> None:

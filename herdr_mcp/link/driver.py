@@ -17,7 +17,7 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.wire import Wire
 from herdr_mcp.link.finder import RouteFinder
 from herdr_mcp.link.report import Report
-from herdr_mcp.link.session import Session, Timers
+from herdr_mcp.link.session import LinkSession, Timers
 from herdr_mcp.net.failures import Kind, NetError
 
 
@@ -32,11 +32,11 @@ class Driver:
         self._runtime_task: asyncio.Task[None] | None = None
         self._edge: ClientConnection | None = None
         self._wire: Wire | None = None
-        self._to_edge: asyncio.Queue[str] = asyncio.Queue()  # bounded by `Session.congested`
+        self._to_edge: asyncio.Queue[str] = asyncio.Queue()  # bounded by `LinkSession.congested`
         self._room = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self.finder = RouteFinder(settings)
-        self.session = Session(self, timers, SystemRandom())
+        self.session = LinkSession(self, timers, SystemRandom())
         self.report = Report(settings.home, self.session, self.finder)
         self.online = asyncio.Event()
         self.ended: asyncio.Future[None] = self._loop.create_future()  # it holds the exception, after a bug

@@ -7,7 +7,7 @@ that the edge itself still handles frames; each one wakes it, so they are rare.
 import math
 
 from herdr_mcp.contract import frames
-from herdr_mcp.link.outbox import Outbox
+from herdr_mcp.link.outbox import FrameOutbox
 from herdr_mcp.net.failures import Kind, NetError
 
 _MIN_PATIENCE_S = 2.0
@@ -17,7 +17,7 @@ _SLOWEST_CHARS_PER_S = 16 * 1024  # an upload slower than this may be taken for 
 class Liveness:
     """Times one connection's pings and probes, and says when it is dead."""
 
-    def __init__(self, outbox: Outbox, now: float, *, heartbeat: float, probe_interval: float) -> None:
+    def __init__(self, outbox: FrameOutbox, now: float, *, heartbeat: float, probe_interval: float) -> None:
         self._outbox = outbox
         self._heartbeat = heartbeat
         self._probe_interval = probe_interval

@@ -25,7 +25,7 @@ class _Large:
     position: int = 0
 
 
-class Outbox:
+class FrameOutbox:
     """Queues outgoing frames, and sends the large ones in parts."""
 
     def __init__(self, send: Callable[[str], None], monotonic: Callable[[], float]) -> None:

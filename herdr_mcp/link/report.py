@@ -13,7 +13,7 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.paths import write_private
 from herdr_mcp.link.finder import RouteFinder
-from herdr_mcp.link.session import Session
+from herdr_mcp.link.session import LinkSession
 from herdr_mcp.link.status import BLANK_STATUS, evidence_path, last_status_path
 from herdr_mcp.net.failures import NetError
 
@@ -26,7 +26,7 @@ log = get_logger("link")
 class Report:
     """Logs what happens to the Link, and describes its state."""
 
-    def __init__(self, home: Path, session: Session, finder: RouteFinder) -> None:
+    def __init__(self, home: Path, session: LinkSession, finder: RouteFinder) -> None:
         self._home = home
         self._session = session
         self._finder = finder

@@ -15,11 +15,11 @@ from random import Random
 from herdr_mcp.contract import frames
 from herdr_mcp.contract.delivery import DELIVERED
 from herdr_mcp.contract.results import Json, ToolError, encode_result
-from herdr_mcp.link.attachment import Attachment
+from herdr_mcp.link.attachment import RuntimeAttachment
 from herdr_mcp.link.backoff import Backoff
 from herdr_mcp.link.greeting import Greeting, edge_time_ms, rejection
 from herdr_mcp.link.liveness import Liveness
-from herdr_mcp.link.outbox import Outbox
+from herdr_mcp.link.outbox import FrameOutbox
 from herdr_mcp.link.ports import Ports, Signer
 from herdr_mcp.net.failures import Kind, NetError
 
@@ -55,7 +55,7 @@ class Timers:
 class _Connection:
     greeting: Greeting
     since: float
-    outbox: Outbox
+    outbox: FrameOutbox
     parts: frames.Reassembler
     liveness: Liveness | None = None  # from the welcome on
     said_hello: bool = False
@@ -63,7 +63,7 @@ class _Connection:
     answered_calls: bool = False
 
 
-class Session:
+class LinkSession:
     """The Link's state machine.
 
     `random` makes the nonces too: outside a simulation it must be a `SystemRandom`.
@@ -74,7 +74,7 @@ class Session:
         self._timers = timers
         self._random = random
         self._backoff = Backoff(random)
-        self._attachment = Attachment(ports)
+        self._attachment = RuntimeAttachment(ports)
         self._connection: _Connection | None = None
         self._takeover = True
         self._dial_at = self._offline_since = self._last_tick = ports.monotonic()
@@ -138,7 +138,7 @@ class Session:
 
     def edge_opened(self, key: Signer, edge_secret: str | None) -> None:
         greeting = Greeting(key, edge_secret, self._random.randbytes(16).hex())
-        outbox = Outbox(self._ports.send_edge, self._ports.monotonic)
+        outbox = FrameOutbox(self._ports.send_edge, self._ports.monotonic)
         self._connection = _Connection(greeting, self._ports.monotonic(), outbox, frames.Reassembler())
         self.phase = Phase.GREETING
 

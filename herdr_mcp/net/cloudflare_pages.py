@@ -6,7 +6,7 @@ from typing import NamedTuple
 from herdr_mcp.net.failures import Kind, NetError
 
 
-class Page(NamedTuple):
+class ErrorPage(NamedTuple):
     """One of Cloudflare's error numbers, with what it means and what to do."""
 
     number: int
@@ -16,17 +16,17 @@ class Page(NamedTuple):
 
 # By the code that NetError and `doctor` give each.
 PAGES = {
-    "worker_over_quota": Page(
+    "worker_over_quota": ErrorPage(
         1027,
         "the account has used the Free plan's 100,000 requests for today",
         "It works again at 00:00 UTC, or at once on the Workers Paid plan. Don't redeploy.",
     ),
-    "worker_crashed": Page(
+    "worker_crashed": ErrorPage(
         1101,
         "the Worker threw an exception",
         "See the Worker's log in Cloudflare's dashboard. `herdr-mcp worker update` starts it afresh.",
     ),
-    "worker_over_limit": Page(
+    "worker_over_limit": ErrorPage(
         1102,
         "the Worker went over its limit of CPU time or memory",
         "Try again. If it keeps happening, the Workers Paid plan lifts the Free plan's 10 ms of CPU.",
@@ -36,7 +36,7 @@ PAGES = {
 _NUMBER = re.compile(rb"error(?:[\W_]|code|</?span[^>]{0,100}>){1,12}(\d{4})\b", re.I)
 
 
-def explain(page: Page) -> str:
+def explain(page: ErrorPage) -> str:
     return f"Cloudflare answers with its error {page.number}: {page.meaning}."
 
 

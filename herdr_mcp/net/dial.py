@@ -38,14 +38,14 @@ _INSPECTION_S = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Way:
+class Via:
     """How to reach an address: direct, through a proxy, through a relay, or through both."""
 
     proxy: ProxySetting | None = None
     relay: str | None = None
 
 
-DIRECT = Way()
+DIRECT = Via()
 
 
 class Dialler:
@@ -58,14 +58,14 @@ class Dialler:
         self._ca_file = ca_file
         self._resolve = resolver
 
-    async def stream(self, address: Address, way: Way = DIRECT) -> Stream:
+    async def stream(self, address: Address, way: Via = DIRECT) -> Stream:
         return await self._open(address, way, lambda tcp, tls: _start_stream(tcp, tls, address))
 
     async def websocket(
         self,
         address: Address,
         target: str,
-        way: Way,
+        way: Via,
         *,
         max_bytes: int,
         headers: Mapping[str, str] | None = None,
@@ -77,7 +77,7 @@ class Dialler:
     async def _open(
         self,
         address: Address,
-        way: Way,
+        way: Via,
         start: Callable[[socket.socket, ssl.SSLContext | None], Awaitable[T]],
     ) -> T:
         context = trust.tls_context(self._ca_file) if address.secure else None
@@ -92,7 +92,7 @@ class Dialler:
                 Kind.CLOSED, f"The connection to {address} was cut during its handshake."
             ) from None
 
-    async def _issuer(self, address: Address, way: Way) -> str | None:
+    async def _issuer(self, address: Address, way: Via) -> str | None:
         """Name the issuer of a refused certificate.
 
         Python keeps nothing of a certificate that it refused, so look at it again.
@@ -106,7 +106,7 @@ class Dialler:
             return trust.issuer_of(certificate)
         return None
 
-    async def _connect(self, address: Address, way: Way) -> socket.socket:
+    async def _connect(self, address: Address, way: Via) -> socket.socket:
         if isinstance(way.proxy, UnusableProxy):
             raise way.proxy.error()
         if way.relay:
@@ -156,7 +156,7 @@ class Dialler:
         path = prefix.partition("?")[0].rstrip("/").removesuffix(TUNNEL_PATH) + TUNNEL_PATH
         target = f"{path}?to={quote(str(address), safe=':')}"
         try:
-            tunnel = await self.websocket(at, target, Way(proxy), max_bytes=CHUNK_BYTES)
+            tunnel = await self.websocket(at, target, Via(proxy), max_bytes=CHUNK_BYTES)
         except NetError as error:
             if error.kind != Kind.HTTP_STATUS:
                 raise

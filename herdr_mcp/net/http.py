@@ -11,7 +11,7 @@ import h11
 
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.addresses import Address, is_loopback, is_on_lan, is_public, parse_host_port, parse_url
-from herdr_mcp.net.dial import DIRECT, USER_AGENT, Dialler, Stream, Way, time_limit
+from herdr_mcp.net.dial import DIRECT, USER_AGENT, Dialler, Stream, Via, time_limit
 from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.net.proxies import UnusableProxy, find_proxy
 from herdr_mcp.net.resolver import Resolver, resolve
@@ -141,7 +141,7 @@ async def _open(settings: Settings, address: Address, resolver: Resolver) -> Str
             return await dialler.stream(address, DIRECT)
         except NetError as error:
             raise NetError(error.kind, f"{error} {proxy.message}", issuer=error.issuer) from None
-    return await dialler.stream(address, Way(proxy))
+    return await dialler.stream(address, Via(proxy))
 
 
 async def exchange(

@@ -6,25 +6,25 @@ from typing import Any, TypeVar
 
 from herdr_mcp.net.failures import NetError
 
-Way = TypeVar("Way")
+Candidate = TypeVar("Candidate")
 Result = TypeVar("Result")
 
 
 async def race(
-    ways: Sequence[Way],
-    attempt: Callable[[Way], Coroutine[Any, Any, Result]],
+    ways: Sequence[Candidate],
+    attempt: Callable[[Candidate], Coroutine[Any, Any, Result]],
     *,
     head_start: float,
-    failures: dict[Way, NetError],
+    failures: dict[Candidate, NetError],
     discard: Callable[[Result], object] = lambda _: None,
-) -> tuple[Way, Result] | None:
+) -> tuple[Candidate, Result] | None:
     """Return the first way that works, or None if none does.
 
     The next attempt starts when one fails, or after `head_start` seconds. `failures` is filled as they
     fail. A result that comes second goes to `discard`.
     """
     waiting = list(ways)
-    running: dict[asyncio.Task[Result], Way] = {}
+    running: dict[asyncio.Task[Result], Candidate] = {}
 
     def abandon(task: asyncio.Task[Result]) -> None:
         if not task.cancelled() and task.exception() is None:

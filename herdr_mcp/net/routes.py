@@ -12,7 +12,7 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.paths import write_private
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.addresses import Address, is_loopback, parse_url
-from herdr_mcp.net.dial import RELAY_SCHEMES, Way
+from herdr_mcp.net.dial import RELAY_SCHEMES, Via
 from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.net.proxies import Proxy, ProxySetting, ambient_proxy, link_proxy
 
@@ -38,7 +38,7 @@ class Route:
 
     origin: str
     address: Address
-    way: Way
+    way: Via
 
     @property
     def kind(self) -> str:
@@ -65,7 +65,7 @@ def plan_routes(settings: Settings, origins: Sequence[str]) -> list[Route]:
     """
     edges = [(origin, parse_url(origin)[0]) for origin in origins]
     ranked = [
-        (rank, Route(origin, address, Way(proxy)))
+        (rank, Route(origin, address, Via(proxy)))
         for origin, address in edges
         for rank, proxy in _ways_to(settings, address)
     ]
@@ -74,7 +74,7 @@ def plan_routes(settings: Settings, origins: Sequence[str]) -> list[Route]:
         for _, proxy in _ways_to(settings, relay_address(relay)):
             if proxy is None or isinstance(proxy, Proxy):
                 # Only TLS keeps a relay from reading and forging calls.
-                routes += [Route(*edge, Way(proxy, relay)) for edge in edges if edge[1].secure]
+                routes += [Route(*edge, Via(proxy, relay)) for edge in edges if edge[1].secure]
     return list(dict.fromkeys(routes))
 
 

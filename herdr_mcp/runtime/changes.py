@@ -25,7 +25,7 @@ from herdr_mcp.contract import delivery
 from herdr_mcp.contract.delivery import RequestId
 from herdr_mcp.contract.results import Json, ToolError, decode_result, encode_result
 from herdr_mcp.core.call import Call
-from herdr_mcp.runtime.journal import Entry, Journal
+from herdr_mcp.runtime.journal import Journal, JournalEntry
 
 Listener = Callable[[str], None]
 
@@ -164,10 +164,10 @@ class Changes:
         self._journal.bar_key(connector, _storable(key), asked_ms)
         return _unknown(_RESTORED) if self._journal.gap_ms else {"state": "never_ran"}
 
-    def _original(self, entry: Entry | None) -> Entry | None:
+    def _original(self, entry: JournalEntry | None) -> JournalEntry | None:
         return self._journal.by_id(entry.same_as) if entry and entry.same_as else entry
 
-    def _status(self, asked: Entry) -> Json:
+    def _status(self, asked: JournalEntry) -> Json:
         if (entry := self._original(asked)) is None:
             return _unknown(_NOT_COVERED)
         if entry.state == "never_ran":
@@ -179,7 +179,7 @@ class Changes:
             return _unknown(_INTERRUPTED)
         return {"state": "finished", "request_id": entry.request_id, "result": decode_result(entry.result)}
 
-    def _answer_from(self, known: Entry, waiter: _Waiter) -> Admission:
+    def _answer_from(self, known: JournalEntry, waiter: _Waiter) -> Admission:
         if (entry := self._original(known)) is None:
             return _answer(waiter.listener, delivery.outcome_unknown(_NOT_COVERED, waiter.request_id))
         if entry.state == "never_ran":

@@ -52,7 +52,7 @@ def _wall_ms() -> int:
     return int(time.time() * 1000)
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """One recorded call."""
 
     request_id: str
@@ -150,17 +150,17 @@ class Journal:
         finally:
             self.database.execute("PRAGMA synchronous = NORMAL")
 
-    def _find(self, condition: str, *params: object) -> Entry | None:
+    def _find(self, condition: str, *params: object) -> JournalEntry | None:
         row = self.database.execute(f"SELECT {_COLUMNS} FROM calls WHERE {condition}", params).fetchone()
-        return Entry(*row) if row else None
+        return JournalEntry(*row) if row else None
 
-    def by_id(self, request_id: str) -> Entry | None:
+    def by_id(self, request_id: str) -> JournalEntry | None:
         return self._find("request_id = ?", request_id)
 
-    def by_key(self, connector: str, key: str) -> Entry | None:
+    def by_key(self, connector: str, key: str) -> JournalEntry | None:
         return self._find("connector = ? AND key = ?", connector, key)
 
-    def abandoned(self, connector: str, fingerprint: str, now_ms: int, window_ms: int) -> Entry | None:
+    def abandoned(self, connector: str, fingerprint: str, now_ms: int, window_ms: int) -> JournalEntry | None:
         """Find an identical call whose caller left lately. A date far ahead came from a wrong clock."""
         condition = "connector = ? AND fingerprint = ? AND abandoned_ms BETWEEN ? AND ?"
         return self._find(condition, connector, fingerprint, now_ms - window_ms, now_ms + window_ms)

@@ -18,7 +18,7 @@ from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.sessions import new_session_id
-from herdr_mcp.workstation.requests import Request, RequestStore
+from herdr_mcp.workstation.requests import OwnerRequest, RequestStore
 
 MAX_SHOWN_CHARS = 4000  # of a command and its input together: the owner has to read it all
 _NOTIFY_TIMEOUT_S = 10
@@ -69,7 +69,7 @@ class OwnerRequests:
         given = await asyncio.to_thread(self._store.approved_hosts)
         return [request.subject["host"] for request in given if request.caller.id == connector_id]
 
-    async def wait_for_approval(self, caller: Caller, session_id: str, seconds: float) -> Request | None:
+    async def wait_for_approval(self, caller: Caller, session_id: str, seconds: float) -> OwnerRequest | None:
         """Wait until the command behind a promised session is approved, and raise if it isn't.
 
         None means that this caller was promised no such session.
@@ -146,7 +146,7 @@ class OwnerRequests:
 
         asyncio.get_running_loop().run_in_executor(None, forget)
 
-    async def _run(self, request: Request) -> Json:
+    async def _run(self, request: OwnerRequest) -> Json:
         """Start the command through the pipeline, so that it meets the gates and is logged like any other."""
         subject, key = request.subject, os.urandom(16).hex()
         caller = replace(request.caller, scopes=frozenset({"exec"}))
@@ -166,11 +166,11 @@ class OwnerRequests:
             raise ToolError(result["code"], f"The command couldn't start. {result['message']}")
         return {"session_id": result["session_id"]}
 
-    async def _own(self, caller: Caller, session_id: str) -> Request | None:
+    async def _own(self, caller: Caller, session_id: str) -> OwnerRequest | None:
         request = await asyncio.to_thread(self._store.of_session, session_id)
         return request if request and request.caller.id == caller.id else None
 
-    def _announce(self, request: Request) -> None:
+    def _announce(self, request: OwnerRequest) -> None:
         log.info("a request waits for the owner", id=request.id, kind=request.kind)
         for tell in self.on_new:
             tell(request.to_json())
@@ -180,7 +180,7 @@ class OwnerRequests:
         self._decided = asyncio.Event()
 
 
-def _still_waiting(request: Request) -> ToolError:
+def _still_waiting(request: OwnerRequest) -> ToolError:
     message = "Nothing has run yet: the owner must approve this command."
     hint = (
         f"Tell the person to run `herdr-mcp request approve {request.id}` or use the Control Center. "

@@ -40,7 +40,7 @@ State = Literal["waiting", "approved", "denied", "expired", "withdrawn"]
 
 
 @dataclass(frozen=True)
-class Request:
+class OwnerRequest:
     """One thing that a connector asked for."""
 
     id: str
@@ -76,7 +76,7 @@ class RequestStore:
 
     def file(
         self, kind: Kind, caller: Caller, subject: Json, context: Json, session_id: str | None = None
-    ) -> tuple[Request, bool]:
+    ) -> tuple[OwnerRequest, bool]:
         """Add a request, unless the same one waits. Returns it, and whether it is new.
 
         A host that was just refused isn't asked for again, since tools retry by themselves.
@@ -102,21 +102,21 @@ class RequestStore:
             )
             return self._select(database, "id = ?", request_id)[0], True
 
-    def waiting(self) -> list[Request]:
+    def waiting(self) -> list[OwnerRequest]:
         """List what waits, oldest first."""
         return [request for request in self._find("state = 'waiting'") if request.state == "waiting"]
 
-    def approved_hosts(self) -> list[Request]:
+    def approved_hosts(self) -> list[OwnerRequest]:
         """List the hosts that connectors were given."""
         return self._find("kind = 'host' AND state = 'approved'")
 
-    def get(self, request_id: str) -> Request | None:
+    def get(self, request_id: str) -> OwnerRequest | None:
         return next(iter(self._find("id = ?", request_id)), None)
 
-    def of_session(self, session_id: str) -> Request | None:
+    def of_session(self, session_id: str) -> OwnerRequest | None:
         return next(iter(self._find("session_id = ?", session_id)), None)
 
-    def decide(self, request_id: str, state: State) -> Request:
+    def decide(self, request_id: str, state: State) -> OwnerRequest:
         """Close a waiting request, or take an approved host back. The decision survives a power cut."""
         with self._changing() as database:
             found = self._select(database, "id = ?", request_id)
@@ -131,7 +131,7 @@ class RequestStore:
             database.execute("UPDATE requests SET state = ? WHERE id = ?", (state, request_id))
             return self._select(database, "id = ?", request_id)[0]
 
-    def note_failure(self, request: Request, failure: Json) -> None:
+    def note_failure(self, request: OwnerRequest, failure: Json) -> None:
         """Keep why an approved command couldn't start, for the connector that waits on it."""
         with self._changing() as database:
             context = json.dumps(request.context | {"failure": failure})
@@ -143,20 +143,20 @@ class RequestStore:
             with self._changing() as database:
                 database.executemany("DELETE FROM requests WHERE connector_id = ?", zip(connector_ids))
 
-    def _find(self, condition: str, *values: object) -> list[Request]:
+    def _find(self, condition: str, *values: object) -> list[OwnerRequest]:
         if not self._path.exists():
             return []
         with self._open() as database:
             return self._select(database, condition, *values)
 
-    def _select(self, database: sqlite3.Connection, condition: str, *values: object) -> list[Request]:
+    def _select(self, database: sqlite3.Connection, condition: str, *values: object) -> list[OwnerRequest]:
         rows = database.execute(f"SELECT * FROM requests WHERE {condition} ORDER BY rowid", values)
         return [self._request(row) for row in rows]
 
-    def _request(self, row: sqlite3.Row) -> Request:
+    def _request(self, row: sqlite3.Row) -> OwnerRequest:
         # Either way, so that a clock that was set back doesn't keep it open.
         expired = row["state"] == "waiting" and abs(self._clock() - row["asked_at"]) > EXPIRES_AFTER_S
-        return Request(
+        return OwnerRequest(
             id=row["id"],
             kind=row["kind"],
             caller=Caller.from_json(json.loads(row["caller"]), via="approval"),

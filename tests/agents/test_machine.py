@@ -13,8 +13,8 @@ from herdr_mcp.agents.tasks.machine import (
     OUTAGE_S,
     STALL_S,
     TRANSITIONS,
-    Event,
     Evidence,
+    TaskEvent,
     after,
     conclude,
     observe,
@@ -165,9 +165,9 @@ def test_a_launch_runs_out_of_time_but_not_while_it_waits_for_trust():
 
 
 def test_the_table_explains_every_event_and_none_reopens_a_task_that_is_over():
-    assert {TRANSITIONS[event].reason for event in Event} == {None, *REASONS}
+    assert {TRANSITIONS[event].reason for event in TaskEvent} == {None, *REASONS}
     for state in (State.COMPLETED, State.FAILED):
-        assert all(after(sent(state=state), event) == sent(state=state) for event in Event)
+        assert all(after(sent(state=state), event) == sent(state=state) for event in TaskEvent)
 
 
 def test_a_menu_that_the_owner_opens_after_the_turn_does_not_block_it():

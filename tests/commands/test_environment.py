@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from herdr_mcp.workstation.commands import environment
-from herdr_mcp.workstation.commands.tree import Tree
+from herdr_mcp.workstation.commands.tree import ProcessTree
 from tests.commands.helpers import alive
 from tests.support.home import missing, until
 from tests.support.runtime import ServedRuntime
@@ -116,4 +116,4 @@ def test_a_process_that_ends_while_psutil_looks_at_it_is_gone(monkeypatch):
 
     monkeypatch.setattr(psutil.Process, "environ", ends_mid_call)
     monkeypatch.setattr(psutil.Process, "status", ends_mid_call)
-    assert Tree("exec_0123456789abcdef", [], 0, kept=False).end(0) == (0, 0)
+    assert ProcessTree("exec_0123456789abcdef", [], 0, kept=False).end(0) == (0, 0)

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from herdr_mcp.workstation.commands import record
-from herdr_mcp.workstation.commands.tree import Tree
+from herdr_mcp.workstation.commands.tree import ProcessTree
 from tests.commands.helpers import alive, finished, python, read_until, wait_for
 from tests.support.home import until
 
@@ -100,14 +100,14 @@ def test_a_process_that_took_over_a_steps_pid_is_left_alone():
         try:
             after = record.process_clock()
             booted = record.booted_at()
-            long_gone = record.Step(stranger.pid, before - 60, before - 60, before - 30)
-            unreaped = record.Step(stranger.pid, before - 60, before - 60)
-            same_moment = record.Step(stranger.pid, before, after)
-            assert Tree(NO_SESSION, [long_gone], booted, kept=True).end() == (0, 0)
-            assert Tree(NO_SESSION, [unreaped], booted, kept=False).end() == (0, 0)
-            assert Tree(NO_SESSION, [same_moment], booted - 3600, kept=False).end() == (0, 0)
+            long_gone = record.StepRecord(stranger.pid, before - 60, before - 60, before - 30)
+            unreaped = record.StepRecord(stranger.pid, before - 60, before - 60)
+            same_moment = record.StepRecord(stranger.pid, before, after)
+            assert ProcessTree(NO_SESSION, [long_gone], booted, kept=True).end() == (0, 0)
+            assert ProcessTree(NO_SESSION, [unreaped], booted, kept=False).end() == (0, 0)
+            assert ProcessTree(NO_SESSION, [same_moment], booted - 3600, kept=False).end() == (0, 0)
             assert os.getsid(stranger.pid) == stranger.pid
             assert stranger.poll() is None
-            assert Tree(NO_SESSION, [same_moment], booted, kept=False).end() == (1, 0)
+            assert ProcessTree(NO_SESSION, [same_moment], booted, kept=False).end() == (1, 0)
         finally:
             stranger.kill()

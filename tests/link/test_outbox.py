@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from herdr_mcp.contract import frames
-from herdr_mcp.link.outbox import SMALL_CHARS, Outbox
+from herdr_mcp.link.outbox import SMALL_CHARS, FrameOutbox
 
 
 class Line:
@@ -17,7 +17,7 @@ class Line:
         self._pongs = deque()
         self._parts = frames.Reassembler()
         self.arrived = {}  # id: (time, body)
-        self.outbox = Outbox(self._carry, lambda: self.now)
+        self.outbox = FrameOutbox(self._carry, lambda: self.now)
 
     def send(self, name, size):
         self.outbox.add(frames.encode("result", name[0] * size, id=name))

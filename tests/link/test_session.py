@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from herdr_mcp.contract import frames, signing
 from herdr_mcp.contract.results import decode_result
-from herdr_mcp.link.session import MAX_BACKLOG_CHARS, Phase, Session, Timers
+from herdr_mcp.link.session import MAX_BACKLOG_CHARS, LinkSession, Phase, Timers
 from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.net.identity import DeviceKey
 
@@ -31,7 +31,7 @@ class World:
         self.dials, self.to_edge, self.to_runtime, self.errors = [], [], [], []
         self.pings = 0
         self._due = {"edge": [], "runtime": []}
-        self.session = Session(self, Timers(**timers), Random(seed))
+        self.session = LinkSession(self, Timers(**timers), Random(seed))
 
     def run(self, seconds=0.0):
         end = self.now + seconds

@@ -9,7 +9,7 @@ import pytest
 from herdr_mcp.core.runtime_client import call_tool
 from herdr_mcp.ops.cloudflare.saved import Deployment, save_deployment
 from herdr_mcp.ops.services.command_link import is_linked, link_path, make_link
-from herdr_mcp.ops.services.definitions import SERVICES, Job
+from herdr_mcp.ops.services.definitions import SERVICES, ServiceJob
 from herdr_mcp.ops.services.launcher import write_launcher
 from herdr_mcp.ops.services.systemd import Systemd
 from tests.support.home import missing
@@ -35,7 +35,7 @@ def test_systemd_accepts_the_units_and_reads_awkward_text_back_unchanged(home):
     systemd, awkward = Systemd(home.path / "units"), '/it\'s "50%h" ${HOME} & <é> \\n;'
     for service in SERVICES.values():
         command = (f"{awkward}/herdr-mcp", *service.arguments)
-        systemd.write(Job(service, command, {"PATH": awkward}, service.log(home.path / awkward[1:])))
+        systemd.write(ServiceJob(service, command, {"PATH": awkward}, service.log(home.path / awkward[1:])))
     verify = [analyze, "--user", "verify", *map(systemd.path, SERVICES.values())]
     env = {"HOME": str(home.path), "XDG_RUNTIME_DIR": str(home.path), "PATH": os.defpath}
     done = subprocess.run(verify, env=env, capture_output=True, text=True)

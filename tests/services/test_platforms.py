@@ -17,14 +17,14 @@ from herdr_mcp.core.paths import write_private
 from herdr_mcp.core.runtime_client import call_tool
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.addresses import Address
-from herdr_mcp.net.dial import Dialler, Way
+from herdr_mcp.net.dial import Dialler, Via
 from herdr_mcp.net.failures import NetError
 from herdr_mcp.net.proxies import parse_proxy
 from herdr_mcp.ops.generations import in_use
 from herdr_mcp.ops.generations.ledger import Ledger, running_copy
 from herdr_mcp.ops.services import macos_privacy
 from herdr_mcp.ops.services.control import Services
-from herdr_mcp.ops.services.definitions import SERVER, WATCHDOG, Job
+from herdr_mcp.ops.services.definitions import SERVER, WATCHDOG, ServiceJob
 from herdr_mcp.ops.services.launchd import Launchd
 from herdr_mcp.ops.services.record import Record, save_record
 from herdr_mcp.ops.services.systemd import Systemd
@@ -43,7 +43,7 @@ def as_owner(home, monkeypatch):
 def test_a_pending_job_is_kickstarted_and_ssh_with_no_login_is_explained(home, as_owner):
     with StandInManager(home) as standin:
         launchd = Launchd(standin.folder)
-        launchd.write(Job(WATCHDOG, (shutil.which("sleep"), "600"), {}, home.base / "log"))
+        launchd.write(ServiceJob(WATCHDOG, (shutil.which("sleep"), "600"), {}, home.base / "log"))
         launchd.start(WATCHDOG)
         assert launchd.state(WATCHDOG).state == "running"
 
@@ -93,7 +93,7 @@ async def test_no_route_to_the_lan_on_a_mac_says_where_to_allow_it(monkeypatch, 
 
     monkeypatch.setattr(asyncio.get_running_loop(), "sock_connect", blocked)  # so nothing is sent
     monkeypatch.setattr("herdr_mcp.net.local_network.sys", type("Mac", (), {"platform": "darwin"}))
-    way = Way(proxy and parse_proxy(proxy, "HTTPS_PROXY"))
+    way = Via(proxy and parse_proxy(proxy, "HTTPS_PROXY"))
     with pytest.raises(NetError, match="Privacy & Security > Local Network"):
         await Dialler(None, as_written).stream(Address("192.168.1.3", 1, False), way)
 
@@ -133,7 +133,7 @@ def test_systemd_gets_its_units_where_it_looks_and_commands_find_the_ssh_agent(h
         return call_tool(home.config, "herdr_exec", {"command": "echo $SSH_AUTH_SOCK"})["output"].strip()
 
     elsewhere = Systemd(home.path / "xdg/systemd/user")  # where the release put them, and then failed
-    elsewhere.write(Job(SERVER, ("x",), {"HERDR_MCP_CONFIG_DIR": str(home.config)}, home.base / "log"))
+    elsewhere.write(ServiceJob(SERVER, ("x",), {"HERDR_MCP_CONFIG_DIR": str(home.config)}, home.base / "log"))
     save_record(home.config, Record("systemd", elsewhere.folder, [SERVER], ""))
     first, later = str(home.base / "first"), str(home.base / "later")
     shell = {"XDG_CONFIG_HOME": str(home.path / "xdg"), "SSH_AUTH_SOCK": first}

@@ -145,7 +145,7 @@ class Link:
         self.start()
 
     def start(self):
-        self.session = link.Session(self, link.Timers(10, 120, 0), Random(self.world.random.random()))
+        self.session = link.LinkSession(self, link.Timers(10, 120, 0), Random(self.world.random.random()))
         self._event(self.session.tick)
 
     def crash(self):

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from herdr_mcp.agents.dialogs import DialogStyle, FormHeader
-from herdr_mcp.agents.kinds.kind import Kind
+from herdr_mcp.agents.kinds.kind import AgentKind
 from herdr_mcp.agents.screens import BoxStyle
-from herdr_mcp.agents.transcripts import Entry, Format, has_block, object_at, text_at, words_of
+from herdr_mcp.agents.transcripts import Format, TranscriptEntry, has_block, object_at, text_at, words_of
 from herdr_mcp.contract.results import Json
 
 _LONG_PASTE_CHARS = 800
@@ -48,11 +48,11 @@ def _session_of_process(pid: int) -> str | None:
         return None
 
 
-def _entries(record: Json) -> Iterator[Entry]:
+def _entries(record: Json) -> Iterator[TranscriptEntry]:
     if record.get("isSidechain"):
         return
     if cwd := text_at(record, "cwd"):
-        yield Entry("cwd", cwd)
+        yield TranscriptEntry("cwd", cwd)
     kind = record.get("type")
     if kind == "user":
         yield from _user(record)
@@ -60,47 +60,47 @@ def _entries(record: Json) -> Iterator[Entry]:
         yield from _assistant(record)
     elif kind == "system":
         if record.get("subtype") == "turn_duration":
-            yield Entry("completed")
+            yield TranscriptEntry("completed")
     elif kind == "attachment":
         if (attachment := object_at(record, "attachment")).get("type") == "queued_command":
-            yield Entry("prompt", _PASTE_TAG.sub("\n", words_of(attachment.get("prompt"))))
+            yield TranscriptEntry("prompt", _PASTE_TAG.sub("\n", words_of(attachment.get("prompt"))))
     else:
         for key, rank in _TITLES.items():
             if title := text_at(record, key):
-                yield Entry("title", title, rank)
+                yield TranscriptEntry("title", title, rank)
 
 
-def _user(record: Json) -> Iterator[Entry]:
+def _user(record: Json) -> Iterator[TranscriptEntry]:
     content = object_at(record, "message").get("content")
     text = words_of(content)
     if text.startswith("[Request interrupted by user"):
-        yield Entry("interrupted")
+        yield TranscriptEntry("interrupted")
     elif has_block(content, "tool_result"):
-        yield Entry("busy")
+        yield TranscriptEntry("busy")
     elif text and not (
         record.get("isMeta") or record.get("isCompactSummary") or text.startswith(_NOT_PROMPTS)
     ):
         if text.startswith("<command-"):
             text = " ".join(_COMMAND_PART.findall(text))
-        yield Entry("boundary")
-        yield Entry("prompt", _PASTE_TAG.sub("\n", text))
+        yield TranscriptEntry("boundary")
+        yield TranscriptEntry("prompt", _PASTE_TAG.sub("\n", text))
 
 
-def _assistant(record: Json) -> Iterator[Entry]:
+def _assistant(record: Json) -> Iterator[TranscriptEntry]:
     message = object_at(record, "message")
     text = words_of(message.get("content"))
     if record.get("isApiErrorMessage"):
-        yield Entry("failed", text)
+        yield TranscriptEntry("failed", text)
     elif message.get("model") != "<synthetic>":
         if text:
-            yield Entry("message", text)
+            yield TranscriptEntry("message", text)
         if message.get("stop_reason") == "tool_use" or has_block(message.get("content"), "tool_use"):
-            yield Entry("busy")
+            yield TranscriptEntry("busy")
         elif text and message.get("stop_reason") in ("end_turn", "stop_sequence", "refusal"):
-            yield Entry("completed")
+            yield TranscriptEntry("completed")
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="claude",
     new_session_arguments=lambda session_id: [f"--session-id={session_id}"],
     resume_arguments=lambda session_id, _path: [f"--resume={session_id}"],

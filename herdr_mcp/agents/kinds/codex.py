@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from herdr_mcp.agents.dialogs import DialogStyle, FormHeader
-from herdr_mcp.agents.kinds.kind import Kind
+from herdr_mcp.agents.kinds.kind import AgentKind
 from herdr_mcp.agents.screens import BoxStyle
-from herdr_mcp.agents.transcripts import Entry, Format, object_at, text_at, words_of
+from herdr_mcp.agents.transcripts import Format, TranscriptEntry, object_at, text_at, words_of
 from herdr_mcp.contract.results import Json
 
 _PAGE = re.compile(r"  Question \d+/\d+(?: \((\d+) unanswered\))?")
@@ -31,44 +31,44 @@ def _files(session: str) -> Iterator[Path]:
     yield from home.glob(f"archived_sessions/rollout-*-{session}.jsonl")
 
 
-def _entries(record: Json) -> Iterator[Entry]:
+def _entries(record: Json) -> Iterator[TranscriptEntry]:
     payload = object_at(record, "payload")
     kind = record.get("type")
     if kind == "session_meta":
-        yield Entry("cwd", text_at(payload, "cwd"))
+        yield TranscriptEntry("cwd", text_at(payload, "cwd"))
     elif kind == "response_item":
         yield from _item(payload)
     elif kind == "event_msg":
         yield from _event(payload)
 
 
-def _item(item: Json) -> Iterator[Entry]:
+def _item(item: Json) -> Iterator[TranscriptEntry]:
     """Read a response item. Prompts come from here alone: the event that repeats one isn't always saved."""
     text = words_of(item.get("content")) if item.get("type") == "message" else ""
     if text_at(item, "type").endswith("_call"):
-        yield Entry("busy")
+        yield TranscriptEntry("busy")
     elif text and item.get("role") == "assistant":
-        yield Entry("message", text)
+        yield TranscriptEntry("message", text)
     elif text and item.get("role") == "user" and not _INJECTED.match(text):
-        yield Entry("prompt", text)
+        yield TranscriptEntry("prompt", text)
 
 
-def _event(event: Json) -> Iterator[Entry]:
+def _event(event: Json) -> Iterator[TranscriptEntry]:
     kind = event.get("type")
     if kind == "task_started":
-        yield Entry("boundary")
+        yield TranscriptEntry("boundary")
     elif kind == "agent_message":
-        yield Entry("message", text_at(event, "message"))
+        yield TranscriptEntry("message", text_at(event, "message"))
     elif kind == "turn_aborted":
-        yield Entry("interrupted")
+        yield TranscriptEntry("interrupted")
     elif kind == "task_complete":
         if error := event.get("error"):
-            yield Entry("failed", text_at(error, "message") or text_at(event, "error"))
+            yield TranscriptEntry("failed", text_at(error, "message") or text_at(event, "error"))
         else:
-            yield Entry("completed", text_at(event, "last_agent_message"))
+            yield TranscriptEntry("completed", text_at(event, "last_agent_message"))
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="codex",
     # Its shared daemon reports every session as the first pane's, so ours do without. A setting that turns
     # the daemon off won't do: Codex then refuses to start while the owner's is running.

@@ -23,7 +23,7 @@ class Question(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Kind:
+class AgentKind:
     """How to start, read and follow one kind of agent. The defaults rely on Herdr's state and the screen."""
 
     name: str  # Herdr's
@@ -83,7 +83,7 @@ class Kind:
 class Screen:
     """What an agent's pane shows."""
 
-    kind: Kind
+    kind: AgentKind
     lines: list[str]
     box: InputBox | None
     dialog: Dialog | None

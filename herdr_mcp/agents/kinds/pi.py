@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from herdr_mcp.agents.kinds.kind import Kind
+from herdr_mcp.agents.kinds.kind import AgentKind
 from herdr_mcp.agents.screens import BoxStyle
-from herdr_mcp.agents.transcripts import Entry, Format, object_at, text_at, words_of
+from herdr_mcp.agents.transcripts import Format, TranscriptEntry, object_at, text_at, words_of
 from herdr_mcp.contract.results import Json
 
 
@@ -18,33 +18,33 @@ def _files(session: str) -> Iterator[Path]:
     yield from folder.glob(f"*_{session}.jsonl")
 
 
-def _entries(record: Json) -> Iterator[Entry]:
+def _entries(record: Json) -> Iterator[TranscriptEntry]:
     kind = record.get("type")
     if kind == "session":
-        yield Entry("cwd", text_at(record, "cwd"))
+        yield TranscriptEntry("cwd", text_at(record, "cwd"))
     elif kind == "session_info":
-        yield Entry("title", text_at(record, "name"), 4)
+        yield TranscriptEntry("title", text_at(record, "name"), 4)
     elif kind == "message":
         yield from _message(object_at(record, "message"))
 
 
-def _message(message: Json) -> Iterator[Entry]:
+def _message(message: Json) -> Iterator[TranscriptEntry]:
     text = words_of(message.get("content"))
     if message.get("role") == "user":
-        yield Entry("prompt", text)
+        yield TranscriptEntry("prompt", text)
     elif message.get("role") == "assistant":
         if text:
-            yield Entry("message", text)
+            yield TranscriptEntry("message", text)
         reason = message.get("stopReason")
         if reason in ("stop", "length"):
-            yield Entry("completed")
+            yield TranscriptEntry("completed")
         elif reason == "error":
-            yield Entry("failed", text_at(message, "errorMessage"))
+            yield TranscriptEntry("failed", text_at(message, "errorMessage"))
         else:
-            yield Entry("interrupted" if reason == "aborted" else "busy")
+            yield TranscriptEntry("interrupted" if reason == "aborted" else "busy")
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="pi",
     resume_arguments=lambda session_id, path: ["--session", path or session_id],
     box=BoxStyle(

@@ -7,7 +7,7 @@ for: what it says shows in later calls, for as long as the task has no news.
 import asyncio
 import json
 
-from herdr_mcp.agents.tasks.inbox import Page
+from herdr_mcp.agents.tasks.inbox import InboxPage
 from herdr_mcp.agents.tasks.task import Task
 from herdr_mcp.agents.text import shorten
 from herdr_mcp.contract.results import Json, compact_json
@@ -46,7 +46,7 @@ class Advisor:
         self._refined: dict[tuple[str, int], str | None] = {}  # None: asked, to no avail
         self._asking: asyncio.Task[None] | None = None
 
-    def advise(self, page: Page) -> Json:
+    def advise(self, page: InboxPage) -> Json:
         waiting = [task for task in page.settled if not task.acknowledged]
         if not waiting:
             return {"attention": []}

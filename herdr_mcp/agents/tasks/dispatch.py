@@ -8,8 +8,8 @@ from dataclasses import replace
 from herdr_mcp.agents.keyboard import Keyboard
 from herdr_mcp.agents.kinds import kind_named
 from herdr_mcp.agents.prompting import NotSubmitted, Prompter
-from herdr_mcp.agents.sessions import AgentSession, Sessions
-from herdr_mcp.agents.tasks.machine import Event, after
+from herdr_mcp.agents.sessions import AgentSession, AgentSessions
+from herdr_mcp.agents.tasks.machine import TaskEvent, after
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import State, Task, new_task_id, now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
@@ -35,7 +35,7 @@ class Dispatcher:
         tracker: Tracker,
         keyboard: Keyboard,
         prompter: Prompter,
-        sessions: Sessions,
+        sessions: AgentSessions,
     ) -> None:
         self.session_ref_for: Callable[[Call, str], str | None] = lambda _call, _workspace_id: None
         self._policy = policy
@@ -113,14 +113,14 @@ class Dispatcher:
         if pane.launch_pending or self._store.get(task.task_id) != task:
             return
         if task.prompt is None:
-            self._store.save(after(task, Event.FINISHES))
+            self._store.save(after(task, TaskEvent.FINISHES))
             return
         try:
             self._policy.require_writable(task.cwd)  # the runtime may have restarted with new limits
             await self._prompter.require_empty_box(pane)
         except ToolError as refusal:
             if not isinstance(refusal, HerdrError) and refusal.code not in _PASSING:
-                self._store.save(after(task, Event.IS_WITHHELD, refusal.message))
+                self._store.save(after(task, TaskEvent.IS_WITHHELD, refusal.message))
             return
         sent = self._store.save(_about_to_send(replace(task, launching=False), pane, session, []))
         try:

@@ -16,7 +16,7 @@ _TASKS_BYTES = 22_000  # of a result, which may have a label for each of 100 tas
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class TaskSelection:
     """Which tasks a caller asks for."""
 
     workspace_id: str | None = None
@@ -26,7 +26,7 @@ class Selection:
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class InboxPage:
     """The latest tasks, in the order they settled, so that a backlog never hides news."""
 
     settled: list[Task]
@@ -51,7 +51,7 @@ class Inbox:
             raise ToolError("task_not_found", "There is no such task.", hint=hint)
         return task
 
-    async def page(self, caller: Caller, selection: Selection, wait_s: float) -> Page:
+    async def page(self, caller: Caller, selection: TaskSelection, wait_s: float) -> InboxPage:
         """Return a page of the inbox, first waiting up to `wait_s` for something unacknowledged."""
         news = replace(selection, include_acknowledged=False)
         if wait_s > 0:
@@ -65,7 +65,7 @@ class Inbox:
         tasks = tasks[: len(fitting_items((task.to_json() for task in tasks), _TASKS_BYTES))]
         end = selection.offset + len(tasks)
         counts = Counter(state for _, state in rows)
-        return Page(
+        return InboxPage(
             tasks[::-1],
             list(filter(None, map(self._store.get, unsettled[:PAGE_TASKS]))),
             {"total": len(settled), **{state.value: counts[state] for state in State}},
@@ -86,7 +86,7 @@ class Inbox:
                 outcome["acknowledged"].append(task_id)
         return outcome
 
-    def _selected(self, caller: Caller, selection: Selection) -> list[tuple[str, str]]:
+    def _selected(self, caller: Caller, selection: TaskSelection) -> list[tuple[str, str]]:
         session_ref = storable(selection.browser_session_ref)
         return [
             (row["task_id"], row["state"])

@@ -13,7 +13,7 @@ from before the prompt, or the end of an earlier turn. A task ends on one of two
 With neither, the task is `uncertain`. That is not final while better evidence can still come.
 
 `observe` takes each state that Herdr reports. `conclude` takes a closer look, once the agent is still.
-Both only decide which `Event` has happened; `TRANSITIONS` says where that leads.
+Both only decide which `TaskEvent` has happened; `TRANSITIONS` says where that leads.
 """
 
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ DOUBT_S = 3600.0  # how long an uncertain task is still followed
 _KEPT_PROMPT_CHARS = 2000
 
 
-class Event(Enum):
+class TaskEvent(Enum):
     """Something seen of an agent that can change its task's state."""
 
     WAITS = auto()  # for the agent to start, or for an earlier turn to end
@@ -70,24 +70,24 @@ _NOT_BEGUN = (State.SUBMITTED, State.BLOCKED, State.UNCERTAIN)
 
 # In a state that its row doesn't list, an event changes nothing.
 TRANSITIONS = {
-    Event.WAITS: Transition(_NOT_BEGUN, State.SUBMITTED),
-    Event.RUNS: Transition(_OPEN, State.RUNNING),
-    Event.ASKS: Transition(_OPEN, State.BLOCKED),
-    Event.FINISHES: Transition(_OPEN, State.COMPLETED, final=True),
-    Event.FAILS: Transition(_OPEN, State.FAILED, "agent_error", final=True),
-    Event.IS_INTERRUPTED: Transition(_OPEN, State.FAILED, "interrupted", final=True),
-    Event.IS_WITHHELD: Transition(_NOT_BEGUN, State.FAILED, "not_sent", final=True),
-    Event.NEVER_STARTS: Transition(_NOT_BEGUN, State.FAILED, "agent_did_not_start", final=True),
-    Event.PANE_CLOSES_MID_TURN: Transition(_OPEN, State.FAILED, "pane_closed", final=True),
-    Event.AGENT_EXITS_MID_TURN: Transition(_OPEN, State.FAILED, "agent_exited", final=True),
-    Event.PANE_CLOSES: Transition(_OPEN, State.UNCERTAIN, "pane_closed", final=True),
-    Event.AGENT_EXITS: Transition(_OPEN, State.UNCERTAIN, "agent_exited", final=True),
-    Event.SHOWS_NO_TURN: Transition(_OPEN, State.UNCERTAIN, "no_turn_seen"),
-    Event.RESTS_MID_TURN: Transition(_OPEN, State.UNCERTAIN, "turn_unfinished"),
-    Event.BECOMES_UNREADABLE: Transition(_OPEN, State.UNCERTAIN, "state_unknown"),
-    Event.LOSES_HERDR: Transition(_UNDER_WAY, State.UNCERTAIN, "herdr_unavailable"),
+    TaskEvent.WAITS: Transition(_NOT_BEGUN, State.SUBMITTED),
+    TaskEvent.RUNS: Transition(_OPEN, State.RUNNING),
+    TaskEvent.ASKS: Transition(_OPEN, State.BLOCKED),
+    TaskEvent.FINISHES: Transition(_OPEN, State.COMPLETED, final=True),
+    TaskEvent.FAILS: Transition(_OPEN, State.FAILED, "agent_error", final=True),
+    TaskEvent.IS_INTERRUPTED: Transition(_OPEN, State.FAILED, "interrupted", final=True),
+    TaskEvent.IS_WITHHELD: Transition(_NOT_BEGUN, State.FAILED, "not_sent", final=True),
+    TaskEvent.NEVER_STARTS: Transition(_NOT_BEGUN, State.FAILED, "agent_did_not_start", final=True),
+    TaskEvent.PANE_CLOSES_MID_TURN: Transition(_OPEN, State.FAILED, "pane_closed", final=True),
+    TaskEvent.AGENT_EXITS_MID_TURN: Transition(_OPEN, State.FAILED, "agent_exited", final=True),
+    TaskEvent.PANE_CLOSES: Transition(_OPEN, State.UNCERTAIN, "pane_closed", final=True),
+    TaskEvent.AGENT_EXITS: Transition(_OPEN, State.UNCERTAIN, "agent_exited", final=True),
+    TaskEvent.SHOWS_NO_TURN: Transition(_OPEN, State.UNCERTAIN, "no_turn_seen"),
+    TaskEvent.RESTS_MID_TURN: Transition(_OPEN, State.UNCERTAIN, "turn_unfinished"),
+    TaskEvent.BECOMES_UNREADABLE: Transition(_OPEN, State.UNCERTAIN, "state_unknown"),
+    TaskEvent.LOSES_HERDR: Transition(_UNDER_WAY, State.UNCERTAIN, "herdr_unavailable"),
 }
-_ENDINGS = {"failed": Event.FAILS, "interrupted": Event.IS_INTERRUPTED}
+_ENDINGS = {"failed": TaskEvent.FAILS, "interrupted": TaskEvent.IS_INTERRUPTED}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,7 +108,7 @@ class Evidence:
     in_state_s: float = 0.0  # since the task last had news
 
 
-def after(task: Task, event: Event, message: str | None = None, question: Question | None = None) -> Task:
+def after(task: Task, event: TaskEvent, message: str | None = None, question: Question | None = None) -> Task:
     """Return the task as `event` leaves it. News is unacknowledged, even if the task's last news wasn't."""
     sources, state, reason, final = TRANSITIONS[event]
     if task.state not in sources or not task.followed:
@@ -135,7 +135,7 @@ def after(task: Task, event: Event, message: str | None = None, question: Questi
 
 def resumed(task: Task) -> Task:
     """Return the task as it is when nothing holds it up."""
-    return after(task, Event.RUNS if task.begun else Event.WAITS)
+    return after(task, TaskEvent.RUNS if task.begun else TaskEvent.WAITS)
 
 
 def observe(task: Task, status: str, seq: int) -> Task:
@@ -181,7 +181,7 @@ def _present(task: Task, seen: Evidence, turn: Turn | None, settle_s: float) -> 
         task = replace(task, begun=True, turns_ahead=0)
     elif seen.turn is None and task.begun:
         if seen.overtaken:
-            return after(task, _ENDINGS.get(task.screen_ending or "", Event.FINISHES))
+            return after(task, _ENDINGS.get(task.screen_ending or "", TaskEvent.FINISHES))
         if seen.status in AT_REST and not question:  # a queued prompt may soon wipe the screen
             task = replace(_with_message(task, seen.screen), screen_ending=seen.screen_ending)
     if seen.status == "working" or (task.under_way and not question):
@@ -193,7 +193,7 @@ def _present(task: Task, seen: Evidence, turn: Turn | None, settle_s: float) -> 
         return _at_rest(task, seen, turn, stalled=stalled)
     if (_just_answered(task, seen) and not stalled) or (seen.behind_another and not task.begun):
         return task
-    return after(task, Event.ASKS, turn.message if turn else None, question)
+    return after(task, TaskEvent.ASKS, turn.message if turn else None, question)
 
 
 def _just_answered(task: Task, seen: Evidence) -> bool:
@@ -207,18 +207,18 @@ def _at_rest(task: Task, seen: Evidence, turn: Turn | None, *, stalled: bool) ->
         return _as_recorded(task, turn, seen.screen)
     if seen.status in AT_REST:
         if task.interrupted:
-            return after(task, Event.IS_INTERRUPTED, turn.message if turn else seen.screen)
+            return after(task, TaskEvent.IS_INTERRUPTED, turn.message if turn else seen.screen)
         went_round = stalled or seen.seq != task.seq or task.prompt is None
         if turn and (turn.message or task.prompt is None) and not turn.unfinished and went_round:
-            return after(task, _ENDINGS.get(seen.screen_ending or "", Event.FINISHES), turn.message)
+            return after(task, _ENDINGS.get(seen.screen_ending or "", TaskEvent.FINISHES), turn.message)
         mistaken = seen.turn is not None and seen.turn.other_prompts
         if task.begun and not mistaken and not (turn and turn.unfinished) and (stalled or not turn):
-            return after(task, _ENDINGS.get(seen.screen_ending or "", Event.FINISHES), seen.screen)
+            return after(task, _ENDINGS.get(seen.screen_ending or "", TaskEvent.FINISHES), seen.screen)
     if not stalled:
         return task
-    event = Event.RESTS_MID_TURN if turn else Event.SHOWS_NO_TURN
+    event = TaskEvent.RESTS_MID_TURN if turn else TaskEvent.SHOWS_NO_TURN
     if seen.status == "unknown":
-        event = Event.BECOMES_UNREADABLE
+        event = TaskEvent.BECOMES_UNREADABLE
     doubted = after(task, event, (turn and turn.message) or seen.screen)
     return replace(doubted, followed=seen.turn is not None)  # only a transcript can tell us more
 
@@ -228,8 +228,8 @@ def _as_recorded(task: Task, turn: Turn, last_words: str | None = None) -> Task:
     if turn.ending in _ENDINGS:
         return after(task, _ENDINGS[turn.ending], turn.message)
     if turn.unfinished:
-        return after(task, Event.IS_INTERRUPTED, turn.message)
-    return after(task, Event.FINISHES, turn.message or last_words)
+        return after(task, TaskEvent.IS_INTERRUPTED, turn.message)
+    return after(task, TaskEvent.FINISHES, turn.message or last_words)
 
 
 def _gone(task: Task, seen: Evidence, turn: Turn | None) -> Task:
@@ -238,9 +238,9 @@ def _gone(task: Task, seen: Evidence, turn: Turn | None) -> Task:
         return _as_recorded(task, turn)
     mid_turn = seen.cut_short or (turn is not None and (turn.unfinished or not turn.message))
     if seen.status == "closed":
-        event = Event.PANE_CLOSES_MID_TURN if mid_turn else Event.PANE_CLOSES
+        event = TaskEvent.PANE_CLOSES_MID_TURN if mid_turn else TaskEvent.PANE_CLOSES
     else:
-        event = Event.AGENT_EXITS_MID_TURN if mid_turn else Event.AGENT_EXITS
+        event = TaskEvent.AGENT_EXITS_MID_TURN if mid_turn else TaskEvent.AGENT_EXITS
     return after(task, event, turn.message if turn else None)
 
 
@@ -251,21 +251,21 @@ def _out_of_reach(task: Task, seen: Evidence) -> Task:
         return task
     if turn and turn.offset is not None and (turn.ending or turn.superseded):
         return _as_recorded(task, turn)
-    return after(task, Event.LOSES_HERDR)
+    return after(task, TaskEvent.LOSES_HERDR)
 
 
 def _launching(task: Task, seen: Evidence, settle_s: float) -> Task:
     """Judge a task whose agent has yet to be given its prompt."""
     if seen.status == "closed":
-        return after(task, Event.PANE_CLOSES_MID_TURN)
+        return after(task, TaskEvent.PANE_CLOSES_MID_TURN)
     if seen.status == "exited" and task.agent_seen:
-        return after(task, Event.AGENT_EXITS_MID_TURN, seen.screen)
+        return after(task, TaskEvent.AGENT_EXITS_MID_TURN, seen.screen)
     if seen.question and seen.status != "exited":
         too_soon = seen.still_s < (STALL_S if _just_answered(task, seen) else settle_s)
-        return task if too_soon else after(task, Event.ASKS, question=seen.question)
+        return task if too_soon else after(task, TaskEvent.ASKS, question=seen.question)
     if seen.launch_failed or (seen.still_s >= LAUNCH_S and task.state != State.BLOCKED):
-        return after(task, Event.NEVER_STARTS, seen.screen)
-    return after(task, Event.WAITS)
+        return after(task, TaskEvent.NEVER_STARTS, seen.screen)
+    return after(task, TaskEvent.WAITS)
 
 
 def _with_message(task: Task, message: str | None) -> Task:

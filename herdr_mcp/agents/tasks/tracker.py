@@ -9,7 +9,7 @@ from dataclasses import replace
 from herdr_mcp.agents.keyboard import Keyboard
 from herdr_mcp.agents.kinds import kind_named
 from herdr_mcp.agents.kinds.kind import Screen
-from herdr_mcp.agents.sessions import AgentSession, Sessions
+from herdr_mcp.agents.sessions import AgentSession, AgentSessions
 from herdr_mcp.agents.tasks import machine
 from herdr_mcp.agents.tasks.changes import TaskWatch
 from herdr_mcp.agents.tasks.evidence import evidence_of, find_turn, is_found, session_that_took
@@ -38,7 +38,7 @@ class Tracker:
     """Follows each task from its prompt until it is over."""
 
     def __init__(
-        self, view: LiveView, store: TaskStore, keyboard: Keyboard, sessions: Sessions, settle_s: float
+        self, view: LiveView, store: TaskStore, keyboard: Keyboard, sessions: AgentSessions, settle_s: float
     ) -> None:
         self.presence = Presence(view)
         self.watch: TaskWatch | None = None
@@ -161,7 +161,7 @@ class Tracker:
         if pane is None or standing.status == "unreachable":
             return task
         if pane.agent and pane.agent != task.agent and not task.launching:
-            return machine.after(task, machine.Event.AGENT_EXITS)
+            return machine.after(task, machine.TaskEvent.AGENT_EXITS)
         seen = task.agent_seen or pane.agent is not None
         task = replace(
             task,

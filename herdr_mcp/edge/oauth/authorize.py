@@ -7,7 +7,7 @@ from herdr_mcp.edge.messages import NO_STORE, Refusal, invalid_request, parse_fo
 from herdr_mcp.edge.oauth import pages, redirects
 from herdr_mcp.edge.oauth.approvals import Approval, Approvals, Wish
 from herdr_mcp.edge.oauth.clients import Client, Registrations
-from herdr_mcp.edge.oauth.documents import Documents, is_document_url
+from herdr_mcp.edge.oauth.documents import ClientDocuments, is_document_url
 from herdr_mcp.edge.oauth.resources import OFFLINE_ACCESS, WORKSTATION, catalog_named, issuer_of
 from herdr_mcp.edge.ports import EdgeConfig, Host, Request, Response, json_response
 from herdr_mcp.edge.rate_limit import RateLimit, network_of
@@ -35,7 +35,7 @@ class AuthorizeEndpoint:
         host: Host,
         config: EdgeConfig,
         registrations: Registrations,
-        documents: Documents,
+        documents: ClientDocuments,
         approvals: Approvals,
     ) -> None:
         self._host = host

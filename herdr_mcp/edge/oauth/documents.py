@@ -69,7 +69,7 @@ def _client(url: str, body: bytes) -> Client:
     return Client(url, name, fingerprints(uris))
 
 
-class Documents:
+class ClientDocuments:
     """Fetches clients' documents. Only an approved client's is stored, so strangers can't add rows."""
 
     def __init__(self, host: Host, config: EdgeConfig) -> None:

@@ -9,7 +9,7 @@ from herdr_mcp.edge.oauth.approvals import Approval, Approvals
 from herdr_mcp.edge.oauth.authorize import POLL_PATH, WAIT_PATH, AuthorizeEndpoint, wants_json
 from herdr_mcp.edge.oauth.clients import Registrations
 from herdr_mcp.edge.oauth.connectors import Connectors, Limits
-from herdr_mcp.edge.oauth.documents import Documents
+from herdr_mcp.edge.oauth.documents import ClientDocuments
 from herdr_mcp.edge.oauth.resources import DEFAULT_SCOPES_OF, PATH_OF, catalog_at, issuer_of
 from herdr_mcp.edge.oauth.tokens import TokenEndpoint
 from herdr_mcp.edge.ports import EdgeConfig, Host, Request, Response, json_response
@@ -26,7 +26,7 @@ class OAuthServer:
         self._host = host
         self._config = config
         self._registrations = Registrations(host)
-        self._documents = Documents(host, config)
+        self._documents = ClientDocuments(host, config)
         self.approvals = Approvals(host)
         self.connectors = Connectors(host, on_revoked)
         self._authorize = AuthorizeEndpoint(

@@ -22,24 +22,24 @@ _EXPIRY_RULE = {
 }
 
 
-class Choice(NamedTuple):
+class AccountChoice(NamedTuple):
     """An account that the token can use."""
 
     id: str
     name: str
 
 
-Chooser = Callable[[Sequence[Choice]], Choice]
+Chooser = Callable[[Sequence[AccountChoice]], AccountChoice]
 
 
 async def choose_account(api: CloudflareApi, wanted: str | None, ask: Chooser | None) -> str:
     """Find the id of the account that `wanted` names, else of the only one, else of the one `ask` picks."""
     if wanted and re.fullmatch(r"[0-9a-f]{32}", wanted.lower()):
         return wanted.lower()
-    found: list[Choice] = []
+    found: list[AccountChoice] = []
     for page in range(1, 21):
         rows = await api.call(why.LIST_ACCOUNTS, "GET", f"/accounts?per_page={_PAGE}&page={page}")
-        found += [Choice(row["id"], row["name"]) for row in rows]
+        found += [AccountChoice(row["id"], row["name"]) for row in rows]
         if len(rows) < _PAGE:
             break
     if not found:

@@ -14,7 +14,7 @@ from herdr_mcp.ops.permissions.access import check_roots
 from herdr_mcp.ops.permissions.broker import broker_path, ensure_broker
 from herdr_mcp.ops.processes import PROCESS_ERRORS
 from herdr_mcp.ops.services.control import Services, local_manager
-from herdr_mcp.ops.services.definitions import SERVER, Job
+from herdr_mcp.ops.services.definitions import SERVER, ServiceJob
 from herdr_mcp.ops.services.draining import runtime_info
 from herdr_mcp.ops.services.launchd import Launchd
 from herdr_mcp.ops.services.manager import run
@@ -69,7 +69,9 @@ def _put_broker_first(services: Services, settings: Settings) -> None:
     wanted = services.is_wanted(SERVER)
     services.stop([SERVER], settings)
     command = (broker, *plist["ProgramArguments"])
-    services.manager.write(Job(SERVER, command, plist["EnvironmentVariables"], SERVER.log(settings.home)))
+    services.manager.write(
+        ServiceJob(SERVER, command, plist["EnvironmentVariables"], SERVER.log(settings.home))
+    )
     if wanted:
         services.start([SERVER])
 

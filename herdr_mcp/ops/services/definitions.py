@@ -39,7 +39,7 @@ SERVICES = {service.name: service for service in (EDGE, SERVER, LINK, WATCHDOG)}
 
 
 @dataclass(frozen=True)
-class Job:
+class ServiceJob:
     """What a manager needs to run a service."""
 
     service: Service

@@ -18,7 +18,7 @@ from herdr_mcp.ops.generations.ledger import Generation, Ledger, read_ledger, ru
 from herdr_mcp.ops.permissions.broker import broker_path, ensure_broker
 from herdr_mcp.ops.services import command_link, macos_privacy
 from herdr_mcp.ops.services.control import Services, local_manager, wait_for_link
-from herdr_mcp.ops.services.definitions import EDGE, SERVER, SERVICES, Job, Service
+from herdr_mcp.ops.services.definitions import EDGE, SERVER, SERVICES, Service, ServiceJob
 from herdr_mcp.ops.services.draining import runtime_info
 from herdr_mcp.ops.services.environment import carried_variables, settings_to_save
 from herdr_mcp.ops.services.launchd import Launchd
@@ -160,11 +160,11 @@ def _fingerprint(home: Path, generation: Generation) -> str:
     return digest.hexdigest()
 
 
-def _job(home: Path, manager: Manager, service: Service, environment: dict[str, str]) -> Job:
+def _job(home: Path, manager: Manager, service: Service, environment: dict[str, str]) -> ServiceJob:
     command = (str(launcher_path(home)), *service.arguments)
     if service is SERVER and isinstance(manager, Launchd) and broker_path(home).exists():
         command = (str(broker_path(home)), *command)
-    return Job(service, command, environment, service.log(home))
+    return ServiceJob(service, command, environment, service.log(home))
 
 
 def _report(settings: Settings, services: Services, notes: list[str]) -> Json:

@@ -8,8 +8,8 @@ from pathlib import Path
 from xml.parsers.expat import ExpatError
 
 from herdr_mcp.core.errors import UserError
-from herdr_mcp.ops.services.definitions import RESTART_DELAY_S, STOP_TIMEOUT_S, Job, Service
-from herdr_mcp.ops.services.manager import Manager, State, complaint, run
+from herdr_mcp.ops.services.definitions import RESTART_DELAY_S, STOP_TIMEOUT_S, Service, ServiceJob
+from herdr_mcp.ops.services.manager import Manager, ServiceState, complaint, run
 
 # How `launchctl print` exits for no such domain, no such service, and over SSH with nobody at the screen.
 _NOT_LOADED = (112, 113, 125)
@@ -40,7 +40,7 @@ class Launchd(Manager):
                 "and stay logged in, since SSH is not enough; or run `herdr-mcp up` in a terminal."
             )
 
-    def render(self, job: Job) -> bytes:
+    def render(self, job: ServiceJob) -> bytes:
         return plistlib.dumps(
             {
                 "Label": job.service.label,
@@ -66,15 +66,15 @@ class Launchd(Manager):
         except (ValueError, KeyError, TypeError, ExpatError):
             return False
 
-    def state(self, service: Service) -> State:
+    def state(self, service: Service) -> ServiceState:
         if (printed := self._print(service)) is None:
-            return State("stopped" if self.path(service).exists() else "missing")
+            return ServiceState("stopped" if self.path(service).exists() else "missing")
         pid, last_exit = _number(printed, "pid"), _number(printed, "last exit code")
         if pid:
-            return State("running", pid, last_exit)
+            return ServiceState("running", pid, last_exit)
         finished = last_exit == 0 and not service.restarts_after_success
         pending = _number(printed, "runs") == 0  # it may stay so until it is kickstarted
-        return State("stopped" if finished or pending else "waiting", None, last_exit)
+        return ServiceState("stopped" if finished or pending else "waiting", None, last_exit)
 
     def start(self, service: Service) -> None:
         if self._print(service) is None:

@@ -8,12 +8,12 @@ from typing import ClassVar, Literal, NamedTuple
 
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.redaction import printable
-from herdr_mcp.ops.services.definitions import STOP_TIMEOUT_S, Job, Service
+from herdr_mcp.ops.services.definitions import STOP_TIMEOUT_S, Service, ServiceJob
 
 _PATIENCE_S = 3 * STOP_TIMEOUT_S
 
 
-class State(NamedTuple):
+class ServiceState(NamedTuple):
     """How a service stands.
 
     `waiting` has no process, and will be given one. `stopped` stays so until it is started.
@@ -44,7 +44,7 @@ class Manager(ABC):
         except OSError as error:
             raise UserError(f"Can't read {self.path(service)}: {error.strerror}.") from None
 
-    def write(self, job: Job) -> None:
+    def write(self, job: ServiceJob) -> None:
         """Write a service's definition.
 
         The folder is shared with other programs, so its mode stays. launchd refuses a writable plist.
@@ -68,14 +68,14 @@ class Manager(ABC):
         """Raise UserError unless the manager answers for this user."""
 
     @abstractmethod
-    def render(self, job: Job) -> bytes: ...
+    def render(self, job: ServiceJob) -> bytes: ...
 
     @abstractmethod
     def serves(self, definition: bytes, home: Path) -> bool:
         """Say whether we wrote that definition, for that settings folder."""
 
     @abstractmethod
-    def state(self, service: Service) -> State: ...
+    def state(self, service: Service) -> ServiceState: ...
 
     @abstractmethod
     def start(self, service: Service) -> None:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from herdr_mcp.core.errors import UserError
-from herdr_mcp.ops.services.definitions import RESTART_DELAY_S, STOP_TIMEOUT_S, Job, Service
-from herdr_mcp.ops.services.manager import Manager, State, complaint, run
+from herdr_mcp.ops.services.definitions import RESTART_DELAY_S, STOP_TIMEOUT_S, Service, ServiceJob
+from herdr_mcp.ops.services.manager import Manager, ServiceState, complaint, run
 
 # KillMode: background commands outlive the runtime. OOMPolicy: nor does one of them take it down.
 _UNIT = """\
@@ -76,7 +76,7 @@ class Systemd(Manager):
                 return ["The services stop when you log out. To keep them: loginctl enable-linger"]
         return []
 
-    def render(self, job: Job) -> bytes:
+    def render(self, job: ServiceJob) -> bytes:
         # Through sh, since systemd refuses a program whose own path has a quote. $ begins a variable.
         arguments = (_quoted(argument).replace("$", "$$") for argument in job.command)
         return _UNIT.format(
@@ -92,15 +92,15 @@ class Systemd(Manager):
     def serves(self, definition: bytes, home: Path) -> bool:
         return os.fsencode(_assignment("HERDR_MCP_CONFIG_DIR", str(home))) in definition.splitlines()
 
-    def state(self, service: Service) -> State:
+    def state(self, service: Service) -> ServiceState:
         shown = _systemctl("show", self._unit(service), "--property=ActiveState,MainPID,ExecMainStatus")
         found = dict(line.split("=", 1) for line in shown.splitlines() if "=" in line)
         last_exit = int(found.get("ExecMainStatus", 0))
         if pid := int(found.get("MainPID", 0)):
-            return State("running", pid)
+            return ServiceState("running", pid)
         if found.get("ActiveState") == "activating":
-            return State("waiting", None, last_exit)
-        return State("stopped" if self.path(service).exists() else "missing", None, last_exit)
+            return ServiceState("waiting", None, last_exit)
+        return ServiceState("stopped" if self.path(service).exists() else "missing", None, last_exit)
 
     def start(self, service: Service) -> None:
         _systemctl("daemon-reload")

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from herdr_mcp.agents.conversation import Conversation
 from herdr_mcp.agents.service import Agents, run_agents
 from herdr_mcp.agents.tasks.dispatch import MAX_REF_CHARS
-from herdr_mcp.agents.tasks.inbox import Selection
+from herdr_mcp.agents.tasks.inbox import TaskSelection
 from herdr_mcp.agents.tasks.task import Task
 from herdr_mcp.contract.effects import DRIVE_AGENT, OBSERVE_AGENT
 from herdr_mcp.contract.results import Json, ToolError
@@ -153,7 +153,7 @@ class Status(Method):
         return {"task": task.to_json()}
 
 
-class Inbox(Method):
+class ReadInbox(Method):
     """Tasks that are completed, failed, uncertain or blocked, until acknowledged. wait_ms waits for one;
     advisory adds a label for what each needs."""
 
@@ -169,7 +169,7 @@ class Inbox(Method):
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
         agents = runtime.require(Agents)
-        selection = Selection(
+        selection = TaskSelection(
             self.workspace_id, self.browser_session_ref, self.include_acknowledged, self.offset
         )
         page = await agents.inbox.page(call.caller, selection, _seconds(call, self.wait_ms))

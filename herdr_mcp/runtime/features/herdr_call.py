@@ -17,7 +17,7 @@ from herdr_mcp.herdr.schema import ApiSchema, suggest
 from herdr_mcp.herdr.snapshots import SnapshotReader
 from herdr_mcp.herdr.view import PATIENCE_S
 from herdr_mcp.runtime.context import Runtime
-from herdr_mcp.runtime.features.herdr_limits import Sight, folders_changed, require_narrowable, targets
+from herdr_mcp.runtime.features.herdr_limits import VisibleHerdr, folders_changed, require_narrowable, targets
 from herdr_mcp.runtime.features.herdr_reference import HerdrReference
 from herdr_mcp.runtime.tool import ChangingTool
 
@@ -76,7 +76,7 @@ async def call_native(runtime: Runtime, call: Call, method: str, params: Json, m
     if limited or guarded:
         await view.require()  # a pane may have changed its directory, which gives no event
     if limited:
-        Sight(runtime, call.caller).require_targets(params)
+        VisibleHerdr(runtime, call.caller).require_targets(params)
     if guarded:
         for changed in folders_changed(view, method, params):
             runtime.policy.require_writable(changed)
@@ -91,9 +91,9 @@ async def call_native(runtime: Runtime, call: Call, method: str, params: Json, m
     if limited:
         if method in _WAITS:
             await view.require()
-        sight = Sight(runtime, call.caller)
-        sight.require_targets(params)
-        result = sight.narrowed(result)
+        visible = VisibleHerdr(runtime, call.caller)
+        visible.require_targets(params)
+        result = visible.narrowed(result)
     answer: Json = {"result": _shortened(result, max_bytes)}
     if answer["result"] != result:
         hint = f"Lists lost their ends and texts their starts. All of it takes max_bytes {json_size(result)}."

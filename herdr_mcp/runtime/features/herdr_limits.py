@@ -98,7 +98,7 @@ def require_narrowable(method: str, params: Json) -> None:
         )
 
 
-class Sight:
+class VisibleHerdr:
     """The part of Herdr that a connector limited to certain roots can see, as the view now has it."""
 
     def __init__(self, runtime: Runtime, caller: Caller) -> None:

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from herdr_mcp.contract.results import ToolError
-from herdr_mcp.workstation.checkpoints.mirror import ROW_BYTES, Entry, Mirror
+from herdr_mcp.workstation.checkpoints.mirror import ROW_BYTES, Mirror, MirroredFile
 from herdr_mcp.workstation.checkpoints.rules import CACHE_FOLDERS, MAX_KEPT_BYTES
 from herdr_mcp.workstation.checkpoints.scan import LEFT_OUT, Scan, Suspect, TooLarge
 from herdr_mcp.workstation.opening import closing, open_folder
@@ -29,15 +29,15 @@ from herdr_mcp.workstation.undo.snapshots import (
 from herdr_mcp.workstation.undo.store import FileRecord
 
 _SMALL_BYTES = 64 * 1024
-_NOTHING = Entry(0, None, "", None)
+_NOTHING = MirroredFile(0, None, "", None)
 
 
 class Difference(NamedTuple):
     """One file that differs from the mirror's copy."""
 
     file: ChangedFile
-    old: Entry | None
-    new: Entry | None
+    old: MirroredFile | None
+    new: MirroredFile | None
     undoable: bool
 
 
@@ -111,8 +111,8 @@ class Copier:
         too_large_to_replace = status is not None and status.st_size > MAX_FILE_BYTES
         return Difference(file, old, new, undoable=not is_unread(file.old) and not too_large_to_replace)
 
-    def _add(self, suspect: Suspect, status: os.stat_result, folder: int | None, path: str) -> Entry:
-        entry = Entry(0, suspect.stamp, suspect.kind or unread_fingerprint(status), _mode_of(status))
+    def _add(self, suspect: Suspect, status: os.stat_result, folder: int | None, path: str) -> MirroredFile:
+        entry = MirroredFile(0, suspect.stamp, suspect.kind or unread_fingerprint(status), _mode_of(status))
         kept, deflated = None, b""
         if suspect.kind == FOLDER:
             kept = Snapshot(b"", "", attributes_of(status, {}), is_folder=True)

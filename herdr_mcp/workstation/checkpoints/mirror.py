@@ -30,7 +30,7 @@ ROW_BYTES = 300  # what an entry takes besides its content
 _LOCK_POLL_S = 0.005
 
 
-class Listing(NamedTuple):
+class MirroredFolder(NamedTuple):
     """What lets a scan pass over a folder in which nothing has changed. A stamp of None matches nothing."""
 
     own_stamp: int | None  # of the folder itself: while it holds, so do the names
@@ -39,7 +39,7 @@ class Listing(NamedTuple):
     subfolders: bytes  # those that are kept, likewise
 
 
-class Entry(NamedTuple):
+class MirroredFile(NamedTuple):
     """What the mirror knows of one file, apart from its content."""
 
     id: int
@@ -54,12 +54,12 @@ class Mirror:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database
 
-    def listings(self) -> dict[bytes, Listing]:
-        return {row[0]: Listing(*row[1:]) for row in self._db.execute("SELECT * FROM folders")}
+    def listings(self) -> dict[bytes, MirroredFolder]:
+        return {row[0]: MirroredFolder(*row[1:]) for row in self._db.execute("SELECT * FROM folders")}
 
-    def entries(self, folder: bytes) -> dict[bytes, Entry]:
+    def entries(self, folder: bytes) -> dict[bytes, MirroredFile]:
         query = "SELECT name, id, stamp, fingerprint, mode FROM entries WHERE folder = ?"
-        return {row[0]: Entry(*row[1:]) for row in self._db.execute(query, (folder,))}
+        return {row[0]: MirroredFile(*row[1:]) for row in self._db.execute(query, (folder,))}
 
     def snapshot(self, entry_id: int) -> Snapshot:
         query = "SELECT fingerprint, attributes, content FROM entries WHERE id = ?"
@@ -80,7 +80,9 @@ class Mirror:
         query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         return int(self._db.execute(query).fetchone()[0])
 
-    def add(self, folder: bytes, name: bytes, entry: Entry, kept: Snapshot | None, deflated: bytes) -> Entry:
+    def add(
+        self, folder: bytes, name: bytes, entry: MirroredFile, kept: Snapshot | None, deflated: bytes
+    ) -> MirroredFile:
         """Add an entry, beside any older one of that name until `remove` takes that."""
         row = (folder, name, *entry[1:], format_attributes(kept.attributes) if kept else None, deflated)
         entry_id = self._db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
@@ -89,7 +91,7 @@ class Mirror:
     def remove(self, entry_ids: Iterable[int]) -> None:
         self._db.executemany("DELETE FROM entries WHERE id = ?", ((entry_id,) for entry_id in entry_ids))
 
-    def set_listings(self, listings: dict[bytes, Listing | None]) -> None:
+    def set_listings(self, listings: dict[bytes, MirroredFolder | None]) -> None:
         for path, listing in listings.items():
             if listing:
                 self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?, ?)", (path, *listing))

@@ -12,14 +12,14 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
-from herdr_mcp.workstation.checkpoints.mirror import Entry, Listing, Mirror
+from herdr_mcp.workstation.checkpoints.mirror import Mirror, MirroredFile, MirroredFolder
 from herdr_mcp.workstation.checkpoints.rules import OPEN_FOLDER, Folder
 from herdr_mcp.workstation.opening import beside, closing
 from herdr_mcp.workstation.undo.snapshots import FOLDER
 
 LEFT_OUT = "left-out:"  # the fingerprint of a folder or file that the rules leave out
 MAX_ENTRIES = 250_000
-_UNREADABLE = Listing(None, None, None, b"")
+_UNREADABLE = MirroredFolder(None, None, None, b"")
 _GONE_OR_CLOSED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EPERM)
 _FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000  # FAT's
@@ -35,7 +35,7 @@ class Suspect(NamedTuple):
 
     folder: bytes
     name: bytes
-    old: Entry | None
+    old: MirroredFile | None
     status: os.stat_result | None = None  # None: it is gone
     stamp: int | None = None
     kind: str | None = None  # FOLDER, LEFT_OUT, or None for a file or symlink
@@ -48,7 +48,7 @@ class Scan:
 
     def __init__(self, root: str, mirror: Mirror, deadline: float, *, settings_folder: str, mid_run: bool):
         self.suspects: list[Suspect] = []
-        self.listings: dict[bytes, Listing | None] = {}  # to be saved; None is to be removed
+        self.listings: dict[bytes, MirroredFolder | None] = {}  # to be saved; None is to be removed
         self.repositories: list[str] = []  # folders that have a `.git`
         self._root = root
         self._mirror = mirror
@@ -72,7 +72,7 @@ class Scan:
                 descriptor = os.open(name, OPEN_FOLDER, dir_fd=parent)
         except FileNotFoundError:
             self._forget(b"", unwatched=False)
-            self.listings[b""] = Listing(None, None, b"", b"")
+            self.listings[b""] = MirroredFolder(None, None, b"", b"")
             return
         with closing(descriptor):
             self._visit(Folder(descriptor, self._root), b"", unwatched=self.is_first)
@@ -90,7 +90,7 @@ class Scan:
             subfolders = self._compare(folder, key, dict(zip(names, statuses, strict=True)), unwatched)
             newly_kept = {name for name, was_left_out in subfolders.items() if was_left_out}
             # Only file systems with fine times are trusted to note every change of a folder's names.
-            listing = self.listings[key] = Listing(
+            listing = self.listings[key] = MirroredFolder(
                 self._stamp(own_status) if _has_fine_times(own_status) else None,
                 stamp if all(map(self._is_settled, (own_status, *statuses))) else None,
                 b"\0".join(names),
@@ -118,7 +118,7 @@ class Scan:
                 self.listings[key] = _UNREADABLE
 
     def _list(
-        self, descriptor: int, own_status: os.stat_result, listing: Listing | None
+        self, descriptor: int, own_status: os.stat_result, listing: MirroredFolder | None
     ) -> tuple[list[bytes], list[os.stat_result]]:
         if listing and listing.own_stamp == hash(_identify(own_status)):
             names = listing.names.split(b"\0") if listing.names else []
@@ -171,7 +171,7 @@ class Scan:
             return LEFT_OUT
         return LEFT_OUT if not (stays and was == FOLDER) and folder.leaves_out(name) else FOLDER
 
-    def _note_gone(self, key: bytes, entries: dict[bytes, Entry], unwatched: bool) -> None:
+    def _note_gone(self, key: bytes, entries: dict[bytes, MirroredFile], unwatched: bool) -> None:
         for name, old in entries.items():
             self.suspects.append(Suspect(key, name, old, unwatched=unwatched))
             if old.fingerprint == FOLDER:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.workstation.commands import output, record
-from herdr_mcp.workstation.commands.segments import Reader
+from herdr_mcp.workstation.commands.segments import OutputReader
 from herdr_mcp.workstation.commands.session import Session
 
 MAX_INPUT_BYTES = 8192
@@ -86,7 +86,7 @@ async def read(session: Session, stream: str, offset: int, wanted: Wanted) -> Js
     elif wanted.until_exit:
         await session.wait(lambda: not session.running, wanted.seconds)
     else:
-        await _wait_for_output(session, Reader(session.store, stream), offset, deadline)
+        await _wait_for_output(session, OutputReader(session.store, stream), offset, deadline)
 
     def cut(limit: int) -> Json:
         if wanted.tail_lines:
@@ -110,7 +110,7 @@ def check_input(text: str) -> None:
 
 def _type(session: Session, text: str) -> int:
     """Hand the keys to the keeper, and return how much had been printed before them."""
-    printed = Reader(session.store, "both").size()
+    printed = OutputReader(session.store, "both").size()
     keys = re.sub(r"\r?\n", "\r", text).encode()  # a terminal's Enter is a carriage return
     sent = 0
     with suppress(OSError):
@@ -149,7 +149,7 @@ async def _wait_for_text(session: Session, watch: output.TextWatch, seconds: flo
 
 async def _wait_for_silence(session: Session, printed: int, seconds: float) -> None:
     """Wait until a command on a terminal ends, or has printed something new and then stopped."""
-    reader, deadline = Reader(session.store, "both"), time.monotonic() + seconds
+    reader, deadline = OutputReader(session.store, "both"), time.monotonic() + seconds
     silent_since, enough = time.monotonic(), _SILENCE_ELSEWHERE_S
     while session.running and (now := time.monotonic()) < deadline:
         if (size := await asyncio.to_thread(reader.size)) != printed:
@@ -161,7 +161,7 @@ async def _wait_for_silence(session: Session, printed: int, seconds: float) -> N
         await session.wait(lambda: not session.running, _LOOK_EVERY_S)
 
 
-async def _wait_for_output(session: Session, reader: Reader, offset: int, deadline: float) -> None:
+async def _wait_for_output(session: Session, reader: OutputReader, offset: int, deadline: float) -> None:
     """Wait for output past `offset` or for the exit; after the exit, for what a child still prints."""
     was_running = session.running
 
@@ -176,7 +176,7 @@ async def _wait_for_output(session: Session, reader: Reader, offset: int, deadli
 
 async def kill(session: Session, seconds: float) -> Json:
     """End the command and every process that it started."""
-    from herdr_mcp.workstation.commands.tree import GRACE_S, Tree  # psutil is large, and seldom needed
+    from herdr_mcp.workstation.commands.tree import GRACE_S, ProcessTree  # psutil is large, and seldom needed
 
     deadline = time.monotonic() + seconds
     was_running = session.running
@@ -184,7 +184,7 @@ async def kill(session: Session, seconds: float) -> Json:
         await asyncio.to_thread(Path(session.store, record.KILL_REQUEST).touch)
     found = left = 0
     for _ in range(3):  # a step may have been starting just as we asked
-        tree = Tree(session.id, session.steps, session.fields["booted_at"], kept=session.kept)
+        tree = ProcessTree(session.id, session.steps, session.fields["booted_at"], kept=session.kept)
         count, left = await asyncio.to_thread(tree.end, min(GRACE_S, seconds / 2))
         found += count
         await session.wait(lambda: not session.kept, min(1.0, deadline - time.monotonic()))

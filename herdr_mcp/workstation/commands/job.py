@@ -37,7 +37,7 @@ class Job:
         self._on_record = on_record
         self._on_output = on_output
         self._output = segments.Writer(request["store"], request["max_bytes"])
-        self._steps: list[record.Step] = []
+        self._steps: list[record.StepRecord] = []
         self._process: subprocess.Popen[bytes] | CellProcess | None = None
         self._reading: dict[int, int] = {}  # stream by descriptor
         self._writing: list[int] = []
@@ -133,7 +133,7 @@ class Job:
         except OSError as error:
             self._fail(error)
             return
-        self._steps.append(record.Step(self._process.pid, before, record.process_clock()))
+        self._steps.append(record.StepRecord(self._process.pid, before, record.process_clock()))
         if len(self._steps) == len(self._request["steps"]):
             self._stop_writing()
         self._note({"steps": self._steps})

@@ -9,7 +9,7 @@ from herdr_mcp.contract.budget import PAGE_BYTES, json_size
 from herdr_mcp.contract.results import Json
 from herdr_mcp.workstation import utf8
 from herdr_mcp.workstation.commands import screen
-from herdr_mcp.workstation.commands.segments import Reader
+from herdr_mcp.workstation.commands.segments import OutputReader
 
 _WINDOW_BYTES = 1024 * 1024  # how much is played on a screen, or searched, at a time
 _OVERLAP_BYTES = 16 * 1024  # more than the longest text to wait for, with colours in it
@@ -20,7 +20,7 @@ def excerpt(store: str, max_bytes: int, offset: int = 0, *, plain: bool = False)
 
     `next_offset` is where the part not shown begins.
     """
-    reader = Reader(store, "both")
+    reader = OutputReader(store, "both")
     total = reader.size()
     start, head = reader.read(offset, min(total - offset, max(max_bytes, _WINDOW_BYTES * plain)))
     if start == offset and offset + len(head) == total:
@@ -47,7 +47,7 @@ def excerpt(store: str, max_bytes: int, offset: int = 0, *, plain: bool = False)
 
 def page(store: str, stream: str, offset: int, limit: int, *, plain: bool = False) -> Json:
     """Give up to `limit` bytes from `offset`."""
-    reader = Reader(store, stream)
+    reader = OutputReader(store, stream)
     start, data = reader.read(offset, limit + 3)
     shown = utf8.cut(data, limit)
     if plain:
@@ -62,7 +62,7 @@ def page(store: str, stream: str, offset: int, limit: int, *, plain: bool = Fals
 
 def last_lines(store: str, stream: str, offset: int, count: int, limit: int) -> Json:
     """Give the last `count` lines after `offset`, as plain text of at most `limit` bytes."""
-    reader = Reader(store, stream)
+    reader = OutputReader(store, stream)
     total = reader.size()
     start = max(offset, total - _WINDOW_BYTES)
     while True:  # step over what a flood has pushed out
@@ -92,7 +92,7 @@ class TextWatch:
     """Looks for a text in output that is still growing, whatever colours it is printed in."""
 
     def __init__(self, store: str, stream: str, offset: int, text: str, typed: str = "") -> None:
-        self._reader = Reader(store, stream)
+        self._reader = OutputReader(store, stream)
         self._first = self._seen = offset
         self._text = text
         self._echoes = [line for line in typed.splitlines() if text in line]
@@ -119,7 +119,7 @@ class TextWatch:
 
 def ends_in_a_prompt(store: str) -> bool:
     """Say whether the output stops in the middle of a line, as a question does."""
-    reader = Reader(store, "both")
+    reader = OutputReader(store, "both")
     tail = reader.read(max(0, reader.size() - 4096), 4096).data
     return bool(_text(tail, plain=True).rpartition("\n")[2].strip())
 

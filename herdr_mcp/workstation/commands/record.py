@@ -3,7 +3,7 @@
 `record` holds one JSON object a line, each adding to or replacing the fields of those before:
 
     {"format": 1, "folder": "/code/app", "program": "make", "command": "make test", "started_at": 1.7e9, ...}
-    {"steps": [[4242, 81.20, 81.21, null]]}          each step's `Step`
+    {"steps": [[4242, 81.20, 81.21, null]]}          each step's `StepRecord`
     {"exit_code": 0, "ended_at": 1.7e9, "steps": ...}
     {"report": {"change_id": ...}}                 what the runtime learnt once it had ended
     {"closed": true}                                 nothing holds its output open any more
@@ -27,7 +27,7 @@ INPUT = "input"  # a named pipe to the command's terminal
 PANE_REQUEST = "request"  # a visible command that no pane has claimed yet
 
 
-class Step(NamedTuple):
+class StepRecord(NamedTuple):
     """One step's process. Times are on `process_clock`.
 
     From `before` to `reaped`, the pid was this process and no other.

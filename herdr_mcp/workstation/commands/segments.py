@@ -77,7 +77,7 @@ class Slice(NamedTuple):
     data: bytes
 
 
-class Reader:
+class OutputReader:
     """Reads one of `STREAMS`, while it may still be growing."""
 
     def __init__(self, folder: str, stream: str) -> None:

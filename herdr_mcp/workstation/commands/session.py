@@ -43,8 +43,8 @@ class Session:
         return self.kept and self.exit_code is None
 
     @property
-    def steps(self) -> list[record.Step]:
-        return [record.Step(*step[:4]) for step in self.fields.get("steps", ())]
+    def steps(self) -> list[record.StepRecord]:
+        return [record.StepRecord(*step[:4]) for step in self.fields.get("steps", ())]
 
     def update(self, fields: Json | None) -> None:
         """Take in what the keeper recorded. None means that our keeper no longer reports."""

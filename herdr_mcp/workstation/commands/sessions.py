@@ -21,7 +21,7 @@ from herdr_mcp.workstation.commands import record
 from herdr_mcp.workstation.commands.environment import command_environment
 from herdr_mcp.workstation.commands.launcher import KeeperChannel
 from herdr_mcp.workstation.commands.plan import Plan
-from herdr_mcp.workstation.commands.segments import Reader
+from herdr_mcp.workstation.commands.segments import OutputReader
 from herdr_mcp.workstation.commands.session import Session
 from herdr_mcp.workstation.commands.ssh_agent import SshAgent
 from herdr_mcp.workstation.os_errors import os_errors
@@ -237,7 +237,7 @@ class Sessions:
             with suppress(OSError):
                 session.refresh()
                 if session.has_terminal:  # what was printed before is read by offset
-                    session.shown_bytes = Reader(session.store, "both").size()
+                    session.shown_bytes = OutputReader(session.store, "both").size()
             if session.fields.get("format") == record.FORMAT:
                 found.append(session)
             elif not session.fields and not session.kept:  # never begun; a newer format is left alone

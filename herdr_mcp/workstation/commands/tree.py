@@ -26,10 +26,12 @@ _SAME_BOOT_S = 5.0
 _GONE = (psutil.Error, OSError, SystemError)  # on macOS, the last is a process that ends mid-call
 
 
-class Tree:
+class ProcessTree:
     """One command's processes. Its methods block, so use a thread."""
 
-    def __init__(self, session_id: str, steps: list[record.Step], booted_at: float, *, kept: bool) -> None:
+    def __init__(
+        self, session_id: str, steps: list[record.StepRecord], booted_at: float, *, kept: bool
+    ) -> None:
         self._session_id = session_id
         same_boot = kept or abs(record.booted_at() - booted_at) < _SAME_BOOT_S
         # A step that its keeper has yet to reap still owns its pid. With no keeper, only its birth is sure.

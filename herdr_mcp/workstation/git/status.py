@@ -23,7 +23,7 @@ _OPERATIONS = {
 }
 
 
-class Change(NamedTuple):
+class StatusEntry(NamedTuple):
     """One entry of Git's status."""
 
     state: bytes  # Git's two letters, or ## for the branch
@@ -46,14 +46,14 @@ async def status(scope: Scope) -> Output:
             )
 
 
-async def changes(scope: Scope, *, branch: bool = True) -> AsyncGenerator[Change, None]:
+async def changes(scope: Scope, *, branch: bool = True) -> AsyncGenerator[StatusEntry, None]:
     options = ("--porcelain", "-z", "--untracked-files=all", "--branch" if branch else "--no-branch")
     untracked = []
     async with aclosing(scope.records("status", *options, *scope.pathspec)) as records:
         async for record in records:
             state, paths = record[:2], [record[3:]]
             if state == b"##":
-                yield Change(state, paths)
+                yield StatusEntry(state, paths)
                 continue
             if b"R" in state or b"C" in state:
                 paths.insert(0, await anext(records))
@@ -61,9 +61,9 @@ async def changes(scope: Scope, *, branch: bool = True) -> AsyncGenerator[Change
             if state == b"??":
                 untracked += names
             elif names and not any(map(scope.hides, names)):
-                yield Change(state, [scope.label + name for name in names])
+                yield StatusEntry(state, [scope.label + name for name in names])
     for shown, names in (await asyncio.to_thread(group_untracked, scope, untracked)).items():
-        yield Change(b"??", [scope.label + shown], 0 if names == [shown] else len(names))
+        yield StatusEntry(b"??", [scope.label + shown], 0 if names == [shown] else len(names))
     async with aclosing(scope.in_submodules(lambda inner: changes(inner, branch=False))) as found:
         async for change in found:
             yield change

@@ -76,7 +76,7 @@ async def git_state(scope: Scope) -> Json:
         return state | {"commits": [_line(commit.rstrip()) async for commit in commits]}
 
 
-def _changed_file(change: status.Change) -> Json:
+def _changed_file(change: status.StatusEntry) -> Json:
     kind = next((kind for letter, kind in _CHANGES.items() if letter in change.state), "modified")
     row: Json = {"path": show_name(os.fsdecode(change.names[-1]))}
     row["change"] = "conflict" if change.state in _CONFLICTS else kind

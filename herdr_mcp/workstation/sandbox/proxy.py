@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.addresses import Address, clean_host, is_loopback, parse_host_port
-from herdr_mcp.net.dial import Dialler, Stream, Way, time_limit
+from herdr_mcp.net.dial import Dialler, Stream, Via, time_limit
 from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.net.proxies import find_proxy
 from herdr_mcp.net.resolver import Resolver, resolve
@@ -96,7 +96,7 @@ class Proxy:
             async def as_checked(host: str) -> list[str]:
                 return allowed if host == address.host and not proxy else await self._resolve(host)
 
-            return await Dialler(self._settings.link_ca_file, as_checked).stream(address, Way(proxy))
+            return await Dialler(self._settings.link_ca_file, as_checked).stream(address, Via(proxy))
 
     async def open_loopback(self, port: int) -> Stream:
         """Connect to a port of this computer, under whichever of its names the owner listed."""

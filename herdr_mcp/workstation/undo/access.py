@@ -15,7 +15,7 @@ from herdr_mcp.workstation.undo.diffs import diff_of
 from herdr_mcp.workstation.undo.history import History, change_not_found
 from herdr_mcp.workstation.undo.records import Change, Origin
 from herdr_mcp.workstation.undo.reports import with_short_lists
-from herdr_mcp.workstation.undo.timeline import Event, Timeline, beyond_undo
+from herdr_mcp.workstation.undo.timeline import Timeline, TimelineEntry, beyond_undo
 
 _LIST_BYTES = 3000  # for each list of paths in one change
 
@@ -108,14 +108,14 @@ class CallerHistory:
             raise change_not_found(change_id)
         return changes
 
-    def _describe(self, caller: Caller, event: Event) -> Json:
+    def _describe(self, caller: Caller, event: TimelineEntry) -> Json:
         # A command line may hold a secret, so it is for whoever ran it or could have.
         own = event.run is not None and event.run.origin.caller_id == caller.id
         about = event.describe(with_text=own or "exec" in caller.scopes)
         about.pop("chat_id", None)
         return with_short_lists(about, _LIST_BYTES)
 
-    def _events(self, changes: list[Change], roots: list[Root]) -> list[Event]:
+    def _events(self, changes: list[Change], roots: list[Root]) -> list[TimelineEntry]:
         """Join changes to their runs, other than to one in a wider root, whose details lie beyond these."""
         return [
             event if event.run and _holding(event.run.origin.root, roots) else event._replace(run=None)

@@ -17,7 +17,7 @@ from herdr_mcp.core.retention import DAY_S, prune_before_ms
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.os_errors import os_errors
-from herdr_mcp.workstation.undo.planning import CHANGED_SINCE, ONLY_COPY, Plan, plan_undo
+from herdr_mcp.workstation.undo.planning import CHANGED_SINCE, ONLY_COPY, UndoPlan, plan_undo
 from herdr_mcp.workstation.undo.records import Change, Origin
 from herdr_mcp.workstation.undo.snapshots import Snapshot, fingerprint, take_any
 from herdr_mcp.workstation.undo.steps import Step, folders_above
@@ -137,7 +137,7 @@ class History:
         with self.apart_from_runs([step.path for step in steps]), self.turn():
             return self._apply(origin, steps, acting, set())
 
-    def preview(self, changes: list[Change], *, chosen: Chosen = "by_id") -> Plan:
+    def preview(self, changes: list[Change], *, chosen: Chosen = "by_id") -> UndoPlan:
         """Plan an undo without doing it."""
         with self.turn():
             return self._plan(changes, chosen)
@@ -174,7 +174,7 @@ class History:
         restored = [show_name(step.path) for step in named_steps(plan.steps)]
         return {"restored": restored, "undone_change_id": changes[0].id, "change_id": undo_id}
 
-    def _plan(self, changes: list[Change], chosen: Chosen) -> Plan:
+    def _plan(self, changes: list[Change], chosen: Chosen) -> UndoPlan:
         callers = {change.origin.caller_id for change in changes}
         doubtful = set()
         for change in changes:
@@ -222,7 +222,7 @@ def _shared_with_others(shared_with: list[Json], callers: set[str | None]) -> bo
     return any(other["connector_id"] not in callers for other in shared_with)
 
 
-def _conflict(plan: Plan) -> ToolError:
+def _conflict(plan: UndoPlan) -> ToolError:
     names = list(map(show_name, plan.conflicts))
     reason = next(iter(plan.conflicts.values()))
     if reason == CHANGED_SINCE:

@@ -32,7 +32,7 @@ _LARGE_BYTES = 1024 * 1024  # from here on, a checkpoint may not keep a file
 
 
 @dataclass(slots=True)
-class Plan:
+class UndoPlan:
     changes: list[Change]  # oldest first
     steps: list[Step] = field(default_factory=list)
     conflicts: dict[str, str] = field(default_factory=dict)  # each path's reason
@@ -46,7 +46,7 @@ class _Touch(NamedTuple):
     file: ChangedFile
 
 
-def plan_undo(store: Store, changes: list[Change], doubtful: set[str]) -> Plan:
+def plan_undo(store: Store, changes: list[Change], doubtful: set[str]) -> UndoPlan:
     """Plan putting each path back as it was before the first of these changes touched it.
 
     `doubtful` holds the ids of those that may include the work of someone who isn't being undone.
@@ -57,7 +57,7 @@ def plan_undo(store: Store, changes: list[Change], doubtful: set[str]) -> Plan:
             stories[folder].append(_Touch(change, None, ChangedFile(folder, None, FOLDER, None, None)))
         for position, file in enumerate(change.files):
             stories[file.path].append(_Touch(change, position, file))
-    plan, twins = Plan(changes), spelt_twice(stories)
+    plan, twins = UndoPlan(changes), spelt_twice(stories)
     for path, story in stories.items():
         with os_errors(show_name(path)):
             current = take_any(path, as_spelt=path in twins)
@@ -101,7 +101,7 @@ def _is_unbroken(story: list[_Touch], current: Snapshot | None) -> bool:
     )
 
 
-def _only_copies(store: Store, plan: Plan, stories: dict[str, list[_Touch]]) -> Iterator[str]:
+def _only_copies(store: Store, plan: UndoPlan, stories: dict[str, list[_Touch]]) -> Iterator[str]:
     """Yield the paths whose content may be all that is left of something that can't be brought back.
 
     After `mv` or `gzip` of a file too large to keep, an undo would remove the new name and not restore

@@ -15,14 +15,14 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.workstation.undo.diffs import diff_of
 from herdr_mcp.workstation.undo.history import Chosen, History
 from herdr_mcp.workstation.undo.records import Change, Origin
-from herdr_mcp.workstation.undo.timeline import Event, Timeline, beyond_undo, is_by, still_standing
+from herdr_mcp.workstation.undo.timeline import Timeline, TimelineEntry, beyond_undo, is_by, still_standing
 
 
 class Selection(NamedTuple):
     """The changes that the owner has picked, to see or to undo."""
 
     changes: list[Change]  # oldest first
-    other_runs: list[Event]  # commands and tasks of that time that left nothing to undo
+    other_runs: list[TimelineEntry]  # commands and tasks of that time that left nothing to undo
     chosen: Chosen = "by_id"
     complete: bool = True  # False if some changes of that time are no longer kept
 
@@ -35,7 +35,7 @@ class Review:
         self._history = history
         self.timeline = Timeline(history)
 
-    def newest(self, limit: int) -> list[Event]:
+    def newest(self, limit: int) -> list[TimelineEntry]:
         return self.timeline.events(self._history.find(lambda _: True, limit))
 
     def named(self, change_id: str | None, connector: str | None = None) -> Selection:

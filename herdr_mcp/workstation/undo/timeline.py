@@ -18,7 +18,7 @@ from herdr_mcp.workstation.undo.steps import Step
 _MAX_RUNS = 200
 
 
-class Event(NamedTuple):
+class TimelineEntry(NamedTuple):
     """A change, or a run that has something to tell but nothing to undo."""
 
     at_ms: int
@@ -40,17 +40,19 @@ class Timeline:
     def __init__(self, history: History) -> None:
         self._history = history
 
-    def events(self, changes: list[Change]) -> list[Event]:
+    def events(self, changes: list[Change]) -> list[TimelineEntry]:
         """Join each change to the command or task that made it."""
         with self._history.turn() as store:
-            return [Event(change.at_ms, change, store.run(change.run_key)) for change in changes]
+            return [TimelineEntry(change.at_ms, change, store.run(change.run_key)) for change in changes]
 
-    def runs_without_changes(self, since_ms: int) -> list[Event]:
+    def runs_without_changes(self, since_ms: int) -> list[TimelineEntry]:
         """Return the commands and tasks that only moved a branch, or changed what can't be undone."""
         with self._history.turn() as store:
             runs = store.runs_without_changes(since_ms, _MAX_RUNS)
         return [
-            Event(run.ended_ms or 0, None, run) for run in runs if run.moved_refs or run.not_kept or run.fault
+            TimelineEntry(run.ended_ms or 0, None, run)
+            for run in runs
+            if run.moved_refs or run.not_kept or run.fault
         ]
 
     def version(self) -> str:
@@ -62,7 +64,7 @@ class Timeline:
         with self._history.turn() as store:
             return store.pruned_until_ms() < max(since_ms, 1)
 
-    def preview(self, changes: list[Change], others: list[Event], chosen: Chosen) -> Json:
+    def preview(self, changes: list[Change], others: list[TimelineEntry], chosen: Chosen) -> Json:
         """Say what undoing these changes would do. `others` are the runs among them that made no change."""
         plan, events = self._history.preview(changes, chosen=chosen), self.events(changes)
         files = [
@@ -77,7 +79,7 @@ class Timeline:
         } | beyond_undo(events + others)
 
 
-def beyond_undo(events: list[Event]) -> Json:
+def beyond_undo(events: list[TimelineEntry]) -> Json:
     """Return what undoing these leaves as it is. That is nothing if only file tools made them."""
     runs = {event.run.key: event.run for event in events if event.run}.values()
     found = {

@@ -15,7 +15,7 @@ _SHOWN_FIELDS = ("id", "at_ms", "connector", "tool", "target", "outcome", "chang
 _OWN_DEEDS = ("herdr_prompt", "herdr_mcp.agent.steer", "pane.send_input", _UNDO)
 
 
-class Undo(Arguments):
+class ActivityUndo(Arguments):
     """A request to undo one change from the audit log."""
 
     change_id: str
@@ -36,6 +36,6 @@ async def recent(runtime: Runtime, _: Arguments) -> Json:
     return {"entries": shown[:MAX_SHOWN]}
 
 
-async def undo(runtime: Runtime, given: Undo) -> Json:
+async def undo(runtime: Runtime, given: ActivityUndo) -> Json:
     params = {"change_id": given.change_id, "confirm_busy": given.confirm_busy}
     return await call_method(runtime, _UNDO, params, given.key)

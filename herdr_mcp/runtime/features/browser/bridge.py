@@ -14,7 +14,7 @@ _OURS_TO_SET = ("idempotency_key", "browser_session_ref")
 _NOT_TEXT = "herdr_fs_image"
 
 
-class Grant(Arguments):
+class BridgeGrant(Arguments):
     """What the owner chose in the Control Center for one conversation."""
 
     ref: str = Field(pattern=r"^\w{1,100}$")
@@ -30,7 +30,7 @@ class Grant(Arguments):
 class CatalogRequest(Arguments):
     """A request for the tools that a conversation's grant allows."""
 
-    grant: Grant
+    grant: BridgeGrant
 
 
 class ToolCall(CatalogRequest):

@@ -20,7 +20,7 @@ class Code(Arguments):
     code: str
 
 
-class Decision(Code):
+class ConnectorDecision(Code):
     """The owner's answer to a connector's request, with the limits chosen."""
 
     request_id: str
@@ -43,7 +43,7 @@ async def find(runtime: Runtime, given: Code) -> Json:
     return request | {"offer": make_offer(request, here)}
 
 
-async def decide(runtime: Runtime, given: Decision) -> Json:
+async def decide(runtime: Runtime, given: ConnectorDecision) -> Json:
     """Approve or deny the request that `find` described."""
     from herdr_mcp.net import approvals
     from herdr_mcp.net.edge_client import EdgeClient

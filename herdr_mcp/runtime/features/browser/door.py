@@ -34,23 +34,23 @@ MAX_REQUESTS = 64
 _SHORTEST_GAP_S = 0.03
 
 _OPERATIONS: dict[str, tuple[type[Arguments], Callable[[Runtime, Any], Awaitable[Json]]]] = {
-    "acknowledge": (state.Acknowledge, state.acknowledge),
+    "acknowledge": (state.HeardTasks, state.acknowledge),
     "act": (panes.Act, panes.act),
     "tail": (panes.Tail, panes.tail),
     "methods": (Arguments, methods.names),
     "preview": (methods.Preview, methods.preview),
     "activity": (Arguments, activity.recent),
-    "undo": (activity.Undo, activity.undo),
+    "undo": (activity.ActivityUndo, activity.undo),
     "review": (review.Look, review.look),
     "review.diff": (review.DiffPage, review.diff),
-    "review.plan": (review.Choice, review.plan),
-    "review.undo": (review.Undo, review.undo),
+    "review.plan": (review.ChosenChange, review.plan),
+    "review.undo": (review.ConfirmedUndo, review.undo),
     "review.stop": (review.Stop, review.stop),
-    "review.decide": (review.Decision, review.decide),
-    "review.pause": (review.Pause, review.pause),
+    "review.decide": (review.RequestDecision, review.decide),
+    "review.pause": (review.SetPaused, review.pause),
     "connector.find": (connectors.Code, connectors.find),
-    "connector.decide": (connectors.Decision, connectors.decide),
-    "facts": (facts.Request, facts.gather),
+    "connector.decide": (connectors.ConnectorDecision, connectors.decide),
+    "facts": (facts.FactsRequest, facts.gather),
     "bridge.catalog": (bridge.CatalogRequest, bridge.catalog),
     "bridge.call": (bridge.ToolCall, bridge.call),
 }
@@ -61,7 +61,7 @@ class _Browser:
 
     def __init__(self, runtime: Runtime, wire: Wire) -> None:
         self.wire = wire
-        self.turns: list[state.Turn] = []
+        self.turns: list[state.OpenTurn] = []
         self._runtime = runtime
         self._changed = asyncio.Event()
         self._pushed = ""
@@ -122,7 +122,7 @@ class _Browser:
 
     async def _run(self, operation: str, params: Json) -> Json:
         if operation == "turns":
-            self.turns = validate(state.Turns, params).turns
+            self.turns = validate(state.OpenTurns, params).turns
             return {}
         if operation == "refresh":
             await self._runtime.view.refresh()

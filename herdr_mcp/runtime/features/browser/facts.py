@@ -14,14 +14,14 @@ MAX_FILES = 30
 MAX_TASKS = 10
 
 
-class Request(Arguments):
+class FactsRequest(Arguments):
     """The workspaces whose facts a handoff needs."""
 
     workspace_ids: list[str]
     every_root: bool = False
 
 
-async def gather(runtime: Runtime, given: Request) -> Json:
+async def gather(runtime: Runtime, given: FactsRequest) -> Json:
     """Describe the bound workspaces' roots and tasks. Others are left out, since this goes to the site."""
     view, bound = runtime.view, set(given.workspace_ids)
     panes = [pane for pane in view.panes.values() if pane.workspace_id in bound]

@@ -16,7 +16,7 @@ TAIL_LINES = 40
 TAIL_CHARS = 4096
 
 
-class Target(Arguments):
+class PinnedPane(Arguments):
     """The pane that the owner pinned, as it was then."""
 
     pane_id: str
@@ -29,7 +29,7 @@ class Act(Arguments):
     """One action on the pinned pane."""
 
     action: Literal["inspect", "tail", "prompt", "steer", "run"]
-    target: Target
+    target: PinnedPane
     key: str = Field(min_length=1)
     text: str = Field("", max_length=65_536)
 
@@ -67,7 +67,7 @@ async def tail(runtime: Runtime, given: Tail) -> Json:
     return {"text": "\n".join(line.rstrip() for line in lines)[-TAIL_CHARS:]}
 
 
-async def _pinned(runtime: Runtime, target: Target) -> Pane:
+async def _pinned(runtime: Runtime, target: PinnedPane) -> Pane:
     await runtime.view.require()
     pane = runtime.view.panes.get(target.pane_id)
     if (

@@ -38,14 +38,14 @@ class DiffPage(Arguments):
     start: int = Field(0, ge=0)
 
 
-class Choice(Arguments):
+class ChosenChange(Arguments):
     """The change to undo, alone or with all that came after it."""
 
     change_id: str
     onward: bool = False  # with every later change
 
 
-class Undo(Choice):
+class ConfirmedUndo(ChosenChange):
     """An undo that the owner has confirmed."""
 
     last_id: str | None = None  # the last of the changes that the owner was shown
@@ -59,14 +59,14 @@ class Stop(Arguments):
     session_id: str
 
 
-class Decision(Arguments):
+class RequestDecision(Arguments):
     """The owner's answer to one waiting request."""
 
     request_id: str
     approve: bool
 
 
-class Pause(Arguments):
+class SetPaused(Arguments):
     """Whether the runtime is to be paused."""
 
     paused: bool
@@ -116,7 +116,7 @@ async def diff(runtime: Runtime, given: DiffPage) -> Json:
     return await asyncio.to_thread(page)
 
 
-async def plan(runtime: Runtime, given: Choice) -> Json:
+async def plan(runtime: Runtime, given: ChosenChange) -> Json:
     """Say what an undo would do, without doing it."""
     review = _review(runtime)
 
@@ -135,7 +135,7 @@ async def plan(runtime: Runtime, given: Choice) -> Json:
     return await asyncio.to_thread(preview)
 
 
-async def undo(runtime: Runtime, given: Undo) -> Json:
+async def undo(runtime: Runtime, given: ConfirmedUndo) -> Json:
     review = _review(runtime)
     selection = await asyncio.to_thread(_select, review, given, given.last_id)
     for path in {change.origin.root for change in selection.changes}:
@@ -152,14 +152,14 @@ async def stop(runtime: Runtime, given: Stop) -> Json:
     return {}
 
 
-async def decide(runtime: Runtime, given: Decision) -> Json:
+async def decide(runtime: Runtime, given: RequestDecision) -> Json:
     requests = runtime.require(OwnerRequests)
     # Once begun, a decision is carried through even if the browser goes.
     await asyncio.shield((requests.approve if given.approve else requests.deny)(given.request_id))
     return {}
 
 
-async def pause(runtime: Runtime, given: Pause) -> Json:
+async def pause(runtime: Runtime, given: SetPaused) -> Json:
     await asyncio.shield(runtime.pipeline.pause.set(given.paused))
     return {}
 
@@ -168,5 +168,5 @@ def _review(runtime: Runtime) -> Review:
     return Review(runtime.settings, runtime.require(History))
 
 
-def _select(review: Review, given: Choice, last_id: str | None = None) -> Selection:
+def _select(review: Review, given: ChosenChange, last_id: str | None = None) -> Selection:
     return review.onward(given.change_id, last_id) if given.onward else review.named(given.change_id)

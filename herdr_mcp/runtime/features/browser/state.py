@@ -26,26 +26,26 @@ _TASK_FIELDS = (
 )
 
 
-class Turn(Arguments):
+class OpenTurn(Arguments):
     """A conversation that is in the middle of a turn."""
 
     ref: str = Field(max_length=100)
     workspace_ids: list[str]
 
 
-class Turns(Arguments):
+class OpenTurns(Arguments):
     """The conversations of one browser that are mid-turn."""
 
-    turns: list[Turn] = Field(max_length=200)
+    turns: list[OpenTurn] = Field(max_length=200)
 
 
-class Acknowledge(Arguments):
+class HeardTasks(Arguments):
     """The tasks that a conversation has heard of, each with the revision that it heard."""
 
     revisions: dict[str, int]
 
 
-async def acknowledge(runtime: Runtime, given: Acknowledge) -> Json:
+async def acknowledge(runtime: Runtime, given: HeardTasks) -> Json:
     """Take tasks that a conversation has heard of out of the inbox."""
     params = {"task_ids": list(given.revisions), "revisions": given.revisions}
     return await call_method(runtime, "herdr_mcp.agent.task.ack", params)
