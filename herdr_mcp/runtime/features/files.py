@@ -122,6 +122,7 @@ class FsRead(ReadOptions, Tool):
 
     tool_name = "herdr_fs_read"
     tool_title = "Read files"
+    status_lines = ("Reading files", "Read files")
     effect = READ
 
     path: FilePath | None = None
