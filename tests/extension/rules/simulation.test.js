@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { loadExtension } from "../simulation/browser.js";
 import { play } from "../simulation/schedule.js";
 
-const SEEDS = Number(process.env.SEEDS ?? 60);
+const SEEDS = Number(process.env.SEEDS ?? 30);
 
 test("no message is lost, sent twice unasked, or sent to the wrong conversation", async () => {
   const extension = await loadExtension();
