@@ -1,30 +1,27 @@
 """What the first release's extension stored opens whole in this one."""
 
-import json
 import shutil
 import subprocess
-from pathlib import Path
 
+from tests.support.first_release import COMMIT
 from tests.support.home import CHECKOUT, until
 
-RELEASE = "17a414e"
 
-
-def become(browser, source, version):
-    """Put another build in the extension's folder. A new version makes Chrome drop its cached worker."""
-    manifest = Path(browser.extension, "manifest.json")
-    kept = json.loads(manifest.read_text()) | {"version": version}
-    shutil.copytree(source, browser.extension, dirs_exist_ok=True)
-    manifest.write_text(json.dumps(kept))
+def become(browser, source):
+    """Put another build in the extension's folder, and drop the worker that Chrome has cached."""
+    shutil.copytree(
+        source, browser.extension, dirs_exist_ok=True, ignore=shutil.ignore_patterns("manifest.json")
+    )
+    shutil.rmtree(browser.profile / "Default/Service Worker")
 
 
 def test_its_binding_queue_pin_and_settings_all_work(desk, tmp_path):
     archive = subprocess.run(
-        ["git", "-C", CHECKOUT, "archive", RELEASE, "extension"], check=True, capture_output=True
+        ["git", "-C", CHECKOUT, "archive", COMMIT, "extension"], check=True, capture_output=True
     )
     subprocess.run(["tar", "-xC", tmp_path], input=archive.stdout, check=True)
     browser, pane = desk.browser, desk.scripted()
-    browser.restart(meanwhile=lambda: become(browser, tmp_path / "extension", "90.0.1"))
+    browser.restart(meanwhile=lambda: become(browser, tmp_path / "extension"))
     browser.set(continueTemplate="Go on")
     chat, tab = desk.bound_chat(pane)
     browser.control(f"pane:{pane['pane_id']}").click()
@@ -35,7 +32,7 @@ def test_its_binding_queue_pin_and_settings_all_work(desk, tmp_path):
     before = browser.stored()
     assert "terminals" not in before[f"scope:chatgpt/c/{chat.id}"]["workspaces"][0]
 
-    browser.restart(meanwhile=lambda: become(browser, CHECKOUT / "extension", "90.0.2"))
+    browser.restart(meanwhile=lambda: become(browser, CHECKOUT / "extension"))
     until(
         lambda: "terminals" in browser.stored()[f"scope:chatgpt/c/{chat.id}"]["workspaces"][0],
         "the new worker",
