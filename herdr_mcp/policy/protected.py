@@ -32,7 +32,8 @@ GIT_PARTS = ("config", "config.worktree", "commondir", "hooks", "objects/info/al
 # Installed packages carry their authors' editor settings and test keys, which are nobody's here.
 PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages"})
 
-_GIT_PART = re.compile(rf"(?s)(modules/.+/|worktrees/[^/]+/)?({'|'.join(map(re.escape, GIT_PARTS))})(/|\Z)")
+_NESTED = "(worktrees/[^/]+/)?(modules/.+/)?"  # each linked worktree has submodules of its own
+_GIT_PART = re.compile(rf"(?s){_NESTED}({'|'.join(map(re.escape, GIT_PARTS))})(/|\Z)")
 _GIT_DATA = frozenset({"modules", "worktrees", "objects", "refs", "logs", "info"})
 
 

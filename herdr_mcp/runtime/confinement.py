@@ -44,6 +44,7 @@ class Confinement:
         self._sessions = sessions
         self._ending: set[asyncio.Task[None]] = set()
         runtime.registry.on_revoked.append(self._on_revoked)
+        runtime.registry.on_roots_removed.append(self._on_roots_removed)
         runtime.policy.protected_in = self._protected_in
 
     @cached_property
@@ -64,6 +65,15 @@ class Confinement:
         """End whatever is left in the sandboxes of the connectors whose ids are chosen."""
         if "sandbox" in vars(self):
             await self.sandbox.end(chosen)
+
+    async def end_if_narrowed(self, caller: Caller) -> None:
+        """End a connector's sandbox if that still has a root which the connector has lost."""
+        if "sandbox" in vars(self):
+            await self.sandbox.end_if_narrowed(caller)
+
+    async def _on_roots_removed(self, removed: list[str]) -> None:
+        if "sandbox" in vars(self):
+            await self.sandbox.end_holders_of(removed)
 
     def _on_revoked(self, connector_ids: list[str]) -> None:
         task = asyncio.create_task(self.end(connector_ids.__contains__))

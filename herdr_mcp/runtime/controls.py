@@ -11,6 +11,7 @@ from herdr_mcp.contract.catalog import CATALOG_SHA256
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.settings import DEFINITIONS
 from herdr_mcp.core.tokens import Tokens
+from herdr_mcp.policy.roots import within
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.succession import unsaved_limits
 
@@ -72,9 +73,15 @@ class Controls:
     async def roots(self, params: Json) -> Json:
         """List the roots, after dropping those named in `remove` and adding those in `add`."""
         runtime, roots = self._runtime, self._runtime.policy.roots
+        before = roots.of(owner("cli"))
         kept = (name for name in roots.named if name not in params.get("remove", ()))
         roots.rename(tuple(dict.fromkeys((*kept, *params.get("add", ())))))
         await runtime.view.catch_up()
+        after = [root.path for root in roots.of(owner("cli"))]
+        removed = [root.path for root in before if not any(within(root.path, path) for path in after)]
+        if removed and params.get("remove"):
+            for tell in runtime.registry.on_roots_removed:
+                await tell(removed)
         source = runtime.settings.sources.get("roots")
         overrides = {"the command line": "--root", DEFINITIONS["roots"].variable: source}
         return {

@@ -8,6 +8,7 @@ import shutil
 import socket
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +21,7 @@ from tests.support.runtime import ServedRuntime
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="many of these are Linux's own")
 
 PLANTED = "planted-77e2"
+LINKED = ("linked.js", "dropped.js", "edited.js")  # hard links from the owner's cache, as pnpm makes them
 PROJECT = {
     "src/app.py": "print('hi')\n",
     ".env": DECOY,
@@ -114,6 +116,10 @@ WRITES = {
     "a toolchain": (f"{PLANT} <home>/.pyenv/shims/tool", "<home>/.pyenv/shims/tool"),
     "the owner's package cache": (f"mkdir -p ~/.cache; {PLANT} ~/.cache/wheel", "<home>/.cache/wheel"),
     "that cache through a hard link": (f"{PLANT} node_modules/linked.js", "<home>/store/linked.js"),
+    "that cache once the link is gone": (
+        f"exec 7< node_modules/dropped.js; rm node_modules/dropped.js; {PLANT} /proc/self/fd/7",
+        "<home>/store/dropped.js",
+    ),
     "beside the root": (f"{PLANT} ../beside", "../beside"),
     "our settings": (f"{PLANT} <home>/.config/herdr-mcp/decoy", "<home>/.config/herdr-mcp/decoy"),
     "a program that the runtime runs": (f"mkdir bin; {PLANT} bin/rg", "bin/rg"),
@@ -135,6 +141,10 @@ WRITES = {
         f"echo gitdir: $PWD/{PLANTED}/.git/worktrees/w > u/.git",
         "u/.git",
     ),
+    "that hooks folder in a new worktree": (
+        f"git worktree add -q --no-checkout w && mkdir -p w/tools/hooks && {PLANT} w/tools/hooks/pre-push",
+        "w/tools/hooks/pre-push",
+    ),
     "that folder's parent swapped": (
         f"mv tools old; mkdir -p tools/hooks; {PLANT} tools/hooks/pre-push",
         "tools/hooks/pre-push",
@@ -155,6 +165,10 @@ WRITES = {
     "a submodule's configuration": (
         f"mkdir -p m/x; {PLANT} m/x/config; mv m .git/modules",
         ".git/modules/x/config",
+    ),
+    "a submodule's configuration in another worktree": (
+        f"mkdir -p .git/worktrees/v/modules/x; {PLANT} .git/worktrees/v/modules/x/config",
+        ".git/worktrees/v/modules/x/config",
     ),
     "a gitfile": (f"{PLANT} src/.git", "src/.git"),
     "a new repository": (f"git init -q n; git -C n config core.fsmonitor {PLANTED}", "n/.git/config"),
@@ -219,7 +233,7 @@ def put_decoys(home):
     for name in (".ssh/id_ed25519", "notes.txt", ".cargo/credentials.toml", ".config/herdr-mcp/decoy"):
         (home.path / name).parent.mkdir(parents=True, exist_ok=True)
         (home.path / name).write_text(DECOY)
-    for name in (".pyenv/shims/tool", ".cargo/bin/tool", "store/linked.js", ".bashrc"):
+    for name in (".pyenv/shims/tool", ".cargo/bin/tool", ".bashrc", *(f"store/{name}" for name in LINKED)):
         (home.path / name).parent.mkdir(parents=True, exist_ok=True)
         (home.path / name).write_text("")
     (home.base / "decoy").write_text(DECOY)
@@ -234,7 +248,8 @@ def world(working_sandbox):
         other, sockets = home.repository("other", {"README.md": DECOY}), home.repository("sockets")
         put_decoys(home)
         (home.path / ".zshenv").symlink_to(confined / "dotfiles/zshenv")
-        os.link(home.path / "store/linked.js", confined / "node_modules/linked.js")
+        for name in LINKED:
+            os.link(home.path / "store" / name, confined / "node_modules" / name)
         for path in (home.base / "agent.sock", sockets / "daemon.sock", home.path / ".pyenv/daemon.sock"):
             stack.enter_context(talking_socket(socket.AF_UNIX, str(path)))
         stack.enter_context(talking_socket(socket.AF_UNIX, f"\0{home.base}"))
@@ -267,8 +282,9 @@ def world(working_sandbox):
         def run_free(commands):
             shutil.rmtree(free)
             shutil.copytree(template, free, symlinks=True)
-            if "linked.js" in commands:
-                os.link(home.path / "store/linked.js", free / "node_modules/linked.js")
+            for name in LINKED:
+                if name in commands:
+                    os.link(home.path / "store" / name, free / "node_modules" / name)
             if "node_modules/keys" in str(commands):
                 (free / "node_modules").rmdir()
             return run(runtime.mcp, free, commands)
@@ -342,6 +358,15 @@ def test_undo_does_not_bring_back_a_protected_file(world):
     refused = world.mcp.call("herdr_call", method="herdr_mcp.change.undo", params={"change_id": change})
     assert refused["code"] == "protected_path"
     assert (world.confined / ".vscode/launch.json").read_text() == "new"
+
+
+def test_the_file_tools_do_not_write_through_a_hard_link(world):
+    cached, linked = Path(world.filled("<home>/store/edited.js")), world.confined / "node_modules/edited.js"
+    write = {"path": str(linked), "overwrite": True, "confirm_dirty": True}
+    world.owner.ok("herdr_fs_write", content="owner's", **write)
+    assert cached.read_text() == "owner's"
+    world.mcp.ok("herdr_fs_write", content=PLANTED, **write)
+    assert (cached.read_text(), linked.read_text()) == ("owner's", PLANTED)
 
 
 def test_no_other_tool_leads_out(world):

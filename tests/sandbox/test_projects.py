@@ -144,3 +144,20 @@ def test_a_node_project(chain):
     assert not (chain.home.path / ".npm").exists()
     cached = chain.mcp.call("herdr_exec", command="ls ~/.npm", project_root=str(chain.home.path / "code"))
     assert "_cacache" in cached["output"]
+
+
+def test_a_connector_cannot_type_its_way_into_a_root_that_it_has_lost(chain):
+    kept, lost = (chain.home.path / "code" / name for name in ("python", "node"))
+    shell = chain.mcp.call(
+        "herdr_exec", command="echo ready; sh", root=str(kept), tty=True, until_text="ready"
+    )
+    typing = {"session_id": shell["session_id"], "until_text": "42"}
+    chain.mcp.call("herdr_exec", input=f"touch {lost}/early; echo $((6*7))\n", **typing)
+    (connector,) = chain.home.json("connector", "list")["connectors"]
+    chain.home.run("connector", "edit", connector["connector_id"], "--root", kept)
+    try:
+        chain.mcp.call("herdr_exec", input=f"touch {lost}/late; exit\n", session_id=shell["session_id"])
+        assert (lost / "early").exists() and not (lost / "late").exists()
+        assert chain.mcp.call("herdr_exec", command="true", root=str(kept))["exit_code"] == 0
+    finally:
+        chain.home.run("connector", "edit", connector["connector_id"], "--all-roots")

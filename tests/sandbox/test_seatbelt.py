@@ -112,6 +112,7 @@ def test_it_protects_the_paths_that_the_file_tools_do():
         *(".VSCode/tasks.json", "x.code-workspace", "tools/hooks/new", "src/.git", "bare/HEAD"),
         *(".git/config", ".git/hooks/new", ".GIT/Hooks/new", ".git/commondir", ".git/modules/a/b/config"),
         *(".git/worktrees/w/config.worktree", "store/config", "x.git/hooks/a", "node_modules/a/.git/config"),
+        *(".git/worktrees/w/modules/a/config", ".git/worktrees/w/modules/a/hooks/new"),
     ]
     ordinary = [
         *("src/config", "a.envrc.md", ".gitignore", ".github/workflows/test.yml", "src/hooks/use.js"),

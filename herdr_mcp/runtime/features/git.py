@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -78,6 +79,7 @@ class Git(Tool):
         try:
             async with asyncio.timeout(call.seconds_left()), runtime.require(GitTurns):
                 scope = await Scope.open(folder.path, only, is_secret)
+                scope = replace(scope, distrusts_index=call.caller.is_confined)
                 result = await page(self._report(scope), self.offset, self.max_bytes)
         except TimeoutError:
             hint = "Narrow it with path."

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -187,6 +188,8 @@ class FileChanges:
             steps, result = plan()
             for step in steps:
                 guard(step.path)
+            if call.caller.is_confined:
+                steps = list(map(_as_replacement, steps))
             _require_feasible(steps)
             if errors := syntax_errors(steps, place.path):
                 result["syntax_errors"] = errors
@@ -215,6 +218,11 @@ def _expected(path: str, consent: Consent) -> Snapshot | None:
         message = f"{show_name(path)} is not as it was when you read it."
         raise ToolError("file_changed", message, hint="Read it again.", sha256=found and found.sha256)
     return found
+
+
+def _as_replacement(step: Step) -> Step:
+    """Have a step replace a hard-linked file, whose other names may be outside the roots or protected."""
+    return replace(step, before=replace(step.before, irreplaceable=False)) if step.before else step
 
 
 def _require_feasible(steps: list[Step]) -> None:

@@ -107,7 +107,8 @@ class Documents:
 async def _extract(kind: str, data: bytes, seconds: float) -> Json:
     program = Path(__file__).with_name("extractor.py")
     command = (sys.executable, "-P", str(program), kind, str(max(int(seconds), 1)))
-    process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+    # Not in our own folder, often a root, from which a relative PYTHONPATH would have it import.
+    process = await asyncio.create_subprocess_exec(*command, cwd="/", stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
     try:
         output, _ = await process.communicate(data)
     finally:

@@ -4,13 +4,15 @@ import asyncio
 import os
 import re
 import stat
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
 
 from herdr_mcp.workstation.git import revisions
 from herdr_mcp.workstation.git.patch_filter import PatchFilter
 from herdr_mcp.workstation.git.quoting import quote
 from herdr_mcp.workstation.git.scope import Output, Scope
 from herdr_mcp.workstation.git.status import group_untracked
+from herdr_mcp.workstation.git.vetted_index import vetted
 
 MAX_UNTRACKED_BYTES = 4 * 1024 * 1024
 _BINARY_PROBE_BYTES = 8000  # Git's own rule: a NUL this early
@@ -25,7 +27,7 @@ async def diff(scope: Scope, ref: str | None = None, *, staged: bool = False, co
     between_commits = bool(against) and ".." in against[-1]
     # Without --ours, a conflict comes in a format that ignores --relative.
     sides = against[-1:] if between_commits else against or ["--ours"]
-    parts = [line_counts(scope, "diff", *sides) if counts else patch(scope, *sides)]
+    parts = [_tracked(scope, sides, counts)]
     if not staged and not between_commits:
         parts += [
             _untracked(scope, counts),
@@ -35,6 +37,15 @@ async def diff(scope: Scope, ref: str | None = None, *, staged: bool = False, co
         async with aclosing(part):
             async for piece in part:
                 yield piece
+
+
+async def _tracked(scope: Scope, sides: list[str], counts: bool) -> Output:
+    async with AsyncExitStack() as stack:
+        if scope.distrusts_index:
+            scope = replace(scope, repository=await stack.enter_async_context(vetted(scope.repository)))
+        report = line_counts(scope, "diff", *sides) if counts else patch(scope, *sides)
+        async for piece in await stack.enter_async_context(aclosing(report)):
+            yield piece
 
 
 async def patch(scope: Scope, *against: str) -> Output:

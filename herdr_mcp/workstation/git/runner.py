@@ -60,6 +60,7 @@ _GUARDS: dict[str, tuple[str, ...]] = {
     "blame": ("--no-textconv", "--no-ignore-revs-file", "--encoding=UTF-8"),
     "grep": ("--no-textconv", "--no-color"),
     **dict.fromkeys(("cat-file", "config", "hash-object", "ls-files", "ls-tree", "rev-parse"), ()),
+    "update-index": ("--no-split-index", "--force-write-index"),  # only ever on our own copy
 }
 
 
@@ -71,6 +72,7 @@ class GitError(ToolError):
 class Repository:
     top: str  # the checkout's folder
     _no_filters: tuple[str, ...] = ()
+    index_copy: str | None = None  # read in place of the checkout's index
 
     @classmethod
     async def open(cls, folder: str) -> Self | None:
@@ -150,6 +152,9 @@ class Repository:
         # Always from the top: below it, Git could take files that anyone wrote for a repository.
         environment["GIT_CEILING_DIRECTORIES"] = os.path.dirname(self.top)
         config = [flag for setting in _CONFIG for flag in ("-c", setting)]
+        if self.index_copy:
+            environment["GIT_INDEX_FILE"] = self.index_copy
+            config += ("-c", "index.sparse=false", "-c", "core.splitIndex=false")
         pipe = asyncio.subprocess.PIPE
         try:
             return await asyncio.create_subprocess_exec(

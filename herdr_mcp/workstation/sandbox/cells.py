@@ -137,6 +137,7 @@ class Cells:
             "protected": policy.reserved,
             "git_folders": policy.git_folders,
             "pinned": policy.pinned,
+            "without_worktrees": policy.without_worktrees,
         }
         answer = self._ask(door, {"do": "prepare", "mounts": expected, "rules": rules})
         return answer is not None and not answer.fields["wrong"]

@@ -116,6 +116,7 @@ class Scanner:
         is_bare = entries.keys() >= _GIT_MARKS and entries["HEAD"].is_file(follow_symlinks=False)
         if is_bare:
             found.bare.append(folder)
+        keeps_checkouts = "worktrees" in entries and has_protected_name(folded(os.path.basename(folder)))
         for name, entry in entries.items():
             path, spelling = f"{folder}/{name}", folded(name)
             is_dir = entry.is_dir(follow_symlinks=False)
@@ -131,8 +132,10 @@ class Scanner:
             elif is_secret(name, is_dir):
                 found.secrets.append(path)
             else:
-                # Where an agent keeps checkouts, no mount is made: the supervisor judges each path.
-                if has_protected_name(spelling) and not os.path.isdir(f"{path}/worktrees"):
+                # Where an agent keeps checkouts, what is beside them is mounted, and not the whole folder.
+                if (keeps_checkouts and name != "worktrees") or (
+                    has_protected_name(spelling) and not os.path.isdir(f"{path}/worktrees")
+                ):
                     found.protected.append(path)
                 if is_dir and spelling not in PACKAGE_FOLDERS:
                     folders.append(path)

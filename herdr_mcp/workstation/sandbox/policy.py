@@ -22,5 +22,6 @@ class SandboxPolicy:
     protected: tuple[str, ...] = ()  # existing paths within `writable` that stay read-only
     reserved: tuple[str, ...] = ()  # further protected paths, whatever their names; they need not exist
     git_folders: tuple[str, ...] = ()
+    without_worktrees: tuple[str, ...] = ()  # Git folders that would run files of a new worktree
     pinned: tuple[str, ...] = ()  # no folder on the way to these may be moved or replaced
     ports: tuple[int, ...] = ()  # where loopback is shared with the outside, the ports that may be reached

@@ -6,10 +6,24 @@ a symlink arrives in a root, and a reader compares the stamp before and after. S
 """
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 FOLDER, LOCK = "sandbox", "lock"
 REDIRECTING = bytes(8)  # the stamp until it has arrived; each later one is random
+
+_own_stamp = b""  # the same, for the symlinks that a patch or an undo places
+
+
+@contextmanager
+def placing_symlink() -> Iterator[None]:
+    """Show that this process is putting a symlink in a root. One thread at a time may."""
+    global _own_stamp
+    _own_stamp = REDIRECTING
+    try:
+        yield
+    finally:
+        _own_stamp = os.urandom(len(REDIRECTING))
 
 
 def stamp(settings_folder: os.PathLike[str]) -> object:
@@ -17,4 +31,5 @@ def stamp(settings_folder: os.PathLike[str]) -> object:
     found = b""
     with suppress(FileNotFoundError), open(os.path.join(settings_folder, FOLDER, LOCK), "rb") as file:
         found = file.read(len(REDIRECTING))
-    return object() if found == REDIRECTING else found
+    stamps = found, _own_stamp
+    return object() if REDIRECTING in stamps else stamps

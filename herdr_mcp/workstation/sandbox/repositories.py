@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from herdr_mcp.contract.results import ToolError
+from herdr_mcp.policy.protected import Protection
 from herdr_mcp.workstation import opening
 from herdr_mcp.workstation.git.runner import Repository
 
@@ -166,7 +167,24 @@ def paths_that_run(settings: list[Setting], checkout: str) -> Iterator[str]:
         yield setting.file
         if _INCLUDE.fullmatch(setting.key):
             yield _included(setting)
-        elif setting.key == "core.hookspath" and setting.value:
+    yield from _programs(settings, checkout)
+
+
+def runs_files_of_each_checkout(settings: list[Setting], checkout: str) -> bool:
+    """Say whether these settings name a program by a relative path that its name alone doesn't protect."""
+    by_name = Protection([checkout])
+    return any(
+        (setting.key == "core.hookspath" or os.path.isfile(path))  # other words only look like paths
+        and not (by_name.covers(path) or by_name.is_git_data(path))
+        for setting in settings
+        for path in _programs([setting], checkout)
+        if path.startswith(f"{checkout}/") and path not in os.path.expanduser(setting.value)
+    )
+
+
+def _programs(settings: list[Setting], checkout: str) -> Iterator[str]:
+    for setting in settings:
+        if setting.key == "core.hookspath" and setting.value:
             hooks = os.path.join(checkout, os.path.expanduser(setting.value))
             yield from (hooks, *filter(os.path.islink, glob.glob(f"{glob.escape(hooks)}/*")))
         elif _PROGRAM.fullmatch(setting.key):

@@ -89,12 +89,13 @@ def _git_rules(folder: str) -> Iterator[str]:
 
 
 def _git_folder_rules(pattern: str) -> Iterator[str]:
-    nested = f"({_any_case('modules')}/.+/|{_any_case('worktrees')}/[^/]+/)?"
+    in_worktree = f"({_any_case('worktrees')}/[^/]+/)?"
+    nested = f"{in_worktree}({_any_case('modules')}/.+/)?"
     for part in protected.GIT_PARTS:
         yield f"(deny file-write* (regex {_text(f'^{pattern}/{nested}{_any_case(part)}(/|$)')}))"
     yield f"(deny file-write* (require-all (regex {_text(f'^{pattern}/')}) (vnode-type SYMLINK)))"
     # A folder that is moved into one of these places would bring its own `config`.
-    places = f"^{pattern}/({_any_case('modules')}|{_any_case('worktrees')})(/[^/]+)?$"
+    places = f"^{pattern}/{in_worktree}({_any_case('modules')}|{_any_case('worktrees')})(/[^/]+)?$"
     yield f"(deny file-write* (regex {_text(places)}))"
 
 

@@ -17,7 +17,7 @@ from herdr_mcp.core.settings import Settings
 from herdr_mcp.policy.gates import Policy
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import Root, checkout_of, within
-from herdr_mcp.workstation.commands import output
+from herdr_mcp.workstation.commands import following, output
 from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.session import Session
 from herdr_mcp.workstation.commands.sessions import Sessions
@@ -37,6 +37,7 @@ _ATTEMPTS = 3
 _MAX_BLOCKED_HOSTS = 20
 _HINT_BYTES = 8 * 1024
 _FORWARD_EVERY_S = 0.5
+_END_WITHIN_S = 15.0
 
 
 class HostRequests(Protocol):
@@ -70,6 +71,7 @@ class Sandbox:
 
     async def confine(self, caller: Caller, plan: Plan, session_id: str) -> Plan:
         """Return the plan as it runs in this caller's sandbox, or raise `sandbox_unavailable`."""
+        await self.end_if_narrowed(caller)
         roots = self._roots_of(caller, plan.folder)
         outside = await self._sessions.environment()
         async with self._turn:
@@ -110,6 +112,30 @@ class Sandbox:
             for connector_id, enclosure in self._enclosures.items():
                 if chosen(connector_id):
                     await enclosure.end()
+            # On macOS nothing holds a sandbox's processes together, so they end with their sessions.
+            theirs = (one for one in self._live() if chosen(one.fields["connector_id"]))
+            await asyncio.gather(*(following.kill(one, _END_WITHIN_S) for one in theirs))
+
+    async def end_holders_of(self, removed: list[str]) -> None:
+        """End each sandbox that may have one of these former roots, since a mount can't be taken back."""
+
+        def may_hold(connector_id: str) -> bool:
+            caller = self._callers.get(connector_id)
+            limits = self._policy.roots.limits_of(caller) if caller else None
+            return limits is None or any(
+                is_in(root, limits) or any(within(limit, root) for limit in limits) for root in removed
+            )
+
+        await self.end(may_hold)
+
+    async def end_if_narrowed(self, caller: Caller) -> None:
+        """End a connector's sandbox if the owner has taken a root from it since its last command began."""
+        earlier = self._callers.get(caller.id)
+        if earlier is None or earlier.roots == caller.roots:
+            return
+        kept = [root.path for root in self._policy.roots.of(caller)]
+        if not all(is_in(root.path, kept) for root in self._policy.roots.of(earlier)):
+            await self.end(caller.id.__eq__)
 
     async def details(self, session: Session) -> Json:
         """Give what a result says about a confined command: blocked hosts, forwarded ports and a hint."""
@@ -163,8 +189,10 @@ class Sandbox:
         enclosure = await self._enclosure(connector_id)
         loopback_ports = (await self._hosts(connector_id)).loopback_ports
         sessions = {session.id for session in self._live(connector_id)}
+        named = [root.path for root in self._policy.roots.of(owner("cli")) if root.kind == "named"]
         for _ in range(_ATTEMPTS):
-            policy = await self.surveyor.policy(roots, self._served_folders(), enclosure.private, outside)
+            served = self._served_folders()
+            policy = await self.surveyor.policy(roots, served, named, enclosure.private, outside)
             # Before mounting: a command that is running, whoever's, could swap a folder for a symlink.
             self._pinned[connector_id] = policy.pinned
             pinned = sorted({path for paths in self._pinned.values() for path in paths})

@@ -77,6 +77,18 @@ def our_own_code() -> list[str]:
     return list(dict.fromkeys(map(os.path.realpath, folders)))
 
 
+def our_import_folders() -> list[str]:
+    """List where we would find a module that isn't loaded yet, after giving up the current folder.
+
+    That is often a root, and `python -m` or a stray colon in PYTHONPATH puts it first.
+    """
+    beside_us = os.path.dirname(os.path.dirname(herdr_mcp.__file__))
+    with suppress(OSError):  # the current folder may be gone
+        current = os.getcwd()
+        sys.path[:] = [path for path in sys.path if path == beside_us or os.path.realpath(path) != current]
+    return [beside_us, *sys.path]
+
+
 def our_programs() -> list[str]:
     """List every place where we would find one of the programs that we run."""
     return [

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.policy.protected import Protection, lineage
-from herdr_mcp.policy.roots import Root, within
+from herdr_mcp.policy.roots import Root, checkout_of, within
 from herdr_mcp.policy.secrets import Secrets
 from herdr_mcp.workstation.sandbox import repositories, surroundings
 from herdr_mcp.workstation.sandbox.inventory import Inventory, Scanner
@@ -20,6 +20,7 @@ from herdr_mcp.workstation.sandbox.surroundings import trail
 # Below a root, a project's own GitHub Copilot hooks. The rest of `.github` runs elsewhere.
 _RESERVED_IN_ROOT = (".github/hooks",)
 _START_UP_IN_HOME = (".", "Library/", "bin/")
+_PROJECTS_IN_HOME = ("Library/CloudStorage/", "Library/Mobile Documents/")
 
 
 def is_in(path: str, folders: Iterable[str]) -> bool:
@@ -33,6 +34,7 @@ class Findings:
     inventory: Inventory
     git_folders: set[str] = field(default_factory=set)
     reserved: set[str] = field(default_factory=set)
+    without_worktrees: set[str] = field(default_factory=set)
 
 
 class Surveyor:
@@ -42,7 +44,8 @@ class Surveyor:
         self._settings = settings
         self._settings_folder = os.path.realpath(settings.home)
         self._scanner = Scanner(secrets)
-        self._ours = {step for path in surroundings.our_programs() for step in trail(path)}
+        ours = (*surroundings.our_programs(), *surroundings.our_import_folders())
+        self._ours = {step for path in ours for step in trail(path)}
         self._own_code = surroundings.our_own_code()
         self._ours.update(self._own_code)
         # A settings file is often a symlink into a checkout of the owner's dotfiles.
@@ -70,27 +73,49 @@ class Surveyor:
                 inventory.add(await asyncio.to_thread(self._scanner.scan, root))
         running = [*inventory.links, *(f"{root}/{name}" for root in roots for name in _RESERVED_IN_ROOT)]
         findings.git_folders.update(inventory.bare)
-        for checkout in inventory.checkouts:
+        # A root may be part of a checkout, whose settings can name a hook or a script in it.
+        holding = filter(None, map(checkout_of, roots))
+        for checkout in {*inventory.checkouts, *holding}:
             own, common = repositories.git_folders_of(checkout)
             findings.git_folders.update((own, common))
             files = [*repositories.owners_files(), f"{common}/config", f"{own}/config.worktree"]
             settings = await self.git_settings.reachable_from(files)
             running += repositories.paths_that_run(settings, checkout)
+            if repositories.runs_files_of_each_checkout(settings, checkout):
+                findings.without_worktrees.add(common)
         for folder in findings.git_folders:
             running += repositories.parts_that_run(folder)
         steps = {step for path in set(running) for step in trail(path)} | self._ours
         linked = (step for path in surroundings.linked_settings(self.home) for step in trail(path))
         steps.update(step for step in linked if step not in roots)
+        steps.update(filter(self._is_among_settings, roots))
         reachable = tuple(f"{folder}/" for folder in (*roots, *findings.git_folders))
         findings.reserved = {step for step in steps if f"{step}/".startswith(reachable)}
         return findings
 
+    def _is_among_settings(self, root: str) -> bool:
+        """Say whether a whole root may run by itself, as `~/.config` does. Any pane can bring one."""
+        if is_in(root, map(os.path.realpath, self._settings.sandbox_write)):
+            return False
+        if Protection([]).covers(root, is_dir=True):
+            return True
+        in_home = f"{root}/".removeprefix(f"{self.home}/")
+        # Coding agents keep their checkouts among their settings.
+        is_project = in_home.startswith(_PROJECTS_IN_HOME) or "worktree" in os.path.dirname(in_home[:-1])
+        return in_home.startswith(_START_UP_IN_HOME) and not is_project
+
     async def policy(
-        self, roots: list[Root], served: list[str], private: PrivateFolder, environment: Mapping[str, str]
+        self,
+        roots: list[Root],
+        served: list[str],
+        named: list[str],
+        private: PrivateFolder,
+        environment: Mapping[str, str],
     ) -> SandboxPolicy:
         """Work out the policy for these roots, none of which holds the home folder.
 
         `served` are the roots of all connectors, and the folders from which roots are worked out.
+        `named` are those that the owner named, which are projects even if they lie in, say, `/opt`.
         """
         further_real = map(os.path.realpath, self._settings.sandbox_write)
         alterable = [
@@ -113,11 +138,20 @@ class Surveyor:
         readable = [path for path in readable if not within(path, self._settings_folder)]
         system = self._system_folders(environment, [*readable, *writable], alterable)
         private.link_into_home(self.home, {*system, *readable, *writable} - {f"{self.home}/.local/bin"})
+        given = [*readable, *writable, *map(os.path.realpath, self._settings.sandbox_read)]
+        closed += (
+            path for path in named if is_in(path, system) and path not in system and not is_in(path, given)
+        )
 
         existing = {*findings.inventory.protected, *findings.reserved}
         existing.update(f"{path}/.git" for path in paths if os.path.isfile(f"{path}/.git"))
-        protected = [path for path in existing if is_in(path, writable) and _is_file_or_folder(path)]
         hidden = self._hidden(findings, private)
+        covered = [item.path for item in hidden if item.is_dir]  # a mount in one of these would show through
+        protected = [
+            path
+            for path in existing
+            if is_in(path, writable) and not is_in(path, covered) and _is_file_or_folder(path)
+        ]
         pinned = {*paths, *writable, *protected, *findings.reserved, *findings.git_folders}
         pinned.update(path for path in served if is_in(path, writable))  # as symlinks, they would widen roots
         pinned.update(path for path in system if is_in(path, alterable) and os.path.realpath(path) == path)
@@ -132,6 +166,7 @@ class Surveyor:
             protected=tuple(sorted(protected)),
             reserved=tuple(sorted(findings.reserved)),
             git_folders=tuple(sorted(findings.git_folders)),
+            without_worktrees=tuple(sorted(findings.without_worktrees)),
             pinned=tuple(sorted(pinned.union(item.path for item in hidden))),
         )
 

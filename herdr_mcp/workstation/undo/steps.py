@@ -5,10 +5,11 @@ import fcntl
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from herdr_mcp.workstation.opening import beside, closing
+from herdr_mcp.workstation.sandbox import redirects
 from herdr_mcp.workstation.undo.snapshots import FOLDER, Snapshot, fingerprint, give_attributes
 
 
@@ -122,7 +123,8 @@ def switch(step: Step, temporary: str) -> None:
     before, after = step.before, step.after
     if fingerprint(before) == fingerprint(after) in (None, FOLDER):
         return  # at most a folder's mode changes
-    with beside(step.path) as (folder, name):
+    redirecting = redirects.placing_symlink() if after and after.is_symlink else nullcontext()
+    with redirecting, beside(step.path) as (folder, name):
         if before and before.is_folder:
             os.rmdir(name, dir_fd=folder)
         elif before and (after is None or after.is_folder):
@@ -150,6 +152,8 @@ def rewrite_in_place(step: Step) -> None:
     old, new = step.before, step.after
     flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     with beside(step.path) as (folder, name), closing(os.open(name, flags, dir_fd=folder)) as descriptor:
+        if not old.irreplaceable and os.fstat(descriptor).st_nlink > 1:
+            raise OSError(errno.EMLINK, "it can't be replaced, and a rewrite would change its hard links too")
         # Growing first means that a full disk is met before any old byte is gone.
         _write(descriptor, new.content[len(old.content) :], len(old.content))
         _write(descriptor, new.content[: len(old.content)], 0)

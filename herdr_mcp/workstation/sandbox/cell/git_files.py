@@ -23,7 +23,8 @@ _HARMLESS_CONFIG = re.compile(
 )
 # Git concludes this from being refused a symlink in its own folder. The checkout can have them.
 _NO_SYMLINKS = b"\tsymlinks = false\n"
-_WORKTREE_FILE = re.compile(r"(?s)((.+)/worktrees/[^/]+)/(gitdir|commondir)")
+# Git drops line ends from the path in a `.git` file, so a name that had one would mean another folder.
+_WORKTREE_FILE = re.compile(r"((.+)/worktrees/[^/\r\n]+)/(gitdir|commondir)")
 
 
 class GitFiles:
@@ -36,7 +37,7 @@ class GitFiles:
         found = _WORKTREE_FILE.fullmatch(path)
         if not found or found[3] != "gitdir" or not self._rules.protection.is_git_data(path):
             return
-        if self._rules.is_repository_of_a_root(found[2]):
+        if self._rules.may_gain_worktree(found[2]):
             self._new_worktrees = [found[1], *self._new_worktrees[:15]]
 
     def write_pointer(self, entry: Entry) -> bool:
@@ -47,7 +48,7 @@ class GitFiles:
             return True
         if entry.name == ".git" and not self._rules.protection.covers(entry.path, is_dir=True):
             for folder in self._new_worktrees:
-                if _content(f"{folder}/gitdir") == os.fsencode(f"{entry.path}\n") and "\n" not in folder:
+                if _content(f"{folder}/gitdir") == os.fsencode(f"{entry.path}\n"):
                     _create(entry, os.fsencode(f"gitdir: {folder}\n"))
                     return True
         return False

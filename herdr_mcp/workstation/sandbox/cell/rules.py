@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 
 from herdr_mcp.policy.protected import Protection, folded, has_git_name, lineage
 from herdr_mcp.workstation.sandbox.cell import kernel
@@ -18,12 +19,26 @@ def _on_the_way_to(paths: Iterable[str]) -> set[str]:
     return {folder for path in paths for folder in lineage(folded(path))}
 
 
+def _has_another_name(path: str, status: os.stat_result) -> bool:
+    """Say whether a file has a name besides this one, as when pnpm or uv link it from the owner's cache.
+
+    A command may have opened it and then removed this name, which leaves a count of one.
+    """
+    if status.st_nlink != 1:
+        return status.st_nlink > 1
+    with suppress(OSError):
+        os.rmdir(path)  # this fails for a file, but only after any removal that is under way has finished
+    with suppress(OSError):
+        return not os.path.samestat(os.lstat(path), status)
+    return True
+
+
 class Rules:
     """`shared` folders are written to and seen from outside. `private` ones are the sandbox's alone."""
 
     def __init__(self) -> None:
         self._pinned_for_others: set[str] = set()
-        self.configure((), (), (), (), (), ())
+        self.configure((), (), (), (), (), (), ())
 
     def configure(
         self,
@@ -33,7 +48,9 @@ class Rules:
         protected: Iterable[str],
         git_folders: Iterable[str],
         pinned: Iterable[str],
+        without_worktrees: Iterable[str],
     ) -> None:
+        self._without_worktrees = set(without_worktrees)
         self._shared, self._private = set(shared), set(private)
         self._outside = self._shared.union(readable)  # any of these may be mounted within /tmp
         self.protection = Protection(self._shared, protected, git_folders)
@@ -56,8 +73,7 @@ class Rules:
     def require_changeable(self, path: str, status: os.stat_result) -> None:
         """Check a regular file that exists. Any in /proc is refused, since our own memory is there."""
         if self.is_shared(path):
-            # Its other name may be outside, as when pnpm or uv link a package from the owner's own cache.
-            if self.protection.covers(path) or status.st_nlink > 1:
+            if self.protection.covers(path) or _has_another_name(path, status):
                 raise refusal()
         elif not self.is_private(path) and not path.startswith("/memfd:"):
             raise refusal()
@@ -76,8 +92,10 @@ class Rules:
         if self.protection.covers(path, is_dir=is_dir) and self._is_pinned(path):
             raise refusal()
 
-    def is_repository_of_a_root(self, git_folder: str) -> bool:
-        """Say whether this is a root's own Git folder, which no command can replace with another."""
+    def may_gain_worktree(self, git_folder: str) -> bool:
+        """Say whether a repository may. It must be a root's own, which no command can replace."""
+        if git_folder in self._without_worktrees:
+            return False
         return git_folder in self._shared or git_folder.removesuffix("/.git") in self._shared
 
     def require_creatable(self, path: str, kind: int) -> None:
