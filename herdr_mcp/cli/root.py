@@ -52,7 +52,7 @@ def add(folder: str, as_json: bool) -> None:
 @click.argument("folder", metavar="DIR")
 @json_option
 def remove(folder: str, as_json: bool) -> None:
-    """Stop serving a folder. Commands that are running in it go on."""
+    """Stop serving a folder. Sandboxed commands that could reach it end; others go on."""
     result = remove_root(config_dir(), folder)
     if as_json:
         print_json(result)

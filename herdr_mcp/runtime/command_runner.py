@@ -76,7 +76,6 @@ class CommandRunner:
 
     async def find(self, call: Call, session_id: str, seconds: float = 0) -> Session:
         """Find a session that this caller may use, waiting up to `seconds` for the owner to approve it."""
-        await self.confinement.end_if_narrowed(call.caller)
         approved = None
         if self.sessions.get(session_id) is None:
             requests = self._runtime.require(OwnerRequests)

@@ -66,11 +66,6 @@ class Confinement:
         if "sandbox" in vars(self):
             await self.sandbox.end(chosen)
 
-    async def end_if_narrowed(self, caller: Caller) -> None:
-        """End a connector's sandbox if that still has a root which the connector has lost."""
-        if "sandbox" in vars(self):
-            await self.sandbox.end_if_narrowed(caller)
-
     async def _on_roots_removed(self, removed: list[str]) -> None:
         if "sandbox" in vars(self):
             await self.sandbox.end_holders_of(removed)

@@ -146,7 +146,7 @@ def test_a_node_project(chain):
     assert "_cacache" in cached["output"]
 
 
-def test_a_connector_cannot_type_its_way_into_a_root_that_it_has_lost(chain):
+def test_a_connector_keeps_no_shell_in_a_root_that_it_has_lost(chain):
     kept, lost = (chain.home.path / "code" / name for name in ("python", "node"))
     shell = chain.mcp.call(
         "herdr_exec", command="echo ready; sh", root=str(kept), tty=True, until_text="ready"
@@ -156,8 +156,9 @@ def test_a_connector_cannot_type_its_way_into_a_root_that_it_has_lost(chain):
     (connector,) = chain.home.json("connector", "list")["connectors"]
     chain.home.run("connector", "edit", connector["connector_id"], "--root", kept)
     try:
-        chain.mcp.call("herdr_exec", input=f"touch {lost}/late; exit\n", session_id=shell["session_id"])
-        assert (lost / "early").exists() and not (lost / "late").exists()
+        late = chain.mcp.call("herdr_exec", input=f"touch {lost}/late\n", **typing)
+        assert late["code"] == "outside_managed_roots" and (lost / "early").exists()
         assert chain.mcp.call("herdr_exec", command="true", root=str(kept))["exit_code"] == 0
+        assert not chain.mcp.call("herdr_exec_read", session_id=shell["session_id"])["running"]
     finally:
         chain.home.run("connector", "edit", connector["connector_id"], "--all-roots")

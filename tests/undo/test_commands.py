@@ -132,7 +132,7 @@ def test_a_sandboxed_terminal_takes_no_input_once_one_of_its_roots_is_taken_away
     world.home.run("root", "remove", str(other))
     refusal = touch("after")
     boxed.ok("herdr_exec_kill", session_id=shell)
-    assert sorted(picture(other)) == ["before", "kept"] and refusal["code"] == "outside_managed_roots"
+    assert sorted(picture(other)) == ["before", "kept"] and refusal["code"] == "input_not_taken"
 
 
 def test_what_a_connectors_own_command_wrote_needs_no_confirm_dirty(world, root):

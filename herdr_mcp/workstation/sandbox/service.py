@@ -71,7 +71,7 @@ class Sandbox:
 
     async def confine(self, caller: Caller, plan: Plan, session_id: str) -> Plan:
         """Return the plan as it runs in this caller's sandbox, or raise `sandbox_unavailable`."""
-        await self.end_if_narrowed(caller)
+        await self._end_if_narrowed(caller)
         roots = self._roots_of(caller, plan.folder)
         outside = await self._sessions.environment()
         async with self._turn:
@@ -128,8 +128,8 @@ class Sandbox:
 
         await self.end(may_hold)
 
-    async def end_if_narrowed(self, caller: Caller) -> None:
-        """End a connector's sandbox if the owner has taken a root from it since its last command began."""
+    async def _end_if_narrowed(self, caller: Caller) -> None:
+        """End a connector's sandbox if it has lost a root, which a new command could reach through an old."""
         earlier = self._callers.get(caller.id)
         if earlier is None or earlier.roots == caller.roots:
             return
