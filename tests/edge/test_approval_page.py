@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.support.edges import start_edge
-from tests.support.home import PATIENCE, missing
+from tests.support.home import PATIENCE, missing, not_in_a_quick_run
 from tests.support.oauth_client import query_of
 
 NAME = '<img src=x onerror="document.title=1"> & co'
@@ -20,6 +20,7 @@ def edge():
 
 @pytest.fixture(scope="module")
 def browser():
+    not_in_a_quick_run("Chromium")
     program = shutil.which("chromium") or shutil.which("google-chrome") or missing("Chromium")
     loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     with sync_playwright() as playwright:

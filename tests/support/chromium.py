@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 
 from playwright.sync_api import Error, expect, sync_playwright
 
-from tests.support.home import PATIENCE, missing, until
+from tests.support.home import PATIENCE, missing, not_in_a_quick_run, until
 from tests.support.sites.chats import HOSTS
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -125,6 +125,7 @@ class Chromium:
     """`with Chromium(home, sites) as browser`. `panel` is the Control Center, open as a tab."""
 
     def __init__(self, home, sites, *, host=True):
+        not_in_a_quick_run("Chromium")
         self.home, self.sites = home, sites
         self.program = shutil.which("chromium") or missing("chromium")
         self.profile = home.base / "profile"

@@ -36,6 +36,12 @@ def missing(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed; run bin/test")
 
 
+def not_in_a_quick_run(what):
+    """Fail a test that would start something too slow for `bin/test --quick`."""
+    if os.environ.get("QUICK_TESTS"):
+        pytest.fail(f"This test starts {what}, so take it out of tests/quick.txt")
+
+
 def until(condition, what="the condition", timeout=PATIENCE):
     """Poll until `condition()` is truthy, and return its value."""
     deadline = time.monotonic() + timeout

@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from herdr_mcp.ops.cloudflare.bundle import load_bundle
-from tests.support.home import CHECKOUT, PATIENCE, free_port, missing, until
+from tests.support.home import CHECKOUT, PATIENCE, free_port, missing, not_in_a_quick_run, until
 
 EVICTION_S = 10  # workerd's own, and no setting changes it
 HOST = Path(__file__).with_name("workerd_host")
@@ -50,6 +50,7 @@ class BootFailure(Exception):
 
 
 def workerd_binary():
+    not_in_a_quick_run("workerd")
     found = list(CHECKOUT.glob("node_modules/@cloudflare/workerd-*/bin/workerd"))
     if not found or not PYODIDE.is_dir():
         missing("workerd")
