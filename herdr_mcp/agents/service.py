@@ -38,7 +38,6 @@ from herdr_mcp.policy.gates import Policy
 
 log = get_logger("agents")
 
-MAX_UNACKNOWLEDGED = 200
 _TIDY_EVERY_S = 30.0
 _PRUNE_EVERY_MS = 3_600_000
 _OWED_TO_CALLERS = ("callbacks", "subscriptions", "outbox")
@@ -80,10 +79,6 @@ class Agents:
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
         """Call `listener` after any change to a task. Returns the way to stop."""
         return self.store.subscribe(listener)
-
-    def unacknowledged(self) -> list[Json]:
-        """List the unacknowledged tasks, oldest first. Those under way count too."""
-        return [task.to_json() for task in self.store.unacknowledged(MAX_UNACKNOWLEDGED)]
 
     def acknowledge(
         self, caller: Caller, task_ids: list[str], revisions: dict[str, int] | None = None

@@ -123,7 +123,10 @@ def _register(
     *,
     force: bool,
 ) -> Registration:
-    channel = channel or ("store" if extension_id else previous.channel if previous else "standalone")
+    if not channel and extension_id:
+        channel = "store"
+    elif not channel:
+        channel = previous.channel if previous else "standalone"
     ids = dict(previous.extension_ids) if previous else {}
     ids[channel] = _id_for(channel, extension_id, ids.get(channel))
     kept = [Path(folder) for folder in (previous.folders if previous else ()) if os.path.isdir(folder)]

@@ -38,6 +38,8 @@ class Place:
 
 
 class Policy:
+    """Decides which paths and panes a caller may see or change."""
+
     def __init__(self, settings: Settings, view: LiveView) -> None:
         self.roots = Roots(settings, view)
         self.secrets = Secrets(str(settings.home))

@@ -18,8 +18,8 @@ from herdr_mcp.runtime.owner_requests import OwnerRequests
 from herdr_mcp.workstation.commands import following
 from herdr_mcp.workstation.commands.pane import Panes
 from herdr_mcp.workstation.commands.plan import Plan
-from herdr_mcp.workstation.commands.session import Session
-from herdr_mcp.workstation.commands.sessions import Sessions, new_session_id
+from herdr_mcp.workstation.commands.session import CommandSession
+from herdr_mcp.workstation.commands.sessions import CommandSessions, new_session_id
 from herdr_mcp.workstation.os_errors import os_errors
 
 FINISHED_LISTED = 10
@@ -27,7 +27,7 @@ _STOP_WITHIN_S = 15.0
 
 
 @dataclass(frozen=True)
-class Launch:
+class CommandLaunch:
     """A command that a caller wants started, and how."""
 
     place: Place
@@ -42,7 +42,7 @@ class Launch:
 class CommandRunner:
     """What the four command tools, and the owner's own controls, share."""
 
-    def __init__(self, runtime: Runtime, sessions: Sessions) -> None:
+    def __init__(self, runtime: Runtime, sessions: CommandSessions) -> None:
         self.sessions = sessions
         self.confinement = Confinement(runtime, sessions)
         self._runtime = runtime
@@ -50,7 +50,9 @@ class CommandRunner:
         self._panes = Panes(runtime.settings, runtime.view, runtime.policy.roots, sessions)
         sessions.on_end.append(self._record_ending)
 
-    async def run(self, call: Call, launch: Launch, follow: Callable[[Session], Awaitable[Json]]) -> Json:
+    async def run(
+        self, call: Call, launch: CommandLaunch, follow: Callable[[CommandSession], Awaitable[Json]]
+    ) -> Json:
         """Start a command and answer with what `follow` gives. A session that isn't named is dropped."""
         session, keep = await self._start(call, launch), True
         try:
@@ -62,7 +64,7 @@ class CommandRunner:
                 call.acted = False  # nothing ran, so the idempotency key is free for another try
             self.sessions.release(session, keep=keep)
 
-    async def answer(self, call: Call, session: Session, following_it: Awaitable[Json]) -> Json:
+    async def answer(self, call: Call, session: CommandSession, following_it: Awaitable[Json]) -> Json:
         """Complete an answer about a session with its report, if it tells of the command's end."""
         try:
             result = await following_it
@@ -74,7 +76,7 @@ class CommandRunner:
         result |= await self.confinement.details(session, hint=result.get("hint", ""))
         return result if result.get("running") else result | await self._report(call, session)
 
-    async def find(self, call: Call, session_id: str, seconds: float = 0) -> Session:
+    async def find(self, call: Call, session_id: str, seconds: float = 0) -> CommandSession:
         """Find a session that this caller may use, waiting up to `seconds` for the owner to approve it."""
         approved = None
         if self.sessions.get(session_id) is None:
@@ -90,7 +92,7 @@ class CommandRunner:
         call.target = f"{show_name(session.folder)} ({session.fields['program']})"
         return session
 
-    def require_roots_still_given(self, caller: Caller, session: Session) -> None:
+    def require_roots_still_given(self, caller: Caller, session: CommandSession) -> None:
         """Refuse to type into a sandbox that still holds a root which this caller has since lost."""
         roots = [show_name(root.path) for root in self._policy.roots.of(caller)]
         reach = () if "exec" in caller.scopes else session.fields.get("roots", ())
@@ -139,7 +141,7 @@ class CommandRunner:
         await self.confinement.end(applies_to)
         return sum(result["killed"] for result in results)
 
-    async def _start(self, call: Call, launch: Launch) -> Session:
+    async def _start(self, call: Call, launch: CommandLaunch) -> CommandSession:
         place, plan = launch.place, launch.plan
         call.target, call.command = f"{show_name(place.path)} ({plan.program})", plan.text
         self._policy.require_writable(place.path)
@@ -170,19 +172,19 @@ class CommandRunner:
             await changes.after(session_id)
             raise
 
-    def _may_use(self, caller: Caller, session: Session) -> bool:
+    def _may_use(self, caller: Caller, session: CommandSession) -> bool:
         """Say whether a caller may read or end a session. Another's may hold what a sandbox hides."""
         own = "sandbox" in caller.scopes and session.fields.get("connector_id") == caller.id
         return (own or "exec" in caller.scopes) and self._policy.sees(caller, session.folder)
 
-    async def _report(self, call: Call, session: Session) -> Json:
+    async def _report(self, call: Call, session: CommandSession) -> Json:
         report = await self.sessions.report(session, call.seconds_left())
         if report is None:
             hint = "What it changed is still being worked out; herdr_exec_read will say."
             return {"session_id": session.id, "hint": hint}
         return report
 
-    async def _record_ending(self, session: Session) -> Json:
+    async def _record_ending(self, session: CommandSession) -> Json:
         """Find what an ended command changed, and complete its entry in the audit log."""
         ended_at = session.fields.get("ended_at", 1)  # a lost command may have ended at any time
         changes = await self._runtime.require(ChangeWatch).after(session.id, session.exit_code, ended_at)

@@ -10,8 +10,8 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.owner_requests import OwnerRequests
-from herdr_mcp.workstation.commands.session import Session
-from herdr_mcp.workstation.commands.sessions import Sessions
+from herdr_mcp.workstation.commands.session import CommandSession
+from herdr_mcp.workstation.commands.sessions import CommandSessions
 from herdr_mcp.workstation.sandbox import redirects
 
 if TYPE_CHECKING:
@@ -39,7 +39,9 @@ async def unless_redirected(caller: Caller, settings: Settings, read: Callable[[
 
 
 class Confinement:
-    def __init__(self, runtime: Runtime, sessions: Sessions) -> None:
+    """Loads the sandbox on first use, and closes it with the runtime."""
+
+    def __init__(self, runtime: Runtime, sessions: CommandSessions) -> None:
         self._runtime = runtime
         self._sessions = sessions
         self._ending: set[asyncio.Task[None]] = set()
@@ -75,7 +77,7 @@ class Confinement:
         self._ending.add(task)
         task.add_done_callback(self._ending.discard)
 
-    async def details(self, session: Session, *, hint: str | None = None) -> Json:
+    async def details(self, session: CommandSession, *, hint: str | None = None) -> Json:
         """Give what an answer says of a command's sandbox. Given the answer's hint, add ours to it."""
         if not session.fields.get("sandboxed"):
             return {}

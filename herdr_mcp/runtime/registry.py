@@ -14,7 +14,9 @@ ToolModel = TypeVar("ToolModel", bound=Tool)
 Handler = Callable[[Call, ToolModel], Awaitable[Json]]
 
 
-class Entry(NamedTuple):
+class ServedTool(NamedTuple):
+    """A tool's declaration, and what runs it."""
+
     model: type[Tool]
     handler: Handler[Any]
 
@@ -28,8 +30,8 @@ class Registry:
 
     def __init__(self, view_moved: Callable[[], Awaitable[bool]]) -> None:
         self._view_moved = view_moved
-        self.tools: dict[str, Entry] = {}
-        self.methods: dict[str, Entry] = {}
+        self.tools: dict[str, ServedTool] = {}
+        self.methods: dict[str, ServedTool] = {}
         # Further keys of herdr_inspect's result, such as `exec_sessions`. Keep them quick.
         self.inspect_sections: dict[str, Callable[[Caller], object]] = {}
         # What `core.runtime_client.control` can ask. Only the owner's private socket reaches these.
@@ -49,7 +51,7 @@ class Registry:
         if EFFECTS.get(model.tool_name) != model.effect:
             raise LookupError(f"{model.tool_name} is new or has another scope; run bin/generate")
         entries = self.methods if issubclass(model, Method) else self.tools
-        entries[model.tool_name] = Entry(model, handler)
+        entries[model.tool_name] = ServedTool(model, handler)
 
     def bind(self, call: Call) -> Callable[[], Awaitable[Json]]:
         """Validate the call, and return what runs it."""

@@ -56,6 +56,8 @@ _PRUNE_EVERY_S = 3600
 
 @dataclass(frozen=True)
 class RunningRuntime:
+    """A runtime that has started, with its local URL."""
+
     runtime: Runtime
     local_mcp_url: str | None
 

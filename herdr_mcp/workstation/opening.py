@@ -56,7 +56,7 @@ def closing(descriptor: int) -> Iterator[int]:
 
 
 @contextmanager
-def beside(path: str) -> Iterator[tuple[int, str]]:
+def open_parent(path: str) -> Iterator[tuple[int, str]]:
     """Open the folder that holds `path`, and yield its descriptor and the path's name there."""
     parent, name = os.path.split(path)
     with closing(open_folder(parent)) as folder:
@@ -86,7 +86,7 @@ def open_in(folder: int, name: str, path: str) -> tuple[int, os.stat_result]:
 
 @contextmanager
 def reading(path: str) -> Iterator[tuple[int, os.stat_result]]:
-    with beside(path) as (folder, name):
+    with open_parent(path) as (folder, name):
         descriptor, status = open_in(folder, name, path)
     with closing(descriptor):
         yield descriptor, status

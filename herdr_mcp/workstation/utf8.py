@@ -5,15 +5,20 @@ def _continues(byte: int) -> bool:
     return byte & 0xC0 == 0x80
 
 
+def _character_length(first_byte: int) -> int:
+    if 0xF0 <= first_byte <= 0xF4:
+        return 4
+    if 0xE0 <= first_byte <= 0xEF:
+        return 3
+    return 2 if 0xC2 <= first_byte <= 0xDF else 1
+
+
 def whole_length(data: bytes) -> int:
     """Return the length of `data` without a last character that is only partly there."""
     for back in range(1, min(3, len(data)) + 1):
         byte = data[-back]
         if not _continues(byte):
-            needs = (
-                4 if 0xF0 <= byte <= 0xF4 else 3 if 0xE0 <= byte <= 0xEF else 2 if 0xC2 <= byte <= 0xDF else 1
-            )
-            return len(data) - back if needs > back else len(data)
+            return len(data) - back if _character_length(byte) > back else len(data)
     return len(data)
 
 

@@ -87,7 +87,9 @@ def test_any_command_is_planned_or_refused(command):
 async def store(tmp_path, monkeypatch):
     monkeypatch.setenv("SHELL", "/no/such/shell")
     ahead = [0.0]
-    kept = sessions.Sessions(Settings(home=tmp_path, exec_output_mb=0.01), lambda: time.time() + ahead[0])
+    kept = sessions.CommandSessions(
+        Settings(home=tmp_path, exec_output_mb=0.01), lambda: time.time() + ahead[0]
+    )
 
     async def run(command, *, wait=True):
         session = await kept.start(Call(owner("cli"), "herdr_exec", {}, 0), Plan.of_command("/", command))

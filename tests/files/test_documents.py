@@ -11,7 +11,7 @@ import pytest
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.files.pages import Span
-from herdr_mcp.workstation.files.views import Documents
+from herdr_mcp.workstation.files.views import DocumentReader
 from tests.support.trees import envelope, fill
 
 PLOT = {"output_type": "display_data", "data": {"image/png": "iVBOR" * 9000}, "metadata": {}}
@@ -170,7 +170,7 @@ def test_a_document_that_unpacks_past_the_memory_limit_is_refused(mcp, folder):
 async def test_a_document_that_takes_too_long_is_stopped(tmp_path):
     path = write_pdf(tmp_path / "a.pdf", b"BT /F 9 Tf (x) Tj ET " * 500_000)
     with pytest.raises(ToolError, match="took too long"):
-        await Documents().read(path, "pdf", Span(1, None, 0, 100), seconds=0.5)
+        await DocumentReader().read(path, "pdf", Span(1, None, 0, 100), seconds=0.5)
     assert not [child for child in psutil.Process().children() if "pdf" in child.cmdline()]
 
 
@@ -178,4 +178,4 @@ async def test_without_the_extra_the_refusal_names_it(tmp_path, monkeypatch):
     path = write_pdf(tmp_path / "a.pdf", b"")
     monkeypatch.setenv("PYTHONPATH", str(fill(tmp_path, {"pypdf.py": "raise ModuleNotFoundError"})))
     with pytest.raises(ToolError, match="the extra `documents`"):
-        await Documents().read(path, "pdf", Span(1, None, 0, 100), seconds=30)
+        await DocumentReader().read(path, "pdf", Span(1, None, 0, 100), seconds=30)

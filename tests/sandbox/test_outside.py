@@ -13,7 +13,7 @@ import pytest
 
 from herdr_mcp.workstation.sandbox import redirects
 from herdr_mcp.workstation.undo import steps
-from herdr_mcp.workstation.undo.snapshots import Snapshot
+from herdr_mcp.workstation.undo.snapshots import FileSnapshot
 from tests.commands.helpers import finished
 from tests.sandbox.decoys import DECOY, SCOPES
 from tests.support.home import Home
@@ -140,7 +140,7 @@ def test_a_true_index_gives_the_same_diff_as_for_anyone(box):
 
 
 def test_a_symlink_that_a_patch_or_an_undo_places_is_noticed(tmp_path):
-    step = steps.Step(str(tmp_path / "link"), None, Snapshot(b"elsewhere", "", is_symlink=True))
+    step = steps.FileStep(str(tmp_path / "link"), None, FileSnapshot(b"elsewhere", "", is_symlink=True))
     steps.stage(step, "staged")
     before = redirects.stamp(tmp_path)
     assert redirects.stamp(tmp_path) == before

@@ -9,8 +9,8 @@ from herdr_mcp.workstation.checkpoints.runs import Checkpoints
 from herdr_mcp.workstation.undo.diffs import diff_of
 from herdr_mcp.workstation.undo.history import History
 from herdr_mcp.workstation.undo.records import Origin, Run
-from herdr_mcp.workstation.undo.snapshots import Snapshot, take
-from herdr_mcp.workstation.undo.steps import Step
+from herdr_mcp.workstation.undo.snapshots import FileSnapshot, take
+from herdr_mcp.workstation.undo.steps import FileStep
 from herdr_mcp.workstation.undo.timeline import Timeline
 
 GIT = "git -c user.name=Test -c user.email=test@example.com -c init.defaultBranch=main"
@@ -60,8 +60,8 @@ class Checkpointed:
         """Write a file as a file tool does. None deletes it."""
         path = str(self.root / name)
         before = take(path)
-        after = None if content is None else Snapshot.of(content, like=before)
-        return self.history.apply(self.origin(who), [Step(path, before, after)], lambda: None)
+        after = None if content is None else FileSnapshot.of(content, like=before)
+        return self.history.apply(self.origin(who), [FileStep(path, before, after)], lambda: None)
 
     def undo(self, change_id, **options):
         changes = self.history.standing(self.history.whole(change_id))

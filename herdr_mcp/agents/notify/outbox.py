@@ -27,6 +27,8 @@ _FINAL_STATUSES = (410, 413)
 
 
 class Delivery(NamedTuple):
+    """One notification that is owed, with where it goes and when it expires."""
+
     id: str
     caller_id: str
     remote: bool

@@ -5,19 +5,20 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Protocol
 
 from herdr_mcp.agents.keyboard import Keyboard
 from herdr_mcp.agents.kinds import kind_named
 from herdr_mcp.agents.kinds.kind import Screen
 from herdr_mcp.agents.sessions import AgentSession, AgentSessions
 from herdr_mcp.agents.tasks import machine
-from herdr_mcp.agents.tasks.changes import TaskWatch
 from herdr_mcp.agents.tasks.evidence import evidence_of, find_turn, is_found, session_that_took
 from herdr_mcp.agents.tasks.presence import Presence, Standing, status_of
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import State, Task
 from herdr_mcp.agents.transcripts import Turn
-from herdr_mcp.contract.results import ToolError
+from herdr_mcp.contract.results import Json, ToolError
+from herdr_mcp.core.call import Call
 from herdr_mcp.core.logs import get_logger
 from herdr_mcp.herdr.events import Event
 from herdr_mcp.herdr.records import AT_REST, Pane
@@ -32,6 +33,16 @@ _PATIENT_LOOK_S = 3.0
 _WORKING_LOOK_S = 30.0
 
 LaunchStep = Callable[[Task], Awaitable[None]]
+
+
+class TaskWatch(Protocol):
+    """Finds out which files change during a task. The checkpoints, in another package, do that."""
+
+    async def begin(self, call: Call, task: Task, folder: str | None) -> None:
+        """Take a checkpoint before the agent gets its prompt. Save the task right after."""
+
+    async def changes(self, task: Task) -> Json:
+        """Return the fields that tell what has changed since."""
 
 
 class Tracker:

@@ -200,7 +200,10 @@ def _seconds(call: Call, milliseconds: int | None) -> float:
 
 
 def _reached(task: Task, wait: Wait) -> bool:
-    """A task that is over ends any wait, since no other state can follow."""
+    """Say whether a task has reached a state that the caller waits for.
+
+    A task that is over ends any wait, since no other state can follow.
+    """
     until = wait.until or ("blocked",)
     return (
         not task.under_way

@@ -13,7 +13,7 @@ from herdr_mcp.contract.effects import OBSERVE_COMMAND, RUN_COMMAND
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.names import parse_name
-from herdr_mcp.runtime.command_runner import CommandRunner, Launch
+from herdr_mcp.runtime.command_runner import CommandLaunch, CommandRunner
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.herdr_limits import workspace_ids
 from herdr_mcp.runtime.features.history import ChangeWatch
@@ -22,8 +22,8 @@ from herdr_mcp.runtime.tool import Arguments, ChangingTool, Tool
 from herdr_mcp.workstation.commands import following
 from herdr_mcp.workstation.commands.following import Wanted
 from herdr_mcp.workstation.commands.plan import Plan
-from herdr_mcp.workstation.commands.session import Session
-from herdr_mcp.workstation.commands.sessions import Sessions
+from herdr_mcp.workstation.commands.session import CommandSession
+from herdr_mcp.workstation.commands.sessions import CommandSessions
 
 _LONGEST_WAIT_MS = 24 * 3600 * 1000
 _MOST_BYTES = 1024 * 1024
@@ -37,7 +37,8 @@ SessionId = Annotated[str, Field(description="The command's session")]
 
 @asynccontextmanager
 async def start(runtime: Runtime) -> AsyncIterator[None]:
-    sessions, requests = Sessions(runtime.settings), OwnerRequests(runtime)
+    """Set up the command runner and the owner's requests for as long as the runtime runs."""
+    sessions, requests = CommandSessions(runtime.settings), OwnerRequests(runtime)
     runner = CommandRunner(runtime, sessions)
     runtime.provide(runner)
     runtime.provide(requests)
@@ -125,7 +126,7 @@ class Exec(CommandOptions):
     async def run(self, call: Call, runtime: Runtime) -> Json:
         following.check_input(self.input or "")
 
-        async def follow(session: Session) -> Json:
+        async def follow(session: CommandSession) -> Json:
             if self.input:
                 await following.started(session, call.seconds_left())
             seconds = _seconds(call, self.timeout_ms)
@@ -144,7 +145,7 @@ class Exec(CommandOptions):
         call.acting()
         return await runner.answer(call, session, follow(session))
 
-    def _launch(self, caller: Caller, runtime: Runtime) -> Launch:
+    def _launch(self, caller: Caller, runtime: Runtime) -> CommandLaunch:
         if (self.command is None) == (self.steps is None):
             raise ToolError("invalid_params", "Give either command or steps.")
         if self.input and not self.tty:
@@ -159,7 +160,7 @@ class Exec(CommandOptions):
         else:
             plan = Plan.of_command(place.path, self.command or "")
         options = (self.confirm_busy, self.unsandboxed, self.reason)
-        return Launch(place, self.with_input(plan), *options, self.visible, workspace_id)
+        return CommandLaunch(place, self.with_input(plan), *options, self.visible, workspace_id)
 
 
 class ExecStart(CommandOptions):
@@ -173,7 +174,7 @@ class ExecStart(CommandOptions):
     command: str = Field(description="A shell command line")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        async def follow(session: Session) -> Json:
+        async def follow(session: CommandSession) -> Json:
             handle = await following.started(session, call.seconds_left())
             if not self.until_text and not self.tty:
                 return handle
@@ -182,7 +183,7 @@ class ExecStart(CommandOptions):
 
         place = runtime.policy.folder(call.caller, parse_name(self.root))
         plan = self.with_input(Plan.of_command(place.path, self.command))
-        launch = Launch(place, plan, self.confirm_busy, self.unsandboxed, self.reason)
+        launch = CommandLaunch(place, plan, self.confirm_busy, self.unsandboxed, self.reason)
         return await runtime.require(CommandRunner).run(call, launch, follow)
 
 
@@ -233,7 +234,7 @@ class ExecKill(ChangingTool):
         return await runner.answer(call, session, following.kill(session, call.seconds_left()))
 
 
-def _require_terminal(caller: Caller, session: Session) -> None:
+def _require_terminal(caller: Caller, session: CommandSession) -> None:
     """Refuse to type where nothing would read it, or where it would run outside the caller's sandbox."""
     if "exec" not in caller.scopes and not session.fields.get("sandboxed"):
         message = "That command runs outside the sandbox, so typing into it takes the exec scope."

@@ -45,7 +45,7 @@ EncodingName = Annotated[str | None, Field(max_length=40, description="Such as g
 @asynccontextmanager
 async def start(runtime: Runtime) -> AsyncIterator[None]:
     runtime.provide(Reader())
-    runtime.provide(views.Documents())
+    runtime.provide(views.DocumentReader())
     runtime.provide(FileChanges(runtime.policy, runtime.require(History)))
     yield
 
@@ -105,7 +105,7 @@ class OneRead(ReadOptions):
         if self.raw or self.encoding:
             return None
         if kind := views.document_kind(path):
-            return await runtime.require(views.Documents).read(path, kind, span, seconds)
+            return await runtime.require(views.DocumentReader).read(path, kind, span, seconds)
         return await asyncio.to_thread(views.read_cells, path, span) if is_notebook(path) else None
 
     async def answer(self, call: Call, runtime: Runtime, room: int = PAGE_BYTES) -> Json:

@@ -19,7 +19,7 @@ from herdr_mcp.workstation.undo.records import ChangedFile
 from herdr_mcp.workstation.undo.snapshots import (
     FOLDER,
     MAX_FILE_BYTES,
-    Snapshot,
+    FileSnapshot,
     attributes_of,
     fingerprint,
     is_unread,
@@ -115,7 +115,7 @@ class Copier:
         entry = MirroredFile(0, suspect.stamp, suspect.kind or unread_fingerprint(status), _mode_of(status))
         kept, deflated = None, b""
         if suspect.kind == FOLDER:
-            kept = Snapshot(b"", "", attributes_of(status, {}), is_folder=True)
+            kept = FileSnapshot(b"", "", attributes_of(status, {}), is_folder=True)
         elif suspect.may_keep and status.st_size // 10 < self._room:  # few files shrink more than that
             if time.monotonic() > self._deadline or folder is None:
                 self._put_off(suspect)
@@ -161,7 +161,7 @@ def _by_priority(suspects: list[Suspect]) -> list[Suspect]:
     return sorted(suspects, key=priority)
 
 
-def _read(folder: int, name: bytes, path: str) -> Snapshot | None:
+def _read(folder: int, name: bytes, path: str) -> FileSnapshot | None:
     try:
         return take_in(folder, os.fsdecode(name), path, MAX_KEPT_BYTES)
     except (OSError, ToolError):

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from herdr_mcp.workstation.undo.snapshots import Snapshot, format_attributes
+from herdr_mcp.workstation.undo.snapshots import FileSnapshot, format_attributes
 from herdr_mcp.workstation.undo.store import snapshot_from
 
 _SUFFIX = ".v1.sqlite3"  # a mirror is only a copy, so another format simply takes another name
@@ -61,7 +61,7 @@ class Mirror:
         query = "SELECT name, id, stamp, fingerprint, mode FROM entries WHERE folder = ?"
         return {row[0]: MirroredFile(*row[1:]) for row in self._db.execute(query, (folder,))}
 
-    def snapshot(self, entry_id: int) -> Snapshot:
+    def snapshot(self, entry_id: int) -> FileSnapshot:
         query = "SELECT fingerprint, attributes, content FROM entries WHERE id = ?"
         ((stored_fingerprint, attributes, deflated),) = self._db.execute(query, (entry_id,))
         snapshot = snapshot_from(stored_fingerprint, attributes, b"")
@@ -81,7 +81,7 @@ class Mirror:
         return int(self._db.execute(query).fetchone()[0])
 
     def add(
-        self, folder: bytes, name: bytes, entry: MirroredFile, kept: Snapshot | None, deflated: bytes
+        self, folder: bytes, name: bytes, entry: MirroredFile, kept: FileSnapshot | None, deflated: bytes
     ) -> MirroredFile:
         """Add an entry, beside any older one of that name until `remove` takes that."""
         row = (folder, name, *entry[1:], format_attributes(kept.attributes) if kept else None, deflated)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from herdr_mcp.workstation.checkpoints.mirror import Mirror, MirroredFile, MirroredFolder
 from herdr_mcp.workstation.checkpoints.rules import OPEN_FOLDER, Folder
-from herdr_mcp.workstation.opening import beside, closing
+from herdr_mcp.workstation.opening import closing, open_parent
 from herdr_mcp.workstation.undo.snapshots import FOLDER
 
 LEFT_OUT = "left-out:"  # the fingerprint of a folder or file that the rules leave out
@@ -68,7 +68,7 @@ class Scan:
         """Walk the root, or `only` these folders of it. Raises TimeoutError, TooLarge or OSError."""
         self._only = only
         try:
-            with beside(self._root) as (parent, name):
+            with open_parent(self._root) as (parent, name):
                 descriptor = os.open(name, OPEN_FOLDER, dir_fd=parent)
         except FileNotFoundError:
             self._forget(b"", unwatched=False)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.workstation.commands import output, record
 from herdr_mcp.workstation.commands.segments import OutputReader
-from herdr_mcp.workstation.commands.session import Session
+from herdr_mcp.workstation.commands.session import CommandSession
 
 MAX_INPUT_BYTES = 8192
 MAX_INPUT_LINE_BYTES = 1000  # a terminal drops the rest of a longer line without a word; macOS at 1,024
@@ -32,14 +32,14 @@ class Wanted(NamedTuple):
     tail_lines: int | None = None
 
 
-async def started(session: Session, seconds: float) -> Json:
+async def started(session: CommandSession, seconds: float) -> Json:
     """Wait until the command has a process, and give its handle."""
     await session.wait(lambda: bool(session.steps) or not session.running, seconds)
     _raise_if_abandoned(session, {})
     return {"session_id": session.id, **session.state()}
 
 
-async def outcome(session: Session, wanted: Wanted, typed: str = "") -> Json:
+async def outcome(session: CommandSession, wanted: Wanted, typed: str = "") -> Json:
     """Type what is given, wait, and give the output that the caller hasn't seen.
 
     The result has a `session_id` only if there is more to read or to kill.
@@ -76,7 +76,7 @@ async def outcome(session: Session, wanted: Wanted, typed: str = "") -> Json:
     return state | {"output": shown["output"]} | matched
 
 
-async def read(session: Session, stream: str, offset: int, wanted: Wanted) -> Json:
+async def read(session: CommandSession, stream: str, offset: int, wanted: Wanted) -> Json:
     """Wait for what the caller named, else for any output past `offset`, and give a page."""
     deadline = time.monotonic() + wanted.seconds
     matched: Json = {}
@@ -108,7 +108,7 @@ def check_input(text: str) -> None:
         raise ToolError("invalid_params", message, hint="Send it in parts, or use stdin or a file.")
 
 
-def _type(session: Session, text: str) -> int:
+def _type(session: CommandSession, text: str) -> int:
     """Hand the keys to the keeper, and return how much had been printed before them."""
     printed = OutputReader(session.store, "both").size()
     keys = re.sub(r"\r?\n", "\r", text).encode()  # a terminal's Enter is a carriage return
@@ -125,7 +125,7 @@ def _type(session: Session, text: str) -> int:
     return printed
 
 
-def _unseen_output(session: Session, offset: int, wanted: Wanted) -> Json:
+def _unseen_output(session: CommandSession, offset: int, wanted: Wanted) -> Json:
     def cut(limit: int) -> Json:
         if not wanted.tail_lines:
             return output.excerpt(session.store, limit, offset, plain=session.has_terminal)
@@ -135,7 +135,7 @@ def _unseen_output(session: Session, offset: int, wanted: Wanted) -> Json:
     return output.fitted(cut, wanted.max_bytes)
 
 
-async def _wait_for_text(session: Session, watch: output.TextWatch, seconds: float) -> bool:
+async def _wait_for_text(session: CommandSession, watch: output.TextWatch, seconds: float) -> bool:
     """Wait until the text is printed, the command ends or the time is up. A child may print it too."""
     deadline = time.monotonic() + seconds
     while True:
@@ -147,7 +147,7 @@ async def _wait_for_text(session: Session, watch: output.TextWatch, seconds: flo
         await session.wait(lambda: not session.kept, min(left, _LOOK_EVERY_S))
 
 
-async def _wait_for_silence(session: Session, printed: int, seconds: float) -> None:
+async def _wait_for_silence(session: CommandSession, printed: int, seconds: float) -> None:
     """Wait until a command on a terminal ends, or has printed something new and then stopped."""
     reader, deadline = OutputReader(session.store, "both"), time.monotonic() + seconds
     silent_since, enough = time.monotonic(), _SILENCE_ELSEWHERE_S
@@ -161,7 +161,9 @@ async def _wait_for_silence(session: Session, printed: int, seconds: float) -> N
         await session.wait(lambda: not session.running, _LOOK_EVERY_S)
 
 
-async def _wait_for_output(session: Session, reader: OutputReader, offset: int, deadline: float) -> None:
+async def _wait_for_output(
+    session: CommandSession, reader: OutputReader, offset: int, deadline: float
+) -> None:
     """Wait for output past `offset` or for the exit; after the exit, for what a child still prints."""
     was_running = session.running
 
@@ -174,7 +176,7 @@ async def _wait_for_output(session: Session, reader: OutputReader, offset: int, 
         await session.wait(changed, min(left, _LOOK_EVERY_S))
 
 
-async def kill(session: Session, seconds: float) -> Json:
+async def kill(session: CommandSession, seconds: float) -> Json:
     """End the command and every process that it started."""
     from herdr_mcp.workstation.commands.tree import GRACE_S, ProcessTree  # psutil is large, and seldom needed
 
@@ -198,7 +200,7 @@ async def kill(session: Session, seconds: float) -> Json:
     return result
 
 
-def _raise_if_abandoned(session: Session, shown: Json) -> None:
+def _raise_if_abandoned(session: CommandSession, shown: Json) -> None:
     if reason := session.fields.get("refused"):
         raise ToolError("exec_failed", f"The command couldn't be started: {reason}. Nothing ran.")
     if not session.kept and session.exit_code is None:

@@ -24,8 +24,8 @@ from herdr_mcp.workstation.commands import record
 from herdr_mcp.workstation.commands.environment import SECRET_VARIABLES
 from herdr_mcp.workstation.commands.launcher import helper_argv
 from herdr_mcp.workstation.commands.plan import Plan
-from herdr_mcp.workstation.commands.session import Session
-from herdr_mcp.workstation.commands.sessions import Sessions
+from herdr_mcp.workstation.commands.session import CommandSession
+from herdr_mcp.workstation.commands.sessions import CommandSessions
 from herdr_mcp.workstation.os_errors import os_errors
 
 CLAIM_TIMEOUT_S = 20.0  # a heavy shell profile can take seconds
@@ -35,7 +35,7 @@ _POLL_S = 0.025
 class Panes:
     """Starts visible commands."""
 
-    def __init__(self, settings: Settings, view: LiveView, roots: Roots, sessions: Sessions) -> None:
+    def __init__(self, settings: Settings, view: LiveView, roots: Roots, sessions: CommandSessions) -> None:
         self._settings = settings
         self._view = view
         self._roots = roots
@@ -43,8 +43,8 @@ class Panes:
 
     async def start(
         self, call: Call, plan: Plan, session_id: str, root: Root, workspace_id: str | None
-    ) -> Session:
-        """Start a command in a new tab, as `Sessions.start` does. If this raises, it can never run."""
+    ) -> CommandSession:
+        """Start a command in a new tab, as `CommandSessions.start` does. If this raises, it can never run."""
         await self._view.require()
         session, request = await self._sessions.create(call, plan, session_id)
         try:
@@ -83,7 +83,7 @@ class Panes:
         )
         return next((key for key in candidates if key in workspaces), None)
 
-    async def _hand_over(self, call: Call, session: Session, pane_id: str, line: str) -> None:
+    async def _hand_over(self, call: Call, session: CommandSession, pane_id: str, line: str) -> None:
         request = Path(session.store, record.PANE_REQUEST)
         problem = "The new pane's shell didn't start the command in time."
         try:
@@ -107,7 +107,7 @@ class Panes:
         return self._view.herdr.within(call.seconds_left() / 2)
 
 
-def _prepare(session: Session, request: Json, plan: Plan) -> str:
+def _prepare(session: CommandSession, request: Json, plan: Plan) -> str:
     """Write what the pane needs, and return the line to type."""
     script = Path(session.store, "run")
     if not str(script).isprintable():

@@ -13,7 +13,7 @@ _FIRST_POLL_S = 0.02
 _SLOWEST_POLL_S = 0.25
 
 
-class Session:
+class CommandSession:
     """A command's state. Our own keeper reports it; after a restart, or from a pane, it is read from disk."""
 
     def __init__(self, store: str, fields: Json, *, reported: bool) -> None:

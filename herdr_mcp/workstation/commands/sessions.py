@@ -22,7 +22,7 @@ from herdr_mcp.workstation.commands.environment import command_environment
 from herdr_mcp.workstation.commands.launcher import KeeperChannel
 from herdr_mcp.workstation.commands.plan import Plan
 from herdr_mcp.workstation.commands.segments import OutputReader
-from herdr_mcp.workstation.commands.session import Session
+from herdr_mcp.workstation.commands.session import CommandSession
 from herdr_mcp.workstation.commands.ssh_agent import SshAgent
 from herdr_mcp.workstation.os_errors import os_errors
 
@@ -39,7 +39,7 @@ def new_session_id() -> str:
     return f"exec_{secrets.token_hex(8)}"
 
 
-class Sessions:
+class CommandSessions:
     """Starts commands, and keeps each one's session until it is too old or takes too much room."""
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
@@ -47,7 +47,7 @@ class Sessions:
         self._max_bytes = int(settings.exec_output_mb * 1024 * 1024)
         self._clock = clock
         self._home = settings.home
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[str, CommandSession] = {}
         self._environment: dict[str, str] | None = None
         self._ssh_agent = SshAgent(settings.home)
         self._keeper: KeeperChannel | None = None
@@ -55,22 +55,22 @@ class Sessions:
         self._last_start = 0.0
         # Each is awaited once for a command that has ended, in order, even after a restart. What it
         # returns joins the command's report, which later ones find in `session.fields["report"]`.
-        self.on_end: list[Callable[[Session], Awaitable[Json]]] = []
+        self.on_end: list[Callable[[CommandSession], Awaitable[Json]]] = []
         self._watchers: dict[str, asyncio.Task[None]] = {}
         self._load()
 
-    def get(self, session_id: str) -> Session | None:
+    def get(self, session_id: str) -> CommandSession | None:
         if session := self._sessions.get(session_id):
             session.refresh()
         return session
 
-    def all(self) -> list[Session]:
+    def all(self) -> list[CommandSession]:
         """List the sessions, oldest first."""
         for session in self._sessions.values():
             session.refresh()
         return list(self._sessions.values())
 
-    async def start(self, call: Call, plan: Plan, session_id: str | None = None) -> Session:
+    async def start(self, call: Call, plan: Plan, session_id: str | None = None) -> CommandSession:
         """Hand the command to our keeper. Call `release` when done with the session."""
         keeper = await self._open_keeper()
         if plan.environment is None:
@@ -93,17 +93,17 @@ class Sessions:
                 self._environment = await command_environment()
             return self._environment
 
-    def watch(self, session: Session) -> None:
+    def watch(self, session: CommandSession) -> None:
         """Make the session's report when it ends. Retention leaves it alone until then."""
         self._watchers[session.id] = asyncio.create_task(self._report_at_end(session))
 
-    async def report(self, session: Session, seconds: float) -> Json | None:
+    async def report(self, session: CommandSession, seconds: float) -> Json | None:
         """Give an ended command's report, or None if it isn't ready in time."""
         if watcher := self._watchers.get(session.id):
             await asyncio.wait([watcher], timeout=seconds)
         return None if session.id in self._watchers else dict(session.fields.get("report", {}))
 
-    async def _report_at_end(self, session: Session) -> None:
+    async def _report_at_end(self, session: CommandSession) -> None:
         try:
             await session.wait(lambda: not session.running, math.inf)
             report = session.fields["report"] = {}
@@ -132,7 +132,9 @@ class Sessions:
             self._last_start = self._clock()
             return self._keeper
 
-    async def create(self, call: Call, plan: Plan, session_id: str | None = None) -> tuple[Session, Json]:
+    async def create(
+        self, call: Call, plan: Plan, session_id: str | None = None
+    ) -> tuple[CommandSession, Json]:
         """Make a session, and the request that has a keeper run it. Call `release` when done with it."""
         if len(self._sessions) >= MAX_LIVE and sum(session.kept for session in self.all()) >= MAX_LIVE:
             hint = "Wait for one, or end one with herdr_exec_kill; herdr_inspect lists them."
@@ -156,7 +158,7 @@ class Sessions:
             "request_id": call.request_id,
             **plan.notes,
         }
-        session = Session(store, fields, reported=True)
+        session = CommandSession(store, fields, reported=True)
         self._sessions[session.id] = session  # now, so that it counts towards the limit
         session.users += 1
         try:
@@ -169,7 +171,7 @@ class Sessions:
         streams = {"stdin": plan.stdin, "tty": plan.tty, "cell": plan.cell}
         return session, request | streams | {"steps": plan.steps, "environment": plan.environment}
 
-    def release(self, session: Session, *, keep: bool = True) -> None:
+    def release(self, session: CommandSession, *, keep: bool = True) -> None:
         """Say that a call is done with a session. Without `keep`, it is forgotten."""
         session.users -= 1
         if not keep:
@@ -188,7 +190,7 @@ class Sessions:
             if rank >= MAX_FINISHED or room < 0 or self._is_old(session):
                 self._forget(session)
 
-    def _is_old(self, session: Session) -> bool:
+    def _is_old(self, session: CommandSession) -> bool:
         """Tell whether a session is past its age, not counting a leap of the clock that may be false."""
         overdue_s = self._clock() - _ended_at(session) - MAX_AGE_S
         return overdue_s > 0 and overdue_s > time.time() - prune_before_ms(self._home, 0) / 1000
@@ -224,14 +226,14 @@ class Sessions:
             if not session.kept and not session.users:
                 self.prune()
 
-    def _forget(self, session: Session) -> None:
+    def _forget(self, session: CommandSession) -> None:
         self._sessions.pop(session.id, None)
         asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, session.store, True)
 
     def _load(self) -> None:
         found = []
         for name in os.listdir(self._folder):
-            session = Session(f"{self._folder}/{name}", {}, reported=False)
+            session = CommandSession(f"{self._folder}/{name}", {}, reported=False)
             with suppress(OSError):  # no pane took it up, and now none will
                 os.unlink(f"{session.store}/{record.PANE_REQUEST}")
             with suppress(OSError):
@@ -252,5 +254,5 @@ def _begin_record(store: str, fields: Json) -> None:
     record.add(store, fields)
 
 
-def _ended_at(session: Session) -> float:
+def _ended_at(session: CommandSession) -> float:
     return float(session.fields.get("ended_at") or session.fields["started_at"])

@@ -23,19 +23,23 @@ from herdr_mcp.workstation.files.syntax import syntax_errors
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo.history import History
 from herdr_mcp.workstation.undo.records import Origin
-from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take_or_refuse
-from herdr_mcp.workstation.undo.steps import Step, require_permission
+from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, FileSnapshot, take_or_refuse
+from herdr_mcp.workstation.undo.steps import FileStep, require_permission
 
-Plan = Callable[[], tuple[list[Step], Json]]  # blocks; the steps, and the result if they are taken
+Plan = Callable[[], tuple[list[FileStep], Json]]  # blocks; the steps, and the result if they are taken
 
 
 class Consent(NamedTuple):
+    """What a caller has said that it accepts or expects, which the gates go by."""
+
     confirm_dirty: bool = False
     confirm_busy: bool = False
     expected_sha256: str | None = None
 
 
 class FileChanges:
+    """Writes, edits and patches files for a caller."""
+
     def __init__(self, policy: Policy, history: History) -> None:
         self._policy = policy
         self._history = history
@@ -93,7 +97,7 @@ class FileChanges:
     async def edit(self, call: Call, path: str, wanted: Replacement, consent: Consent) -> Json:
         place = self.writable_place(call, path, consent, may_name_a_line=True)
 
-        def plan() -> tuple[list[Step], Json]:
+        def plan() -> tuple[list[FileStep], Json]:
             if (before := _expected(place.path, consent)) is None:
                 raise ToolError("not_found", f"{path} does not exist.", hint="herdr_fs_write creates a file.")
             return editing.plan_file(place.path, place.relative, before, wanted)
@@ -115,6 +119,7 @@ class FileChanges:
         )
 
     async def patch(self, call: Call, root: str, patch: str, *, dry_run: bool, consent: Consent) -> Json:
+        """Apply a patch within one root, or with `dry_run` only say what it would do."""
         call.target = root
         require_unicode(patch, "patch")
         base = self._policy.folder(call.caller, parse_name(root))
@@ -131,7 +136,7 @@ class FileChanges:
             files = await asyncio.to_thread(parse_patch, patch, indented_markers=indented_markers)
             located = patching.locate_all(files, locate)
 
-            def plan() -> tuple[list[Step], Json]:
+            def plan() -> tuple[list[FileStep], Json]:
                 if consent.expected_sha256:
                     _expected(patching.only_source(located), consent)
                 steps, affected = patching.plan(located, base.path)
@@ -158,20 +163,22 @@ class FileChanges:
     ) -> Json:
         place = self.writable_place(call, path, consent)
 
-        def plan() -> tuple[list[Step], Json]:
+        def plan() -> tuple[list[FileStep], Json]:
             before = _expected(place.path, consent)
             if before and not overwrite:
                 hint = "Pass overwrite: true to replace it, or change part of it with herdr_fs_edit."
                 raise ToolError("file_exists", f"{path} already exists.", hint=hint)
             data, warning = content(place.path, before.content if before else None)
-            after = Snapshot.of(data, like=before)
+            after = FileSnapshot.of(data, like=before)
             result = {
                 "path": show_name(place.path),
                 "created": not before,
                 "size": len(data),
                 "sha256": after.sha256,
             }
-            return [Step(place.path, before, after)], result | ({"warnings": [warning]} if warning else {})
+            return [FileStep(place.path, before, after)], result | (
+                {"warnings": [warning]} if warning else {}
+            )
 
         return await self._carry_out(call, place, plan, consent)
 
@@ -181,10 +188,10 @@ class FileChanges:
         origin = Origin.of(call, place.root.path)
         guard = await self._policy.guard_for(call.caller, place.top)
 
-        def finish(steps: list[Step]) -> Json:
+        def finish(steps: list[FileStep]) -> Json:
             return {"change_id": None if dry_run else self._history.apply(origin, steps, call.acting)}
 
-        def attempt() -> tuple[list[Step], Json, list[str]]:
+        def attempt() -> tuple[list[FileStep], Json, list[str]]:
             steps, result = plan()
             for step in steps:
                 guard(step.path)
@@ -210,7 +217,7 @@ class FileChanges:
         return result
 
 
-def _expected(path: str, consent: Consent) -> Snapshot | None:
+def _expected(path: str, consent: Consent) -> FileSnapshot | None:
     found = take_or_refuse(path)
     if found and found.is_symlink:
         raise ToolError("symlink_escape", f"{show_name(path)} is now a symlink.")
@@ -220,12 +227,12 @@ def _expected(path: str, consent: Consent) -> Snapshot | None:
     return found
 
 
-def _as_replacement(step: Step) -> Step:
+def _as_replacement(step: FileStep) -> FileStep:
     """Have a step replace a hard-linked file, whose other names may be outside the roots or protected."""
     return replace(step, before=replace(step.before, irreplaceable=False)) if step.before else step
 
 
-def _require_feasible(steps: list[Step]) -> None:
+def _require_feasible(steps: list[FileStep]) -> None:
     linked: dict[tuple[int, int], str] = {}  # the new checksum of each file that has hard links
     for step in steps:
         old, new = step.before, step.after

@@ -12,8 +12,8 @@ from herdr_mcp.workstation.files.document import Document
 from herdr_mcp.workstation.files.encoding import shown
 from herdr_mcp.workstation.files.notebooks import Notebook
 from herdr_mcp.workstation.files.replacing import Replacement, occurs, replace
-from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, take_or_refuse
-from herdr_mcp.workstation.undo.steps import Step
+from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, FileSnapshot, take_or_refuse
+from herdr_mcp.workstation.undo.steps import FileStep
 
 _SAMPLES = 3
 _SAMPLE_CHARS = 120
@@ -26,24 +26,24 @@ class _Editable(NamedTuple):
     encode: Callable[[str], bytes]
 
 
-def plan_file(path: str, name: str, before: Snapshot, wanted: Replacement) -> tuple[list[Step], Json]:
+def plan_file(path: str, name: str, before: FileSnapshot, wanted: Replacement) -> tuple[list[FileStep], Json]:
     """Plan an edit of one file, which its diff calls `name`."""
     texts = _texts_of(path, before, wanted)
     document, encode = next(
         (text for text in texts if len(texts) > 1 and occurs(text.document, wanted)), texts[0]
     )
     text, count = replace(document, wanted)
-    after = Snapshot.of(encode(text), like=before)
+    after = FileSnapshot.of(encode(text), like=before)
     diff, cut = unified_diff(show_name(name), document, text)
     result = {"path": document.name, "replacements": count, "diff": diff, "sha256": after.sha256}
     if cut:
         result |= {"truncated": True, "hint": "Only the diff is cut; herdr_fs_read shows the file."}
-    return [Step(path, before, after)], result
+    return [FileStep(path, before, after)], result
 
 
-def plan_folder(folder: str, paths: list[str], wanted: Replacement) -> tuple[list[Step], Json]:
+def plan_folder(folder: str, paths: list[str], wanted: Replacement) -> tuple[list[FileStep], Json]:
     """Plan an edit of those of the files that have the text exactly."""
-    steps: list[Step] = []
+    steps: list[FileStep] = []
     files: list[Json] = []
     sample: list[str] = []
     size = 0
@@ -57,7 +57,7 @@ def plan_folder(folder: str, paths: list[str], wanted: Replacement) -> tuple[lis
         if (size := size + len(before.content) + len(text)) > 4 * MAX_FILE_BYTES:
             message = f"The files to change have more than {2 * MAX_FILE_BYTES} bytes in all."
             raise ToolError("file_too_large", message, hint="Narrow path or glob.")
-        steps.append(Step(path, before, Snapshot.of(encode(text), like=before)))
+        steps.append(FileStep(path, before, FileSnapshot.of(encode(text), like=before)))
         files.append({"file": show_name(os.path.relpath(path, folder)), "count": count})
         if len(sample) < _SAMPLES:
             sample.append(f"{files[-1]['file']}:{_first_change(document, text, wanted.new)}")
@@ -71,7 +71,7 @@ def plan_folder(folder: str, paths: list[str], wanted: Replacement) -> tuple[lis
     return steps, result
 
 
-def _texts_of(path: str, before: Snapshot, wanted: Replacement) -> list[_Editable]:
+def _texts_of(path: str, before: FileSnapshot, wanted: Replacement) -> list[_Editable]:
     """Return a file's text and, ahead of it if the file is a notebook, that of its cells."""
     file = Document.decode(path, before.content, wanted.encoding)
     plain = _Editable(file, file.encode)

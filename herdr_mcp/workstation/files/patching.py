@@ -12,8 +12,8 @@ from herdr_mcp.workstation.files.hunks import apply_hunks
 from herdr_mcp.workstation.files.notebooks import Notebook
 from herdr_mcp.workstation.files.patch_model import FilePatch
 from herdr_mcp.workstation.files.patch_text import require_quoted_markers
-from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, Snapshot, fingerprint, take_or_refuse
-from herdr_mcp.workstation.undo.steps import Step
+from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, FileSnapshot, fingerprint, take_or_refuse
+from herdr_mcp.workstation.undo.steps import FileStep
 
 
 def locate_all(files: list[FilePatch], locate: Callable[[str, bool], str]) -> list[FilePatch]:
@@ -45,26 +45,26 @@ class _Draft:
     """The files as they are, and as the patch has left them so far."""
 
     def __init__(self) -> None:
-        self.before: dict[str, Snapshot | None] = {}
-        self.after: dict[str, Snapshot | None] = {}
+        self.before: dict[str, FileSnapshot | None] = {}
+        self.after: dict[str, FileSnapshot | None] = {}
         self._respelt: dict[str, str] = {}  # where a name now differs from the disk's only in its spelling
         self._bytes = 0
 
     def current(self, path: str) -> str:
         return self._respelt.get(path, path)
 
-    def get(self, path: str) -> Snapshot | None:
+    def get(self, path: str) -> FileSnapshot | None:
         if path not in self.before:
             self.before[path] = take_or_refuse(path)
             self._count(self.before[path])
         return self.after.get(path, self.before[path])
 
-    def existing(self, path: str) -> Snapshot:
+    def existing(self, path: str) -> FileSnapshot:
         if (found := self.get(path)) is None:
             raise ToolError("not_found", f"{show_name(path)} does not exist.")
         return found
 
-    def create(self, path: str, name: str, snapshot: Snapshot) -> str:
+    def create(self, path: str, name: str, snapshot: FileSnapshot) -> str:
         """Add a file and return its path, which ends in `name` even where the disk had another spelling."""
         if taken := self._holder_of(path):
             hint = "Update it, or delete it earlier in the same patch."
@@ -86,7 +86,7 @@ class _Draft:
         )
         return next((twin for twin in twins if ignores_case(twin)), None)
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[FileStep]:
         files = {path for path, snapshot in self.after.items() if snapshot}
         for path in files:
             while (path := os.path.dirname(path)) != "/":
@@ -94,19 +94,19 @@ class _Draft:
                     raise ToolError(
                         "not_a_directory", f"{show_name(path)} would be both a file and a folder."
                     )
-        steps = [Step(path, self.before[path], after) for path, after in self.after.items()]
+        steps = [FileStep(path, self.before[path], after) for path, after in self.after.items()]
         if not (steps := [step for step in steps if step.before or step.after]):
             raise ToolError("invalid_patch", "The patch deletes the only files it adds.")
         return steps
 
-    def _count(self, snapshot: Snapshot | None) -> None:
+    def _count(self, snapshot: FileSnapshot | None) -> None:
         self._bytes += len(snapshot.content) if snapshot else 0
         if self._bytes > 2 * MAX_FILE_BYTES:
             message = f"The files of this patch have more than {2 * MAX_FILE_BYTES} bytes in all."
             raise ToolError("file_too_large", message, hint="Split the patch.")
 
 
-def plan(files: list[FilePatch], base: str) -> tuple[list[Step], list[Json]]:
+def plan(files: list[FilePatch], base: str) -> tuple[list[FileStep], list[Json]]:
     """Return the steps that carry a patch out, and an entry of `affected_files` for each of its parts."""
     draft = _Draft()
     affected = []
@@ -130,7 +130,7 @@ def _apply(draft: _Draft, file: FilePatch) -> str:
     if file.action == "add":
         empty = Document(show_name(path), "")
         data = empty.encode(apply_hunks(empty, file.hunks))
-        result = Snapshot.of(data, like=draft.get(path) or draft.before[path])
+        result = FileSnapshot.of(data, like=draft.get(path) or draft.before[path])
         return draft.create(file.path, file.new_name, _with_mode(result, file.executable))
     # Git describes a copy against the source as it was before the patch.
     result = (file.action == "copy" and draft.before.get(path)) or draft.existing(path)
@@ -142,17 +142,17 @@ def _apply(draft: _Draft, file: FilePatch) -> str:
     return draft.create(file.destination, file.new_name, result) if file.destination else path
 
 
-def _with_hunks(snapshot: Snapshot, file: FilePatch) -> Snapshot:
+def _with_hunks(snapshot: FileSnapshot, file: FilePatch) -> FileSnapshot:
     if snapshot.is_symlink:
         raise ToolError("invalid_patch", f"{show_name(file.path)} is a symlink; move and edit it separately.")
     document = Document.decode(file.path, snapshot.content)
     require_quoted_markers(file, document.text)
     if file.action != "delete" and (data := _with_hunks_in_cells(document, file)):
-        return Snapshot.of(data, like=snapshot)
+        return FileSnapshot.of(data, like=snapshot)
     text = apply_hunks(document, file.hunks)
     if text and file.action == "delete":
         raise ToolError("no_match", f"{document.name} has more lines than the patch deletes.")
-    return Snapshot.of(document.encode(text), like=snapshot)
+    return FileSnapshot.of(document.encode(text), like=snapshot)
 
 
 def _with_hunks_in_cells(document: Document, file: FilePatch) -> bytes | None:
@@ -168,7 +168,7 @@ def _with_hunks_in_cells(document: Document, file: FilePatch) -> bytes | None:
         return None
 
 
-def _with_mode(snapshot: Snapshot, executable: bool | None) -> Snapshot:
+def _with_mode(snapshot: FileSnapshot, executable: bool | None) -> FileSnapshot:
     if executable is None:
         return snapshot
     if snapshot.attributes is None:

@@ -14,18 +14,25 @@ from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.encoding import HEAD_BYTES, ReadAt, detect, named
 from herdr_mcp.workstation.files.pages import CHUNK_BYTES, LineIndex, Span
 from herdr_mcp.workstation.opening import read_whole, reading
-from herdr_mcp.workstation.versions import Version, version_of
 
 _COUNTING_S = 15.0
 _INDEXES_KEPT = 64
 _MAX_IMAGE_SIDE = 8000  # pixels; some clients refuse the whole conversation after a larger image
 
 
+_Version = tuple[int, ...]
+
+
+def _version_of(status: os.stat_result) -> _Version:
+    """Return what shows that a file is as it was, so that what was learnt of it holds."""
+    return status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
+
+
 class Reader:
     """Reads pages of files, and remembers where the lines of recent ones are."""
 
     def __init__(self) -> None:
-        self._indexes: dict[tuple[Version, str | None], LineIndex] = {}  # so that paging scans a file once
+        self._indexes: dict[tuple[_Version, str | None], LineIndex] = {}  # so that paging scans a file once
         self._lock = threading.Lock()
         self._large_reads = asyncio.Semaphore(2)  # the rest of the thread pool stays free for other calls
 
@@ -56,7 +63,7 @@ class Reader:
     def _index(
         self, path: str, read_at: ReadAt, status: os.stat_result, name: str | None, deadline: float
     ) -> LineIndex:
-        key = version_of(status), name
+        key = _version_of(status), name
         if index := self._indexes.get(key):
             return index
         head = read_at(HEAD_BYTES, 0)

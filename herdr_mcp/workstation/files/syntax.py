@@ -16,7 +16,7 @@ from herdr_mcp.contract.results import Json
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.files.encoding import detect_in, line_break, shown
 from herdr_mcp.workstation.files.grammars import WITH_GRAMMAR, language_of, parse
-from herdr_mcp.workstation.undo.steps import Step
+from herdr_mcp.workstation.undo.steps import FileStep
 
 _MAX_REPORTED = 5
 _SECONDS = 2  # for all the files of one change
@@ -33,7 +33,7 @@ class _Error(NamedTuple):
     message: str
 
 
-def syntax_errors(steps: list[Step], base: str) -> list[Json]:
+def syntax_errors(steps: list[FileStep], base: str) -> list[Json]:
     """List the errors that the steps introduce. Each has its path from `base`, if that is a folder."""
     deadline = time.monotonic() + _SECONDS
     moved = {

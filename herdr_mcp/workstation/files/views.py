@@ -73,7 +73,7 @@ def document_kind(path: str) -> str | None:
     return kind if kind in _SIGNATURES else None
 
 
-class Documents:
+class DocumentReader:
     """Reads PDF, docx and xlsx files as text, one at a time, each in a process of its own."""
 
     def __init__(self) -> None:

@@ -70,6 +70,8 @@ class GitError(ToolError):
 
 @dataclass(frozen=True, slots=True)
 class Repository:
+    """One checkout, in which Git's reading commands can be run."""
+
     top: str  # the checkout's folder
     _no_filters: tuple[str, ...] = ()
     index_copy: str | None = None  # read in place of the checkout's index

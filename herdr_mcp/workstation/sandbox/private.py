@@ -69,9 +69,9 @@ class PrivateFolder:
             link = f"{self.path}/home{path[len(owners_home) :]}"
             with suppress(OSError):  # it is there, or a command has put something of its own in the way
                 for folder in reversed(list(lineage(link))[1 : path[len(owners_home) :].count("/")]):
-                    with opening.beside(folder) as (parent, name), suppress(FileExistsError):
+                    with opening.open_parent(folder) as (parent, name), suppress(FileExistsError):
                         os.mkdir(name, dir_fd=parent)
-                with opening.beside(link) as (parent, name):
+                with opening.open_parent(link) as (parent, name):
                     os.symlink(path, name, dir_fd=parent)
 
     def make_mount_points(self, names: Iterable[str]) -> None:

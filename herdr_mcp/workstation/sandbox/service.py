@@ -19,8 +19,8 @@ from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import Root, checkout_of, within
 from herdr_mcp.workstation.commands import following, output
 from herdr_mcp.workstation.commands.plan import Plan
-from herdr_mcp.workstation.commands.session import Session
-from herdr_mcp.workstation.commands.sessions import Sessions
+from herdr_mcp.workstation.commands.session import CommandSession
+from herdr_mcp.workstation.commands.sessions import CommandSessions
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.sandbox import redirects, repositories, surroundings
 from herdr_mcp.workstation.sandbox.availability import Problem
@@ -52,7 +52,7 @@ class Sandbox:
         self,
         settings: Settings,
         policy: Policy,
-        sessions: Sessions,
+        sessions: CommandSessions,
         requests: HostRequests,
         pane_folders: Callable[[], Iterable[str]],
     ) -> None:
@@ -137,7 +137,7 @@ class Sandbox:
         if not all(is_in(root.path, kept) for root in self._policy.roots.of(earlier)):
             await self.end(caller.id.__eq__)
 
-    async def details(self, session: Session) -> Json:
+    async def details(self, session: CommandSession) -> Json:
         """Give what a result says about a confined command: blocked hosts, forwarded ports and a hint."""
         blocked = session.fields.get("blocked_hosts", [])
         details: Json = {"blocked_hosts": blocked} if blocked else {}
@@ -231,7 +231,7 @@ class Sandbox:
         approved = await self._requests.approved_hosts(connector_id)
         return HostList((*DEFAULT_HOSTS, *self._settings.sandbox_hosts, *approved))
 
-    def _live(self, connector_id: str | None = None) -> list[Session]:
+    def _live(self, connector_id: str | None = None) -> list[CommandSession]:
         confined = (one for one in self._sessions.all() if one.kept and one.fields.get("sandboxed"))
         return [one for one in confined if connector_id in (None, one.fields["connector_id"])]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from herdr_mcp.contract.budget import json_size
 from herdr_mcp.contract.results import Json
 from herdr_mcp.policy.names import show_name
-from herdr_mcp.workstation.opening import beside
+from herdr_mcp.workstation.opening import open_parent
 from herdr_mcp.workstation.search.deadline import OutOfTime
 from herdr_mcp.workstation.search.globs import glob_filter, relative_glob, unmatched_glob_hint
 from herdr_mcp.workstation.search.tree import Tree
@@ -70,7 +70,7 @@ def _fill(result: Json, request: Listing, tree: Tree, skipped: Counter[str]) -> 
 
 def _size(path: str) -> int | None:
     try:
-        with beside(path) as (folder, name):
+        with open_parent(path) as (folder, name):
             return os.lstat(name, dir_fd=folder).st_size
     except OSError:
         return None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from herdr_mcp.policy.secrets import Secrets
-from herdr_mcp.workstation.opening import beside, type_of
+from herdr_mcp.workstation.opening import open_parent, type_of
 from herdr_mcp.workstation.search.ignoring import Rules, ignores, rules_above, rules_in
 
 Entry = tuple[str, str]  # an absolute path, and its type
@@ -45,7 +45,7 @@ class Tree:
 
         A file for which `is_done` holds is passed over before the ignore rules, which are the costly part.
         """
-        with beside(folder) as (parent, name):
+        with open_parent(folder) as (parent, name):
             stack = [self._enter(parent, name, folder, root, rules_above(folder, root) if ignoring else None)]
         try:
             while stack:

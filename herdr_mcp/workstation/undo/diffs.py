@@ -14,13 +14,15 @@ from herdr_mcp.workstation.undo.reports import (
     named_files,
     shown_path,
 )
-from herdr_mcp.workstation.undo.snapshots import FOLDER, Snapshot, fingerprint, is_unread, take
+from herdr_mcp.workstation.undo.snapshots import FOLDER, FileSnapshot, fingerprint, is_unread, take
 from herdr_mcp.workstation.undo.store import MAX_DIFFED_BYTES
 
 _MAX_LINES_COMPARED = 5000  # difflib is quadratic or worse
 
 
 class FileDiff(NamedTuple):
+    """What one change did to one file."""
+
     path: str  # relative to the change's root
     change: str  # added, modified or deleted
     old_mode: int | None
@@ -61,7 +63,7 @@ def diff_of(
     files = [(position, file) for position, file in enumerate(change.files) if file.path in named]
     # A secret that was moved aside, or back, is the same secret under a harmless name.
     secrets = {content for _, file in files if is_secret(file.path) for content in (file.old, file.new)}
-    secrets -= {None, FOLDER, fingerprint(Snapshot.of(b""))}
+    secrets -= {None, FOLDER, fingerprint(FileSnapshot.of(b""))}
     for position, file in files[start:]:
         path = shown_path(file, change.origin.root)
         plain = FileDiff(path, file.kind_of_change, file.old_mode, file.new_mode)

@@ -19,8 +19,8 @@ from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo.planning import CHANGED_SINCE, ONLY_COPY, UndoPlan, plan_undo
 from herdr_mcp.workstation.undo.records import Change, Origin
-from herdr_mcp.workstation.undo.snapshots import Snapshot, fingerprint, take_any
-from herdr_mcp.workstation.undo.steps import Step, folders_above
+from herdr_mcp.workstation.undo.snapshots import FileSnapshot, fingerprint, take_any
+from herdr_mcp.workstation.undo.steps import FileStep, folders_above
 from herdr_mcp.workstation.undo.store import Store
 from herdr_mcp.workstation.undo.transaction import carry_out, settle
 
@@ -77,7 +77,7 @@ class History:
             finally:
                 fcntl.flock(self._process_lock, fcntl.LOCK_UN)
 
-    def wrote(self, path: str, content: Snapshot, caller_id: str | None = None) -> bool:
+    def wrote(self, path: str, content: FileSnapshot, caller_id: str | None = None) -> bool:
         """Return whether a file tool wrote this content, or a command that was surely this caller's."""
         with self.turn() as store:
             for run_key, shared_with in store.writers(path, fingerprint(content)):
@@ -132,7 +132,7 @@ class History:
             return left
         raise _already_undone(changes[0].id)
 
-    def apply(self, origin: Origin, steps: list[Step], acting: Callable[[], None]) -> str:
+    def apply(self, origin: Origin, steps: list[FileStep], acting: Callable[[], None]) -> str:
         """Take the steps and return the change's id. `acting` is called if files change, or may have."""
         with self.apart_from_runs([step.path for step in steps]), self.turn():
             return self._apply(origin, steps, acting, set())
@@ -165,7 +165,7 @@ class History:
                 raise ToolError("nothing_to_undo", message)
             if not plan.steps:  # it still counts as undone, so that walking back gets past it
                 with os_errors(show_name(paths[0])):
-                    plan.steps.append(Step(paths[0], same := take_any(paths[0]), same))
+                    plan.steps.append(FileStep(paths[0], same := take_any(paths[0]), same))
             flips: set[str] = set()
             for change in changes:
                 flips ^= {change.id} | store.flips(change.id)
@@ -194,13 +194,15 @@ class History:
         with suppress(sqlite3.Error):  # on a full disk, another time
             self._store.prune(oldest_ms, int(self._settings.undo_max_mb * 1024 * 1024))
 
-    def _apply(self, origin: Origin, steps: list[Step], acting: Callable[[], None], flips: set[str]) -> str:
+    def _apply(
+        self, origin: Origin, steps: list[FileStep], acting: Callable[[], None], flips: set[str]
+    ) -> str:
         change_id = carry_out(self._store, self.now_ms(), origin, steps, acting, flips)
         self._prune()
         return change_id
 
 
-def named_steps(steps: list[Step]) -> list[Step]:
+def named_steps(steps: list[FileStep]) -> list[FileStep]:
     """Leave out each folder that is named anyway, by a path in it."""
     implied = {folder for step in steps for folder in folders_above(step.path)}
     return [

@@ -13,13 +13,13 @@ from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo.records import Change, ChangedFile
 from herdr_mcp.workstation.undo.snapshots import (
     FOLDER,
-    Snapshot,
+    FileSnapshot,
     fingerprint,
     spelt_twice,
     take_any,
     unread_fingerprint,
 )
-from herdr_mcp.workstation.undo.steps import Step, folders_above
+from herdr_mcp.workstation.undo.steps import FileStep, folders_above
 from herdr_mcp.workstation.undo.store import Store
 from herdr_mcp.workstation.undo.transaction import reversal
 
@@ -33,8 +33,10 @@ _LARGE_BYTES = 1024 * 1024  # from here on, a checkpoint may not keep a file
 
 @dataclass(slots=True)
 class UndoPlan:
+    """The steps that would undo some changes, and the conflicts in their way."""
+
     changes: list[Change]  # oldest first
-    steps: list[Step] = field(default_factory=list)
+    steps: list[FileStep] = field(default_factory=list)
     conflicts: dict[str, str] = field(default_factory=dict)  # each path's reason
 
 
@@ -78,7 +80,7 @@ def plan_undo(store: Store, changes: list[Change], doubtful: set[str]) -> UndoPl
     return plan
 
 
-def _step_back(store: Store, story: list[_Touch], current: Snapshot | None) -> Step | None:
+def _step_back(store: Store, story: list[_Touch], current: FileSnapshot | None) -> FileStep | None:
     """Return the step back to the start of a path's story, or None if it is there already."""
     first = story[0]
     if len(story) > 1 and first.file.old == story[-1].file.new != fingerprint(current):
@@ -91,7 +93,7 @@ def _step_back(store: Store, story: list[_Touch], current: Snapshot | None) -> S
     return step if current and step.after and current.mode != step.after.mode else None
 
 
-def _is_unbroken(story: list[_Touch], current: Snapshot | None) -> bool:
+def _is_unbroken(story: list[_Touch], current: FileSnapshot | None) -> bool:
     """Return whether these changes alone took the path from its old state to its present one."""
     last = story[-1].file
     if any(earlier.file.new != later.file.old for earlier, later in zip(story, story[1:], strict=False)):  # noqa: RUF007
@@ -120,7 +122,7 @@ def _only_copies(store: Store, plan: UndoPlan, stories: dict[str, list[_Touch]])
                 yield step.path
 
 
-def _sparing_full_folders(steps: list[Step]) -> list[Step]:
+def _sparing_full_folders(steps: list[FileStep]) -> list[FileStep]:
     """Leave out the removal of each folder that would still hold something."""
     leaving = {step.path for step in steps if step.after is None}
     spared = set()
@@ -137,7 +139,7 @@ def _sparing_full_folders(steps: list[Step]) -> list[Step]:
     return [step for step in steps if step.path not in spared]
 
 
-def _with_missing_folders(steps: list[Step]) -> list[Step]:
+def _with_missing_folders(steps: list[FileStep]) -> list[FileStep]:
     """Add the folders that returning files need and that someone has since removed."""
     planned = {step.path: step for step in steps}
     standing: set[str] = set()
@@ -152,7 +154,7 @@ def _with_missing_folders(steps: list[Step]) -> list[Step]:
                 break
             if found or folder in planned:
                 raise _in_the_way(folder, "is no longer a folder")
-            planned[folder] = Step(folder, None, Snapshot(b"", "", is_folder=True))
+            planned[folder] = FileStep(folder, None, FileSnapshot(b"", "", is_folder=True))
     return list(planned.values())
 
 

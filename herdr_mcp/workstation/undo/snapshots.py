@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from herdr_mcp.policy.names import show_name
-from herdr_mcp.workstation.opening import beside, closing, open_in, read_whole, scanning
+from herdr_mcp.workstation.opening import closing, open_in, open_parent, read_whole, scanning
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo import extended_attributes
 
@@ -33,7 +33,7 @@ class Attributes(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Snapshot:
+class FileSnapshot:
     """A file, symlink or folder as it was at one moment."""
 
     content: bytes = field(repr=False)  # of a symlink, its target
@@ -53,12 +53,14 @@ class Snapshot:
         return self.attributes.mode if self.attributes else None
 
     @classmethod
-    def of(cls, content: bytes, like: "Snapshot | None" = None, *, executable: bool = False) -> "Snapshot":
+    def of(
+        cls, content: bytes, like: "FileSnapshot | None" = None, *, executable: bool = False
+    ) -> "FileSnapshot":
         attributes = like.attributes if like and not like.is_symlink else None
         return cls(content, hashlib.sha256(content).hexdigest(), attributes, executable=executable)
 
 
-def fingerprint(snapshot: Snapshot | None) -> str | None:
+def fingerprint(snapshot: FileSnapshot | None) -> str | None:
     """Return a text that is equal for equal content, or None for no file."""
     if snapshot is None:
         return None
@@ -96,38 +98,38 @@ def parse_attributes(text: str | None) -> Attributes | None:
     return Attributes(data["mode"], data["uid"], data["gid"], extended, tuple(data["identity"]))
 
 
-def take(path: str) -> Snapshot | None:
+def take(path: str) -> FileSnapshot | None:
     """Read the file or symlink that is at `path` now. Anything else there is refused."""
-    with suppress(FileNotFoundError), beside(path) as (folder, name):
+    with suppress(FileNotFoundError), open_parent(path) as (folder, name):
         return take_in(folder, name, path)
     return None
 
 
-def take_in(folder: int, name: str, path: str, limit: int = MAX_FILE_BYTES) -> Snapshot:
+def take_in(folder: int, name: str, path: str, limit: int = MAX_FILE_BYTES) -> FileSnapshot:
     """Read a file or symlink in a folder that is already open."""
     if stat.S_ISLNK(os.lstat(name, dir_fd=folder).st_mode):
         target = os.fsencode(os.readlink(name, dir_fd=folder))
-        return Snapshot(target, hashlib.sha256(target).hexdigest(), is_symlink=True)
+        return FileSnapshot(target, hashlib.sha256(target).hexdigest(), is_symlink=True)
     descriptor, status = open_in(folder, name, path)
     with closing(descriptor):
         content = read_whole(descriptor, status, path, limit)
         attributes = attributes_of(status, extended_attributes.read(descriptor))
         special = status.st_nlink > 1 or extended_attributes.has_separate_access_list(descriptor)
-    return Snapshot(content, hashlib.sha256(content).hexdigest(), attributes, irreplaceable=special)
+    return FileSnapshot(content, hashlib.sha256(content).hexdigest(), attributes, irreplaceable=special)
 
 
-def take_any(path: str, *, as_spelt: bool = False) -> Snapshot | None:
+def take_any(path: str, *, as_spelt: bool = False) -> FileSnapshot | None:
     """Read the file, symlink or folder at `path`. Nothing is there if the way to it isn't all folders.
 
     With `as_spelt`, a file that the disk finds under another letter case doesn't count.
     """
     try:
-        with beside(path) as (folder, name):
+        with open_parent(path) as (folder, name):
             status = os.lstat(name, dir_fd=folder)
             if as_spelt and not _is_spelt_so(path):
                 return None
             if stat.S_ISDIR(status.st_mode):
-                return Snapshot(b"", "", attributes_of(status, {}), is_folder=True)
+                return FileSnapshot(b"", "", attributes_of(status, {}), is_folder=True)
             return take_in(folder, name, path)
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
@@ -152,7 +154,7 @@ def _is_spelt_so(path: str) -> bool:
     return True
 
 
-def take_or_refuse(path: str) -> Snapshot | None:
+def take_or_refuse(path: str) -> FileSnapshot | None:
     with os_errors(show_name(path)):
         return take(path)
 

@@ -1,23 +1,25 @@
 """Taking one path from one snapshot to another: first what can fail, then the switch."""
 
 import errno
-import fcntl
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
-from herdr_mcp.workstation.opening import beside, closing
+from herdr_mcp.core.paths import flush_to_disk
+from herdr_mcp.workstation.opening import closing, open_parent
 from herdr_mcp.workstation.sandbox import redirects
-from herdr_mcp.workstation.undo.snapshots import FOLDER, Snapshot, fingerprint, give_attributes
+from herdr_mcp.workstation.undo.snapshots import FOLDER, FileSnapshot, fingerprint, give_attributes
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class FileStep:
+    """One path, with what is there and what is to be."""
+
     path: str
-    before: Snapshot | None
-    after: Snapshot | None
+    before: FileSnapshot | None
+    after: FileSnapshot | None
     moved_from: str | None = None  # the same file, unchanged, is there now
 
     @property
@@ -31,7 +33,7 @@ def folders_above(path: str) -> Iterator[str]:
         yield (path := os.path.dirname(path))
 
 
-def missing_folders(steps: list[Step]) -> list[str]:
+def missing_folders(steps: list[FileStep]) -> list[str]:
     """Return the folders that new files need and that don't exist yet, parents first."""
     missing = set()
     for step in steps:
@@ -43,13 +45,13 @@ def missing_folders(steps: list[Step]) -> list[str]:
 
 def make_folders(folders: list[str]) -> None:
     for path in folders:
-        with suppress(FileExistsError), beside(path) as (parent, name):
+        with suppress(FileExistsError), open_parent(path) as (parent, name):
             os.mkdir(name, dir_fd=parent)
 
 
 def remove_empty_folders(folders: list[str]) -> None:
     for path in reversed(folders):
-        with suppress(OSError), beside(path) as (parent, name):
+        with suppress(OSError), open_parent(path) as (parent, name):
             os.rmdir(name, dir_fd=parent)
 
 
@@ -68,7 +70,7 @@ def unlock_folders(paths: list[str]) -> None:
 def _change_folder_mode(path: str, kept_bits: int, added_bits: int) -> None:
     flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
     try:
-        with beside(path) as (parent, name), closing(os.open(name, flags, dir_fd=parent)) as folder:
+        with open_parent(path) as (parent, name), closing(os.open(name, flags, dir_fd=parent)) as folder:
             mode = stat.S_IMODE(os.fstat(folder).st_mode)
             if (wanted := mode & kept_bits | added_bits) != mode:
                 os.fchmod(folder, wanted)
@@ -77,13 +79,13 @@ def _change_folder_mode(path: str, kept_bits: int, added_bits: int) -> None:
             raise
 
 
-def require_permission(step: Step) -> None:
+def require_permission(step: FileStep) -> None:
     """Refuse to change a read-only file. A rename could replace it, but it is read-only for a reason."""
     if step.before and not step.before.is_symlink and step.after and not os.access(step.path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
 
-def stage(step: Step, temporary: str, *, flush_drive: bool = True) -> bool:
+def stage(step: FileStep, temporary: str, *, flush_drive: bool = True) -> bool:
     """Put the new file beside the old. Return False if the old one must be rewritten in place instead.
 
     Flushing the drive is slow and covers all that was written before, so only a last step needs it.
@@ -94,15 +96,16 @@ def stage(step: Step, temporary: str, *, flush_drive: bool = True) -> bool:
     rewritable = before is not None and before.is_file and after.is_file
     if rewritable and before and before.irreplaceable:
         return False
-    with beside(step.path) as (folder, _):
+    with open_parent(step.path) as (folder, _):
         if after.is_symlink:
             os.symlink(after.content, temporary, dir_fd=folder)
             return True
         if step.moved_from:
-            with suppress(OSError), beside(step.moved_from) as (source, name):
+            with suppress(OSError), open_parent(step.moved_from) as (source, name):
                 os.link(name, temporary, src_dir_fd=source, dst_dir_fd=folder, follow_symlinks=False)
                 return True
-        mode = 0o600 if after.attributes else 0o777 if after.executable else 0o666
+        usual_mode = 0o777 if after.executable else 0o666
+        mode = 0o600 if after.attributes else usual_mode
         try:
             descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
         except PermissionError:
@@ -114,17 +117,20 @@ def stage(step: Step, temporary: str, *, flush_drive: bool = True) -> bool:
             if after.attributes and not give_attributes(descriptor, after.attributes) and rewritable:
                 os.unlink(temporary, dir_fd=folder)
                 return False
-            _sync(descriptor, flush_drive=flush_drive)
+            if flush_drive:
+                flush_to_disk(descriptor)
+            else:
+                os.fsync(descriptor)
     return True
 
 
-def switch(step: Step, temporary: str) -> None:
+def switch(step: FileStep, temporary: str) -> None:
     """Put the staged file in the old one's place; or make or remove what the step says."""
     before, after = step.before, step.after
     if fingerprint(before) == fingerprint(after) in (None, FOLDER):
         return  # at most a folder's mode changes
     redirecting = redirects.placing_symlink() if after and after.is_symlink else nullcontext()
-    with redirecting, beside(step.path) as (folder, name):
+    with redirecting, open_parent(step.path) as (folder, name):
         if before and before.is_folder:
             os.rmdir(name, dir_fd=folder)
         elif before and (after is None or after.is_folder):
@@ -147,11 +153,11 @@ def switch(step: Step, temporary: str) -> None:
         os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
 
 
-def rewrite_in_place(step: Step) -> None:
+def rewrite_in_place(step: FileStep) -> None:
     assert step.before and step.after
     old, new = step.before, step.after
     flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-    with beside(step.path) as (folder, name), closing(os.open(name, flags, dir_fd=folder)) as descriptor:
+    with open_parent(step.path) as (folder, name), closing(os.open(name, flags, dir_fd=folder)) as descriptor:
         if not old.irreplaceable and os.fstat(descriptor).st_nlink > 1:
             raise OSError(errno.EMLINK, "it can't be replaced, and a rewrite would change its hard links too")
         # Growing first means that a full disk is met before any old byte is gone.
@@ -160,11 +166,11 @@ def rewrite_in_place(step: Step) -> None:
         os.ftruncate(descriptor, len(new.content))
         if new.attributes and new.attributes.mode != os.fstat(descriptor).st_mode & 0o7777:
             os.fchmod(descriptor, new.attributes.mode)
-        _sync(descriptor, flush_drive=True)
+        flush_to_disk(descriptor)
 
 
 def discard(path: str, temporary: str) -> None:
-    with suppress(OSError), beside(path) as (folder, _):
+    with suppress(OSError), open_parent(path) as (folder, _):
         os.unlink(temporary, dir_fd=folder)
 
 
@@ -173,11 +179,3 @@ def _write(descriptor: int, data: bytes, offset: int) -> None:
     while rest:
         written = os.pwrite(descriptor, rest, offset)
         rest, offset = rest[written:], offset + written
-
-
-def _sync(descriptor: int, *, flush_drive: bool) -> None:
-    """Write a file to the disk. On macOS, fsync alone leaves it in the drive's cache."""
-    os.fsync(descriptor)
-    if flush_drive and (command := getattr(fcntl, "F_FULLFSYNC", None)):
-        with suppress(OSError):  # network disks don't offer it
-            fcntl.fcntl(descriptor, command)

@@ -16,12 +16,12 @@ from herdr_mcp.core.redaction import printable
 from herdr_mcp.workstation.undo.records import Change, ChangedFile, Origin, Run
 from herdr_mcp.workstation.undo.snapshots import (
     FOLDER,
-    Snapshot,
+    FileSnapshot,
     fingerprint,
     format_attributes,
     parse_attributes,
 )
-from herdr_mcp.workstation.undo.steps import Step
+from herdr_mcp.workstation.undo.steps import FileStep
 
 _MIGRATIONS = (
     Migration(
@@ -66,7 +66,7 @@ _ROW_BYTES = 512  # what a file's rows take besides its content
 _MAX_RUNS = 20_000
 
 # A path's change, with what it replaced and the content that it brought, where that is known.
-FileRecord = tuple[ChangedFile, Snapshot | None, bytes | None]
+FileRecord = tuple[ChangedFile, FileSnapshot | None, bytes | None]
 
 
 class Store:
@@ -80,7 +80,7 @@ class Store:
         self._db.close()
 
     def begin(
-        self, at_ms: int, origin: Origin, steps: list[Step], folders: list[str], flips: set[str]
+        self, at_ms: int, origin: Origin, steps: list[FileStep], folders: list[str], flips: set[str]
     ) -> Change:
         """Record a change that is about to be made."""
         records = ((_changed_file(s), s.before, s.after.content if s.after else None) for s in steps)
@@ -92,7 +92,7 @@ class Store:
         columns = {"state": "applied", "folders": "[]", "shared_with": json.dumps(shared_with)}
         return self._insert(at_ms, run.origin, records, columns | {"run_key": run.key})
 
-    def secure(self, change: Change, rewrites: list[Step]) -> None:
+    def secure(self, change: Change, rewrites: list[FileStep]) -> None:
         """Note these rewrites, and make everything recorded so far survive a power cut."""
         rows = [
             (change.number, os.fsencode(step.path), step.after.content) for step in rewrites if step.after
@@ -208,7 +208,7 @@ class Store:
         query = "SELECT 1 FROM changes WHERE number > ? AND instr(folders, ?)"
         return not self._db.execute(query, (row["number"], json.dumps(file.path))).fetchall()
 
-    def replaced(self, change: Change, position: int) -> Snapshot | None:
+    def replaced(self, change: Change, position: int) -> FileSnapshot | None:
         query = "SELECT old, old_attributes, old_content FROM files WHERE change = ? AND position = ?"
         ((old, attributes, content),) = self._db.execute(query, (change.number, position))
         return old and snapshot_from(old, attributes, content)
@@ -310,11 +310,11 @@ class Store:
         )
 
 
-def snapshot_from(stored_fingerprint: str, attributes: str | None, content: bytes) -> Snapshot:
+def snapshot_from(stored_fingerprint: str, attributes: str | None, content: bytes) -> FileSnapshot:
     """Put a snapshot together again from its stored parts."""
     kind, _, sha256 = stored_fingerprint.rpartition(":")
     is_folder = stored_fingerprint == FOLDER
-    return Snapshot(content, sha256, parse_attributes(attributes), kind == "symlink", is_folder=is_folder)
+    return FileSnapshot(content, sha256, parse_attributes(attributes), kind == "symlink", is_folder=is_folder)
 
 
 def _parse_run(text: str) -> Run:
@@ -324,7 +324,7 @@ def _parse_run(text: str) -> Run:
     return Run(**fields)
 
 
-def _changed_file(step: Step) -> ChangedFile:
+def _changed_file(step: FileStep) -> ChangedFile:
     before, after = step.before, step.after
     modes = (before.mode if before else None, after.mode if after else None)
     return ChangedFile(step.path, fingerprint(before), fingerprint(after), *modes)

@@ -13,7 +13,7 @@ from herdr_mcp.workstation.undo.reports import (
     describe_run,
     not_kept_names,
 )
-from herdr_mcp.workstation.undo.steps import Step
+from herdr_mcp.workstation.undo.steps import FileStep
 
 _MAX_RUNS = 200
 
@@ -109,7 +109,7 @@ def is_by(origin: Origin, name_or_id: str) -> bool:
     return name_or_id == origin.caller_id or name_or_id.casefold() == origin.caller.casefold()
 
 
-def _undo_action(step: Step) -> str:
+def _undo_action(step: FileStep) -> str:
     if step.after is None:
         return "remove"
     return "restore" if step.before else "bring_back"

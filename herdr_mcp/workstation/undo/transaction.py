@@ -20,15 +20,20 @@ from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.undo import steps as disk
 from herdr_mcp.workstation.undo.records import Change, ChangedFile, Origin
-from herdr_mcp.workstation.undo.snapshots import FOLDER, Snapshot, fingerprint, spelt_twice, take_any
-from herdr_mcp.workstation.undo.steps import Step
+from herdr_mcp.workstation.undo.snapshots import FOLDER, FileSnapshot, fingerprint, spelt_twice, take_any
+from herdr_mcp.workstation.undo.steps import FileStep
 from herdr_mcp.workstation.undo.store import Store
 
 log = get_logger("undo")
 
 
 def carry_out(
-    store: Store, at_ms: int, origin: Origin, steps: list[Step], acting: Callable[[], None], flips: set[str]
+    store: Store,
+    at_ms: int,
+    origin: Origin,
+    steps: list[FileStep],
+    acting: Callable[[], None],
+    flips: set[str],
 ) -> str:
     """Take all the steps or none, and return the change's id. `flips` are the changes that it reverses."""
     twins = spelt_twice(step.path for step in steps)
@@ -79,7 +84,9 @@ def settle(store: Store, change: Change, *, failed: bool = False) -> bool:
     return True
 
 
-def reversal(path: str, old: Snapshot | None, current: Snapshot | None, *, restore_mode: bool) -> Step:
+def reversal(
+    path: str, old: FileSnapshot | None, current: FileSnapshot | None, *, restore_mode: bool
+) -> FileStep:
     """Return the step that brings `old` back. Only what the change did is undone: a later chmod stays."""
     if old and old.attributes and current and current.attributes and old.is_folder == current.is_folder:
         if current.attributes.identity != old.attributes.identity:
@@ -89,17 +96,17 @@ def reversal(path: str, old: Snapshot | None, current: Snapshot | None, *, resto
         mode = old.attributes.mode if restore_mode else current.attributes.mode
         extended = old.attributes.extended | current.attributes.extended
         old = replace(old, attributes=current.attributes._replace(mode=mode, extended=extended))
-    return Step(path, current, old)
+    return FileStep(path, current, old)
 
 
-def _in_order(steps: list[Step], twins: set[str]) -> list[Step]:
+def _in_order(steps: list[FileStep], twins: set[str]) -> list[FileStep]:
     """Order the steps so that each can be taken, and so that the reverse order takes them back.
 
     Deletions come last, so that a moved file is never without a name, unless they are in the way.
     """
     in_the_way = twins | {step.path for step in steps if step.has_folder and step.before and step.after}
 
-    def rank(step: Step) -> tuple[int, int]:
+    def rank(step: FileStep) -> tuple[int, int]:
         depth = step.path.count("/")
         if step.after:
             return 1, depth if step.after.is_folder else 1 << 30
@@ -109,7 +116,7 @@ def _in_order(steps: list[Step], twins: set[str]) -> list[Step]:
     return sorted(steps, key=rank)
 
 
-def _stage(store: Store, change: Change, steps: list[Step], waiting: set[str]) -> dict[int, bool]:
+def _stage(store: Store, change: Change, steps: list[FileStep], waiting: set[str]) -> dict[int, bool]:
     """Stage what can be staged now. Return, by position, whether each was, or must be rewritten in place."""
     with os_errors(show_name(steps[0].path)):
         disk.make_folders(change.folders)
@@ -124,7 +131,7 @@ def _stage(store: Store, change: Change, steps: list[Step], waiting: set[str]) -
     return staged
 
 
-def _require_as_planned(steps: list[Step], twins: set[str]) -> None:
+def _require_as_planned(steps: list[FileStep], twins: set[str]) -> None:
     for step in steps:
         with os_errors(show_name(step.path)):
             found = take_any(step.path, as_spelt=step.path in twins)
@@ -133,7 +140,7 @@ def _require_as_planned(steps: list[Step], twins: set[str]) -> None:
             raise ToolError("file_changed", message, hint="Read it again.", retryable=True)
 
 
-def _switch(store: Store, change: Change, steps: list[Step], staged: dict[int, bool]) -> None:
+def _switch(store: Store, change: Change, steps: list[FileStep], staged: dict[int, bool]) -> None:
     root, last = show_name(change.origin.root), _last_file(steps)
     with os_errors(root):
         disk.unlock_folders([step.path for step in steps if step.has_folder])
@@ -154,18 +161,18 @@ def _switch(store: Store, change: Change, steps: list[Step], staged: dict[int, b
         )
 
 
-def _last_file(steps: list[Step]) -> Step | None:
+def _last_file(steps: list[FileStep]) -> FileStep | None:
     return next((step for step in reversed(steps) if step.after and step.after.is_file), None)
 
 
-def _is_new(file: ChangedFile, current: Snapshot | None) -> bool:
+def _is_new(file: ChangedFile, current: FileSnapshot | None) -> bool:
     if fingerprint(current) != file.new:
         return False
     mode_tells = file.new in (FOLDER, file.old) and file.new_mode is not None
     return not mode_tells or (current is not None and current.mode == file.new_mode)
 
 
-def _roll_back(store: Store, change: Change, position: int, current: Snapshot | None) -> None:
+def _roll_back(store: Store, change: Change, position: int, current: FileSnapshot | None) -> None:
     file = change.files[position]
     if fingerprint(current) == file.old and file.old != file.new:
         return
@@ -181,7 +188,7 @@ def _roll_back(store: Store, change: Change, position: int, current: Snapshot | 
         disk.rewrite_in_place(step)
 
 
-def _leaves_content(step: Step) -> bool:
+def _leaves_content(step: FileStep) -> bool:
     """Return whether the step would remove a folder that isn't empty."""
     removes = fingerprint(step.before) == FOLDER != fingerprint(step.after)
     return removes and bool(os.listdir(step.path))
@@ -203,12 +210,12 @@ def _temporary(change: Change, position: int) -> str:
     return f".herdr-mcp-{change.id}-{position}.tmp"
 
 
-def _present(path: str, twins: set[str]) -> Snapshot | None:
+def _present(path: str, twins: set[str]) -> FileSnapshot | None:
     usual = os.path.islink(path) or os.path.isfile(path) or os.path.isdir(path)
     return take_any(path, as_spelt=path in twins) if usual else None
 
 
-def _with_moves(steps: list[Step]) -> list[Step]:
+def _with_moves(steps: list[FileStep]) -> list[FileStep]:
     """Mark the files that only move, so that each stays the same file, with its hard links and its time."""
     leaving = {
         step.before.attributes.identity: step
@@ -227,7 +234,7 @@ def _with_moves(steps: list[Step]) -> list[Step]:
     return moved
 
 
-def _is_torn(step: Step, new: bytes | None) -> bool:
+def _is_torn(step: FileStep, new: bytes | None) -> bool:
     """Return whether the file is a mix of its old and its new content, and so nobody's later work."""
     if new is None or not step.before or not step.after:
         return False

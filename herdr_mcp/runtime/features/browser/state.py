@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from herdr_mcp import __version__
-from herdr_mcp.agents.service import MAX_UNACKNOWLEDGED, Agents
+from herdr_mcp.agents.service import Agents
 from herdr_mcp.contract.results import Json
 from herdr_mcp.herdr.records import Pane
 from herdr_mcp.herdr.view import LiveView
@@ -13,6 +13,7 @@ from herdr_mcp.runtime.tool import Arguments
 
 _MAX_LABEL_CHARS = 200
 _MAX_OUTPUT_CHARS = 8000
+_MAX_UNACKNOWLEDGED = 200
 _TASK_FIELDS = (
     "task_id",
     "pane_id",
@@ -78,7 +79,7 @@ def live_tasks(runtime: Runtime) -> list[Json]:
     followed = [task for task in store.followed.values() if task.acknowledged]  # its question was heard
     return [
         task.to_json() | {"terminal_id": task.terminal_id, "folder": project_folder(runtime, task.cwd)}
-        for task in (*store.unacknowledged(MAX_UNACKNOWLEDGED), *followed)
+        for task in (*store.unacknowledged(_MAX_UNACKNOWLEDGED), *followed)
     ]
 
 
