@@ -311,7 +311,8 @@ def _journal_hint(error: sqlite3.Error) -> str:
 def _require_scope(caller: Caller, effect: Effect) -> None:
     if not effect.allowed_by(caller.scopes):
         scope = effect.scope
-        hint = f"The owner can connect this client again and approve it with --scope {scope}."
+        enough = f"--scope {effect.or_scope} or --scope {scope}" if effect.or_scope else f"--scope {scope}"
+        hint = f"The owner can add {enough} with `herdr-mcp connector edit`, or in a new token."
         message = f"This call needs the {scope} scope, which {caller.name} was not given."
         raise ToolError(
             "insufficient_scope", message, hint=hint, required_scope=scope, scopes=sorted(caller.scopes)
