@@ -225,9 +225,9 @@ class ExecKill(ChangingTool):
     session_id: SessionId
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        if await runtime.require(OwnerRequests).withdraw(call.caller, self.session_id):
+        runner, requests = runtime.require(CommandRunner), runtime.require(OwnerRequests)
+        if not runner.sessions.get(self.session_id) and await requests.withdraw(call.caller, self.session_id):
             return {"killed": False, "running": False, "exit_code": None, "withdrawn": True}
-        runner = runtime.require(CommandRunner)
         session = await runner.find(call, self.session_id)
         runtime.policy.require_writable(session.folder)
         call.acting()

@@ -10,7 +10,7 @@ import { Conversation, Tab, Workstation } from "./parts.js";
 const STEPS = 45;
 // Two of them have the same label, as checkouts of one repository do.
 const PROJECTS = [
-  { label: "app", folder: "/work/app" },
+  { label: "app", folder: "/code/app" },
   { label: "app", folder: "/clients/app" },
   { label: "blog", folder: "/blog" },
 ];
