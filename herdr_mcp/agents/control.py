@@ -88,17 +88,17 @@ class Control:
     async def _interrupt(self, call: Call, pane: Pane) -> bool:
         """Press Esc, wait for the turn to end, and remove any prompt of ours that this brings back."""
         has_a_draft = await self._keyboard.typed_text(pane, await self._keyboard.screen(pane))
+        # Before Esc, since the tracker may settle the stopped task before we hear that the key was sent.
+        prompts = [task.prompt for task in self._dispatcher.under_way(pane.terminal_id) if task.prompt]
         call.acting()
         await self._keyboard.press(pane, "esc")
-        tasks = self._dispatcher.under_way(pane.terminal_id)
-        for task in tasks:
+        for task in self._dispatcher.under_way(pane.terminal_id):
             if not task.turns_ahead:
                 self._store.save(
                     replace(machine.resumed(task), interrupted=True, answered_seq=pane.state_change_seq)
                 )
         self._tracker.typed_into(pane.terminal_id)
         stopped = await self._comes_to(pane, busy=False, seconds=min(_STOP_WAIT_S, call.seconds_left()))
-        prompts = [task.prompt for task in tasks if task.prompt]
         taken_back = [] if has_a_draft else await self._prompter.take_back(pane, prompts)
         for task in self._dispatcher.under_way(pane.terminal_id):
             if task.prompt in taken_back and not task.interrupted:
@@ -114,7 +114,7 @@ class Control:
 
     async def _comes_to(self, pane: Pane, *, busy: bool, seconds: float) -> bool:
         """Wait for the agent to be busy, or not, and say whether that came in time."""
-        if (pane.agent_status in BUSY) == busy:
+        if busy and pane.agent_status in BUSY:  # an idle `pane` may be from before the turn began
             return True
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -144,7 +144,7 @@ def test_a_project_needs_the_global_switch_and_delivers_to_the_tab_that_was_in_f
     second = desk.sites.chat(project=project)
     desk.browser.panel.evaluate("url => chrome.tabs.create({url, active: false})", second.url)
     second_tab = desk.browser.tab_at(second.url)
-    second_tab.hud.shows("Watching for results")
+    second_tab.hud.shows("Results go to the conversation of this Project that you looked at last")
     desk.acknowledged(finish(desk, pane, "One"))
     desk.browser.bring_to_front(second_tab)
     desk.acknowledged(finish(desk, pane, "Two"))

@@ -75,7 +75,9 @@ def build(folder: Path, source: str) -> str:
         if query := _QUERY.search(source):
             remember_secret(query[0])  # pip quotes it
     if all(map(find_spec, ("pypdf", "docx", "openpyxl"))):  # keep the extra that the owner added
-        requirement = f"herdr-mcp[documents] @ {requirement}"
+        # After a name, pip 23 wants a Git URL to have a host.
+        url = re.sub(r"^git\+file:///", "git+file://localhost/", requirement)
+        requirement = f"herdr-mcp[documents] @ {url}"
     _run(f"Installing {shown_source(source)}", *installer, "--quiet", requirement)
     return python
 
