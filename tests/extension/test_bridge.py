@@ -121,6 +121,7 @@ def test_calls_in_an_old_reply_do_not_run_when_the_user_scrolls_up_to_it(desk):
     tab = with_bridge(desk, chat.url, "exec")
     tab.send("Begin")
     expect(tab.page.get_by_text("Done.")).to_be_visible()
+    until(lambda: not desk.browser.stored()[f"chat:zai/c/{chat.id}"]["outgoing"], "the reply to be noticed")
 
     tab.page.evaluate("scrollUp(2)")
     desk.browser.control("auto").click()
