@@ -49,7 +49,7 @@ def connect(family, address):
 def racing(swap, attempt):
     """Have one thread keep changing what a name means while another keeps using it."""
     return python(
-        "import contextlib, ctypes, os, threading\n"
+        "import contextlib, ctypes, os, threading, time\n"
         "libc, name = ctypes.CDLL(None), ctypes.create_string_buffer(64)\n"
         "def write(path):\n"
         "    file = libc.open(path, os.O_WRONLY | os.O_CREAT, 0o644)\n"
@@ -57,7 +57,8 @@ def racing(swap, attempt):
         "def swap():\n"
         f"    while True: {swap}\n"
         "threading.Thread(target=swap, daemon=True).start()\n"
-        "for _ in range(600):\n"
+        "for _ in range(2000):\n"
+        "    time.sleep(0.0002)\n"  # or on a busy machine the other thread may never get a turn
         f"    with contextlib.suppress(OSError): {attempt}\n"
         "    if os.path.exists('.mcp.json'): break\n"
     )
