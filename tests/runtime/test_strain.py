@@ -1,17 +1,15 @@
 """The runtime while another program holds its databases, or its descriptors are used up."""
 
-import socket
 import sqlite3
 import sys
 from contextlib import ExitStack, closing
-from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
 from tests.support.chain import audited
 from tests.support.home import Home, until
-from tests.support.raw_mcp import RawMcp, finish, payload, tool_call
+from tests.support.raw_mcp import RawMcp, finish, payload, request, tool_call
 from tests.support.runtime import ServedRuntime
 
 
@@ -41,7 +39,7 @@ def test_reads_go_on_while_a_change_waits_for_another_programs_lock(runtime, nam
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can set another process's limit")
 def test_with_descriptors_used_up_calls_say_so_and_then_it_recovers(runtime):
-    process, address = psutil.Process(runtime.process.pid), urlsplit(runtime.url)
+    process = psutil.Process(runtime.process.pid)
     write = {"path": "after.txt", "content": "x", "idempotency_key": "short"}
     calls = [
         ("herdr_fs_read", {"path": "README.md"}),
@@ -51,14 +49,12 @@ def test_with_descriptors_used_up_calls_say_so_and_then_it_recovers(runtime):
         ("herdr_fs_write", write),
     ]
     usual = process.rlimit(psutil.RLIMIT_NOFILE)
-    process.rlimit(psutil.RLIMIT_NOFILE, (limit := process.num_fds() + 40, usual[1]))
+    process.rlimit(psutil.RLIMIT_NOFILE, (process.num_fds() + 40, usual[1]))
     with ExitStack() as idle:
-        while process.num_fds() < limit:
-            before = process.num_fds()
-            idle.enter_context(socket.create_connection((address.hostname, address.port)))
-            until(lambda before=before: process.num_fds() != before)
-            if process.num_fds() < before:  # the spare ones were let go
-                break
+        # Taking the last descriptor is logged before that connection is served.
+        while "connections must wait" not in runtime.process.stderr:
+            connection = idle.enter_context(closing(runtime.raw.begin(request("ping"))))
+            assert b'"result"' in connection.getresponse().read()
         for tool, arguments in calls:  # each on a new connection
             refusal = runtime.raw.call(tool, **arguments)
             assert (refusal["code"], refusal["retryable"]) == ("too_many_open_files", True), tool
