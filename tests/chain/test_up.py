@@ -9,7 +9,7 @@ import psutil
 
 from tests.support.chain import FAILING_PROJECT, fix_the_failing_test
 from tests.support.edges import start_edge
-from tests.support.home import CHECKOUT, until
+from tests.support.home import CHECKOUT, free_port, until
 from tests.support.oauth_client import OAuthClient, browser_auth
 from tests.support.runtime import McpClient
 
@@ -33,9 +33,9 @@ def test_up_serves_its_checkout_takes_the_code_in_its_terminal_and_stops_on_ctrl
 
 def test_on_a_terminal_the_owner_confirms_and_may_narrow_the_scopes_and_grants_outlast_a_restart(home):
     root, (terminal, its_end) = home.repository(), pty.openpty()
-    output = home.base / "up.out"
+    output, command = home.base / "up.out", ["up", "--edge-port", str(free_port())]
     with output.open("w") as out:
-        up = subprocess.Popen([*home.program, "up"], env=home.env, cwd=root, stdin=its_end, stdout=out)
+        up = subprocess.Popen([*home.program, *command], env=home.env, cwd=root, stdin=its_end, stdout=out)
     try:
         url = until(
             lambda: next((word for word in output.read_text().split() if word.endswith("/mcp")), None)
@@ -53,7 +53,7 @@ def test_on_a_terminal_the_owner_confirms_and_may_narrow_the_scopes_and_grants_o
         os.close(terminal)
         os.close(its_end)
 
-    again = home.start("up", "--json", "--edge-port", url.split(":")[2].split("/")[0], cwd=root)
+    again = home.start(*command, "--json", cwd=root)
     assert again.first_json()["mcp_url"] == url
     assert client.call(tokens, "herdr_fs_read", path="README.md")["content"] == "# Project\n"
 

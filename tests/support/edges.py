@@ -19,7 +19,7 @@ from herdr_mcp.contract.signing import b64url
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.edge_client import signature_headers
 from herdr_mcp.net.identity import DeviceKey, Enrolment, save_enrolment
-from tests.support.home import Home
+from tests.support.home import Home, free_port
 from tests.support.oauth_client import OAuthClient, send
 
 KINDS = ("server", "worker")
@@ -116,7 +116,7 @@ class ServerEdge(EdgeUnderTest):
     def __init__(self, stack, *, ca_file=None, **settings):
         trust = {"HERDR_LINK_CA_FILE": str(ca_file)} if ca_file else {}
         self.home = stack.enter_context(Home(**_variables(settings), **trust))
-        self.port = 0
+        self.port = free_port()
         first = self.start()
         self.key = DeviceKey.generate()
         path = "/" + first["address"].split("/", 3)[3]
@@ -128,7 +128,6 @@ class ServerEdge(EdgeUnderTest):
         self.process = self.home.start("edge", "serve", "--port", self.port, "--json")
         first = self.process.first_json()
         self.origin = first["local_origin"]
-        self.port = int(self.origin.rpartition(":")[2])
         return first
 
     def kill(self):

@@ -1,6 +1,8 @@
 """A throwaway user: a home folder, an environment, and the real command line run as them."""
 
+import atexit
 import functools
+import itertools
 import json
 import os
 import shutil
@@ -10,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -20,6 +23,7 @@ from tests.support.proxies import install_scutil
 CHECKOUT = Path(__file__).resolve().parents[2]
 REAL_HERDR = os.environ.get("HERDR_BIN")
 PATIENCE = 90  # seconds; only a failing test waits this long
+PORT_BLOCKS = range(20_000, 32_000, 200)  # below those that Linux and macOS pick for port 0
 PROGRAM = [sys.executable, "-m", "herdr_mcp"]
 FORKED_COMMANDS = ("serve", "link", "edge", "relay", "status", "doctor")
 from_nothing = functools.partial(subprocess.Popen, stdin=subprocess.PIPE, start_new_session=True)
@@ -53,9 +57,25 @@ def until(condition, what="the condition", timeout=PATIENCE):
     return value
 
 
+@functools.cache
+def _own_ports():
+    """Claim a block of ports for this process, by holding the UDP port that has its first number."""
+    claim, starts = socket.socket(type=socket.SOCK_DGRAM), list(PORT_BLOCKS)
+    atexit.register(claim.close)
+    turn = os.getpid() % len(starts)  # so that a run seldom gets the ports of the one before
+    for start in starts[turn:] + starts[:turn]:
+        with suppress(OSError):
+            claim.bind(("127.0.0.1", start))
+            return itertools.cycle(range(start, start + PORT_BLOCKS.step))
+    raise AssertionError("every block of ports is taken")
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that nothing listens on, and that neither another test process nor the system hands out."""
+    for port in itertools.islice(_own_ports(), PORT_BLOCKS.step):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("every port of this process is taken")
 
 
 class Process:
