@@ -3,6 +3,7 @@ import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support.home import Home, is_personal
 from tests.support.workerd import Workerd
@@ -11,6 +12,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws literals from whichever of our modules are loaded, so that a test's examples would
+# depend on the tests that ran before it. It has no setting for that.
+providers.is_local_module_file = lambda _path: False
 Home.forks = True
 Workerd.optimises = False
 
