@@ -12,6 +12,7 @@ from herdr_mcp.core.request_text import notification_command
 from herdr_mcp.core.runtime_client import control
 from herdr_mcp.workstation.requests import EXPIRES_AFTER_S, MAX_WAITING, RequestStore
 from tests.commands.helpers import wait_for
+from tests.support.chain import audited
 from tests.support.home import Home, until
 from tests.support.runtime import McpClient, ServedRuntime
 
@@ -125,8 +126,13 @@ def test_a_pause_stops_an_approved_command_and_holds_back_approvals(desk):
     assert control(desk.home.config, "request.approve", second)["code"] == "paused"
     desk.home.run("resume")
     assert control(desk.home.config, "request.deny", second)["ok"]
-    entries = json.loads(desk.home.run("audit", "--json").stdout)["entries"]
-    (ran,) = (entry for entry in entries if entry["via"] == "approval" and entry["command"] == wait_for("a"))
+
+    def ended():
+        entries = audited(desk.home)
+        (ran,) = (each for each in entries if each["via"] == "approval" and each["command"] == wait_for("a"))
+        return ran["exit_code"] is not None and ran
+
+    ran = until(ended, "the command's end to be audited")
     assert (ran["connector"], ran["exit_code"]) == ("Chat", 143)
 
 

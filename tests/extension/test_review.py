@@ -130,6 +130,7 @@ def test_a_request_is_shown_whole_and_runs_only_if_approved(desk, panel):
     ]
     assert [answer["code"] for answer in asked] == ["approval_required"] * 2
     cards = panel.locator("#requests .request")
+    expect(cards).to_have_count(2)
     shown = cards.first.locator(".command pre")
     assert shown.text_content() == command.replace("\x1b", "\\u{1b}").replace("\u200b", "\\u{200b}")
     assert shown.evaluate("box => box.scrollHeight <= box.clientHeight && box.scrollWidth <= box.clientWidth")

@@ -7,7 +7,7 @@ from herdr_mcp.core import audit
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.database import open_database
 from herdr_mcp.core.redaction import redact_command
-from tests.support.chain import HeldCommand
+from tests.support.chain import HeldCommand, audited
 from tests.support.home import until
 from tests.support.runtime import ServedRuntime
 
@@ -21,6 +21,7 @@ def test_every_call_is_recorded_without_content_or_secrets_and_can_be_filtered_a
         runtime.mcp.call("herdr_fs_read", path=f"/{runtime.token}", surprise=1)
         runtime.mcp.method("herdr_mcp.change.list")
 
+        until(lambda: len(audited(home)) == 5, "the last read's entry, which follows its answer")
         entries = home.json("audit")["entries"]
         assert [(entry["tool"], entry["outcome"]) for entry in entries] == [
             ("herdr_fs_write", "ok"),

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from tests.support.chain import audited
-from tests.support.home import Home
+from tests.support.home import Home, until
 from tests.support.raw_mcp import RawMcp, request
 from tests.support.runtime import ServedRuntime
 
@@ -92,6 +92,7 @@ def test_a_narrow_token_has_only_its_scopes_and_ends_when_revoked(runtime):
     assert client.call("herdr_fs_read", path="README.md")["ok"]
     assert client.call("herdr_exec", command="true")["code"] == "insufficient_scope"
     assert client.call("herdr_call", method="pane.close")["code"] == "insufficient_scope"
+    until(lambda: len(audited(home, connector="reader")) == 3, "the audit entries")
     assert [entry["outcome"] for entry in audited(home, connector="reader")][:2] == [
         "ok",
         "insufficient_scope",

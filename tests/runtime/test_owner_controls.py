@@ -30,7 +30,7 @@ def test_a_pause_refuses_all_but_the_owner_outlives_a_restart_and_shows_in_statu
         assert RawMcp(runtime.url, token).call("herdr_fs_write", **write)["ok"]
         assert home.json("pause")["runtime_running"]
         assert control(home.config, "resume")["ok"]  # what `update` sends after draining
-        for _ in range(2):
+        for refusals in (3, 6):
             limited = RawMcp(runtime.url, token)
             for refusal in (
                 limited.call("herdr_fs_read", path="README.md"),
@@ -40,6 +40,7 @@ def test_a_pause_refuses_all_but_the_owner_outlives_a_restart_and_shows_in_statu
                 assert (refusal["code"], refusal["retryable"]) == ("paused", False)
             assert refusal["delivery_state"] == "not_delivered" and not (root / "b.txt").exists()
             runtime.mcp.ok("herdr_fs_read", path="README.md")
+            until(lambda count=refusals: len(audited(home, failed=True)) == count, "the audit entries")
             runtime.kill()
             runtime.start()
         status = home.start("status", "--json").first_json()

@@ -57,10 +57,11 @@ def racing(swap, attempt):
         "def swap():\n"
         f"    while True: {swap}\n"
         "threading.Thread(target=swap, daemon=True).start()\n"
+        "end = time.monotonic() + 15\n"  # within herdr_exec's wait, however slow each attempt is
         "for _ in range(2000):\n"
         "    time.sleep(0.0002)\n"  # or on a busy machine the other thread may never get a turn
         f"    with contextlib.suppress(OSError): {attempt}\n"
-        "    if os.path.exists('.mcp.json'): break\n"
+        "    if os.path.exists('.mcp.json') or time.monotonic() > end: break\n"
     )
 
 

@@ -280,6 +280,11 @@ def test_a_server_does_not_take_a_port_that_the_owner_uses(box):
         box.mcp.ok("herdr_exec_kill", session_id=server["session_id"])
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def test_commands_and_their_network_outlive_the_runtime(box):
     port = free_port()
     server = run(box, f"{SERVE} {port}", until_text="listening")["session_id"]
@@ -288,6 +293,7 @@ def test_commands_and_their_network_outlive_the_runtime(box):
     box.runtime.kill()
     box.runtime.start()
     box.mcp = box.runtime.client(box.token)
+    until(lambda: is_listening(port), "the sandbox to have its network back")
     (box.root / "go").touch()
     ended = finished(box.mcp, waiting)
     assert (ended["text"], ended["exit_code"], ended["sandboxed"]) == ("listed\n", 3, True)
