@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from herdr_mcp.browser.framing import CHROME_LIMIT_BYTES, FrameTooLong, for_chrome, frame, read_frame
+from tests.support.chain import audited
 from tests.support.home import until
 from tests.support.scripted_world import world_of_agents
 
@@ -84,6 +85,7 @@ def test_with_no_runtime_the_host_says_where_it_looked_and_that_nothing_was_sent
 
 def test_the_socket_is_private_and_no_bearer_comes_through_it(world, port):
     world.mcp.ok("herdr_inspect")
+    until(lambda: audited(world.home, tool="herdr_inspect"), "the read's entry, which follows its answer")
     said = [port.ask("refresh"), port.ask("activity"), port.events]
     assert stat.S_IMODE((world.home.config / "extension.sock").stat().st_mode) == 0o600
     assert "herdr_inspect" in json.dumps(said)
