@@ -7,6 +7,7 @@ import sys
 
 import psutil
 
+from tests.commands.helpers import alive
 from tests.support.chain import FAILING_PROJECT, fix_the_failing_test
 from tests.support.edges import start_edge
 from tests.support.home import CHECKOUT, free_port, until
@@ -26,7 +27,7 @@ def test_up_serves_its_checkout_takes_the_code_in_its_terminal_and_stops_on_ctrl
     assert "needs a public address" in up.stderr and "\x1b" not in up.stderr
     children = psutil.Process(up.pid).children(recursive=True)
     assert up.stop(signal.SIGINT) == 0
-    until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
+    until(lambda: not any(map(alive, children)))
     assert "Traceback" not in up.stderr and "hmcp_" not in up.stderr
     assert home.json("link", "status")["state"] == "stopped"
 

@@ -38,5 +38,13 @@ def alive(process):
         return False
 
 
+def children_with(argument, parent):
+    """The children of the process `parent` that have this argument. Others may be ending, or be zombies."""
+    processes = psutil.process_iter(["ppid", "cmdline"])
+    return [
+        one for one in processes if one.info["ppid"] == parent and argument in (one.info["cmdline"] or ())
+    ]
+
+
 def stored_bytes(home):
     return sum(path.stat().st_size for path in (home.config / "commands").glob("*/*.out"))

@@ -2,16 +2,17 @@
 
 import hashlib
 import json
+import os
 import zipfile
 import zlib
 from datetime import date
 
-import psutil
 import pytest
 
 from herdr_mcp.contract.results import ToolError
 from herdr_mcp.workstation.files.pages import Span
 from herdr_mcp.workstation.files.views import DocumentReader
+from tests.commands.helpers import children_with
 from tests.support.trees import envelope, fill
 
 PLOT = {"output_type": "display_data", "data": {"image/png": "iVBOR" * 9000}, "metadata": {}}
@@ -171,7 +172,7 @@ async def test_a_document_that_takes_too_long_is_stopped(tmp_path):
     path = write_pdf(tmp_path / "a.pdf", b"BT /F 9 Tf (x) Tj ET " * 500_000)
     with pytest.raises(ToolError, match="took too long"):
         await DocumentReader().read(path, "pdf", Span(1, None, 0, 100), seconds=0.5)
-    assert not [child for child in psutil.Process().children() if "pdf" in child.cmdline()]
+    assert not children_with("pdf", os.getpid())
 
 
 async def test_without_the_extra_the_refusal_names_it(tmp_path, monkeypatch):

@@ -2,11 +2,11 @@ import os
 import shutil
 import unicodedata
 
-import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.commands.helpers import children_with
 from tests.support.home import missing, until
 from tests.support.runtime import ServedRuntime
 from tests.support.trees import fill, fresh
@@ -212,8 +212,7 @@ def test_results_are_the_same_with_rg_without_it_and_with_a_broken_one(home):
 
 
 def searching(runtime):
-    children = psutil.Process(runtime.process.pid).children()
-    return [child for child in children if "herdr_mcp.workstation.search.worker" in child.cmdline()]
+    return children_with("herdr_mcp.workstation.search.worker", runtime.process.pid)
 
 
 def test_a_pattern_that_never_ends_stalls_nothing_else(home):
