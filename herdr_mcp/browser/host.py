@@ -1,6 +1,7 @@
 """The Native Messaging host: a pipe between Chrome and the runtime's socket. It holds no credential.
 
-It outlives the runtime and connects again by itself. It never sends a request twice.
+Both ends frame their JSON with its length. The host outlives the runtime and connects again by itself.
+It never sends a request twice.
 """
 
 import json
@@ -9,11 +10,11 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
-from herdr_mcp.browser.framing import FrameTooLong, for_chrome, frame, read_frame
 from herdr_mcp.browser.registration import load_registration
 from herdr_mcp.contract.limits import MAX_BODY_BYTES
 from herdr_mcp.contract.results import ToolError
@@ -23,6 +24,49 @@ from herdr_mcp.core.errors import UserError
 _MAX_ANSWER_BYTES = 256 * 1024 * 1024
 _LONGEST_PAUSE_S = 1.0
 _REQUEST_ID = re.compile(rb'"id":\s*(\d{1,15})')
+Order = Literal["little", "big"]
+
+CHROME_LIMIT_BYTES = 1024 * 1024  # a longer message from a host closes the port
+_PART_CHARS = 80_000  # escaped, a character takes at most 12 bytes
+
+
+class FrameTooLong(Exception):
+    """`start` is the beginning of the frame; the rest has been skipped."""
+
+    def __init__(self, start: bytes) -> None:
+        self.start = start
+
+
+def read_frame(stream: BinaryIO, order: Order, limit: int) -> bytes | None:
+    """Read one frame. Return None at the end of the stream, even if that is in the middle of a frame."""
+    header = stream.read(4)
+    if len(header) < 4:
+        return None
+    size = int.from_bytes(header, order)
+    data = stream.read(min(size, limit))
+    left = size - len(data)
+    while left and (skipped := stream.read(min(left, 65_536))):
+        left -= len(skipped)
+    if left:
+        return None
+    if size > limit:
+        raise FrameTooLong(data[:100])
+    return data
+
+
+def frame(data: bytes, order: Order) -> bytes:
+    return len(data).to_bytes(4, order) + data
+
+
+def for_chrome(message: bytes) -> Iterator[bytes]:
+    """Yield the message, or if it is too long, `{part, more}` pieces that the extension joins again."""
+    if len(message) <= CHROME_LIMIT_BYTES:
+        yield message
+        return
+    text = message.decode(errors="replace")
+    for start in range(0, len(text), _PART_CHARS):
+        end = start + _PART_CHARS
+        yield json.dumps({"part": text[start:end], "more": end < len(text)}).encode()
 
 
 class _Pipe:

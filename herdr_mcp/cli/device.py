@@ -18,9 +18,9 @@ def list_devices(as_json: bool) -> None:
     """Show each computer, and whether it is online."""
     import asyncio
 
-    from herdr_mcp.ops import devices
+    from herdr_mcp.ops import enrolment
 
-    found = asyncio.run(devices.list_devices(edge_client()))
+    found = asyncio.run(enrolment.list_devices(edge_client()))
     if as_json:
         print_json({"devices": found})
         return
@@ -46,7 +46,7 @@ def rename(device: str, name: str, as_json: bool) -> None:
     """Give DEVICE (an id or a name) the NAME by which calls choose it."""
     import asyncio
 
-    from herdr_mcp.ops.devices import rename_device
+    from herdr_mcp.ops.enrolment import rename_device
 
     renamed = asyncio.run(rename_device(edge_client(), device, name))
     if as_json:
@@ -63,7 +63,7 @@ def revoke(device: str, with_connectors: bool, as_json: bool) -> None:
     """Disconnect DEVICE (an id or a name) and refuse its key for good."""
     import asyncio
 
-    from herdr_mcp.ops.devices import revoke_device
+    from herdr_mcp.ops.enrolment import revoke_device
 
     revoked = asyncio.run(revoke_device(edge_client(), device, with_connectors=with_connectors))
     if as_json:

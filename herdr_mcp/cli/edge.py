@@ -27,8 +27,7 @@ def serve(
     from herdr_mcp.core.lifecycle import run_until_signalled
     from herdr_mcp.core.logs import configure_logging
     from herdr_mcp.core.settings import load_settings
-    from herdr_mcp.edge_server.console import announcements
-    from herdr_mcp.edge_server.server import serve_edge
+    from herdr_mcp.edge_server.server import announcements, serve_edge
 
     settings = load_settings(edge_port=port, edge_host=host, public_url=public_url)
     configure_logging(settings.log_level)

@@ -1,4 +1,4 @@
-"""`herdr-mcp generation`"""
+"""`herdr-mcp update`, `rollback` and `generation`."""
 
 from contextlib import suppress
 
@@ -7,6 +7,33 @@ import click
 from herdr_mcp.cli.output import json_option, print_json, print_table
 from herdr_mcp.cli.service import print_notes
 from herdr_mcp.contract.results import Json
+
+
+@click.command("update", epilog="Example: herdr-mcp update --from ~/src/herdr-mcp")
+@click.option("--from", "source", metavar="WHEEL|DIR|GIT_URL", help="Where from (default: the last source).")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Go on even if calls keep running, a tool loses an argument, or no rollback would be possible.",
+)
+@json_option
+def update_command(source: str | None, force: bool, as_json: bool) -> None:
+    """Install a new generation beside the running one, check it, and move the services to it."""
+    from herdr_mcp.core.settings import load_settings
+    from herdr_mcp.ops.generations.upgrade import update
+
+    _print_outcome(update(load_settings(), source, force=force, say=_say), as_json)
+
+
+@click.command("rollback", epilog="Example: herdr-mcp rollback")
+@click.option("--force", is_flag=True, help="Go on even if calls keep running.")
+@json_option
+def rollback_command(force: bool, as_json: bool) -> None:
+    """Go back to the previous generation, keeping everything that was stored since."""
+    from herdr_mcp.core.settings import load_settings
+    from herdr_mcp.ops.generations.upgrade import rollback
+
+    _print_outcome(rollback(load_settings(), force=force, say=_say), as_json)
 
 
 @click.group("generation", epilog="Example: herdr-mcp generation status")
@@ -41,13 +68,13 @@ def follow() -> None:
     print_json(handover.follow(load_settings()))
 
 
-def say(progress: str) -> None:
+def _say(progress: str) -> None:
     """Print a line if possible. A lost terminal must not stop the old generation being put back."""
     with suppress(OSError):
         click.echo(progress, err=True)
 
 
-def print_outcome(outcome: Json, as_json: bool) -> None:
+def _print_outcome(outcome: Json, as_json: bool) -> None:
     if as_json:
         print_json(outcome)
         return

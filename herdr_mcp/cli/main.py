@@ -7,7 +7,7 @@ import click
 from herdr_mcp import __version__
 from herdr_mcp.core.errors import UserError
 
-# Each name is a module in this package (with _ for -) that defines `command`.
+# Each name is a module in this package (with _ for -) that defines `command`, unless `_SHARED` has it.
 COMMANDS = (
     "up",
     "status",
@@ -43,6 +43,8 @@ COMMANDS = (
     "extension",
     "native-host",
 )
+# These are `NAME_command` in the module of the command that they go with.
+_SHARED = {"resume": "pause", "uninstall": "install", "update": "generation", "rollback": "generation"}
 
 
 class _LazyGroup(click.Group):
@@ -52,9 +54,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(
-            f"herdr_mcp.cli.{cmd_name.replace('-', '_')}"
-        ).command
+        module = importlib.import_module(f"herdr_mcp.cli.{_SHARED.get(cmd_name, cmd_name).replace('-', '_')}")
+        command: click.Command = getattr(module, f"{cmd_name}_command" if cmd_name in _SHARED else "command")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -1,4 +1,4 @@
-"""`herdr-mcp pause`, and what it shares with `resume`."""
+"""`herdr-mcp pause` and `resume`."""
 
 import click
 
@@ -9,7 +9,7 @@ from herdr_mcp.core.pause_marker import save_paused
 from herdr_mcp.core.runtime_client import RuntimeUnavailable, control
 
 
-def set_paused(paused: bool) -> int | None:
+def _set_paused(paused: bool) -> int | None:
     """Pause or resume. Returns how many commands were stopped, or None if no runtime is running.
 
     It reads no settings, so that it works while they are broken.
@@ -42,7 +42,7 @@ def command(as_json: bool) -> None:
     Your own calls go on: the command line, the Control Center, stdio and the owner's bearer. So do
     coding agents that are already at work.
     """
-    stopped = set_paused(True)
+    stopped = _set_paused(True)
     if as_json:
         print_json({"paused": True, "stopped_commands": stopped or 0, "runtime_running": stopped is not None})
         return
@@ -51,3 +51,14 @@ def command(as_json: bool) -> None:
     else:
         commands = f"Stopped {stopped} of their commands." if stopped else "They had no command running."
     click.echo(f"Paused: connectors' and tokens' calls are refused until `herdr-mcp resume`. {commands}")
+
+
+@click.command("resume", epilog="Example: herdr-mcp resume")
+@json_option
+def resume_command(as_json: bool) -> None:
+    """End a pause. Commands that it stopped are not started again."""
+    _set_paused(False)
+    if as_json:
+        print_json({"paused": False})
+    else:
+        click.echo("Resumed: connectors and tokens can call again.")

@@ -70,7 +70,7 @@ def watch() -> None:
 
 
 def _change(action: str, names: tuple[str, ...], as_json: bool) -> None:
-    from herdr_mcp.ops.services.commands import change_services
+    from herdr_mcp.ops.services.control import change_services
 
     services = change_services(action, names)
     if as_json:

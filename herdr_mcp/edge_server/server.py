@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from herdr_mcp.contract.results import Json
 from herdr_mcp.core.database import open_database
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.lifecycle import listen
@@ -23,12 +24,12 @@ from herdr_mcp.edge.schema import MIGRATIONS
 from herdr_mcp.edge_server.door import Door
 from herdr_mcp.edge_server.host import LoopClock, ServerHost
 from herdr_mcp.net.addresses import is_loopback
-from herdr_mcp.net.device_name import default_name
-from herdr_mcp.net.identity import DeviceKey, Enrolment, read_enrolment, save_enrolment
+from herdr_mcp.net.identity import DeviceKey, Enrolment, default_name, read_enrolment, save_enrolment
 
 MAX_LINE_BYTES = 16 * 1024  # a query with a long `state`
 SHUTDOWN_TIMEOUT_S = 1.0
 SWEEP_EVERY_S = 60.0
+PAIRING_CHECK_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -139,3 +140,27 @@ def _enrol_this_computer(settings: Settings, edge: Edge, origin: str) -> str:
     device = edge.enrolled.enrol(saved.key.public_key, saved.name, admin=True, edge_secret=saved.edge_secret)
     save_enrolment(settings, replace(saved, origin=origin, name=device.name, edge_secret=device.edge_secret))
     return device.device_id
+
+
+async def announcements(running: RunningEdge, *, pair: bool) -> AsyncIterator[Json]:
+    """Yield first `{origin, local_origin}`; with `address` and `code` if no admin is enrolled, or if `pair`.
+
+    Whoever can read the edge's own output is its owner. While there is still no admin, a code that expires
+    or runs out of tries is followed by a new one.
+    """
+    edge = running.edge
+    origins = {"origin": running.origin, "local_origin": running.local_origin}
+
+    def has_admin() -> bool:
+        return any(device.admin for device in edge.devices())
+
+    if has_admin() and not pair:
+        yield origins
+        return
+    while True:
+        path, code = edge.pairing.invite(admin=True, created_by=None)
+        yield origins | {"address": running.origin + path, "code": code}
+        while edge.pairing.is_open(path):
+            await asyncio.sleep(PAIRING_CHECK_S)
+        if has_admin():
+            return

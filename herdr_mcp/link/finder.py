@@ -1,6 +1,7 @@
-"""Finding a route on which the edge answers."""
+"""Finding a route on which the edge answers, and which then doesn't let the Link down."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +13,6 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.wire import MAX_FRAME_BYTES
 from herdr_mcp.link.greeting import rejection
-from herdr_mcp.link.reputation import Reputation
 from herdr_mcp.net import routes
 from herdr_mcp.net.cloudflare_pages import PAGES
 from herdr_mcp.net.dial import Dialler, time_limit
@@ -21,6 +21,44 @@ from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.net.identity import DeviceKey, Enrolment, load_enrolment, require_enrolment
 from herdr_mcp.net.race import race
 from herdr_mcp.net.routes import Route
+
+_SOON_S = 300.0
+
+
+class Reputation:
+    """Remembers which routes have let the Link down, so that they are tried last."""
+
+    def __init__(self) -> None:
+        self._doubted: list[Route] = []
+        self._last_silence: tuple[Route, float] | None = None
+
+    def doubted_last(self, routes: Sequence[Route]) -> list[Route]:
+        self._doubted = [route for route in self._doubted if route in routes]
+        return [route for route in routes if route not in self._doubted] + self._doubted
+
+    def welcomed(self, route: Route) -> None:
+        self._doubted = [other for other in self._doubted if other != route]
+
+    def not_welcomed(self, route: Route, error: NetError) -> None:
+        if error.kind != Kind.REJECTED:  # a rejection is the edge's own answer: the route works
+            self._doubt(route)
+
+    def lost(self, route: Route, error: NetError, now: float) -> None:
+        """Note that a route's connection was lost.
+
+        Some filters let a connection start, and freeze it once it carries more than a little.
+        """
+        if error.kind == Kind.TIMEOUT:
+            if (
+                self._last_silence
+                and self._last_silence[0] == route
+                and now - self._last_silence[1] < _SOON_S
+            ):
+                self._doubt(route)
+            self._last_silence = (route, now)
+
+    def _doubt(self, route: Route) -> None:
+        self._doubted = [*(other for other in self._doubted if other != route), route]
 
 
 @dataclass(frozen=True, slots=True)

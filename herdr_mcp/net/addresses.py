@@ -1,7 +1,9 @@
 """Hosts and URLs: reading them, and telling loopback and public ones from the rest."""
 
+import errno
 import ipaddress
 import re
+import sys
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -15,6 +17,11 @@ _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Some of the Python versions that we support count these as global.
 _SPECIAL = tuple(map(ipaddress.ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2002::/16", "3fff::/20")))
+# macOS 15 answers "No route to host" to a service that dials the LAN, until its owner allows that.
+LOCAL_NETWORK_ADVICE = (
+    "From macOS 15, a service can't reach the LAN until you allow it (as Python or herdr-mcp) in System "
+    "Settings > Privacy & Security > Local Network. Then run `herdr-mcp service restart`."
+)
 
 
 class Address(NamedTuple):
@@ -107,3 +114,9 @@ def is_public(host: str) -> bool:
         and not address.is_multicast
         and (address.version == 4 or address in _GLOBAL_UNICAST)
     )
+
+
+def local_network_hint(ip: str, error: OSError) -> str:
+    """Give the advice to append to a failed connection's message, if this may be its cause."""
+    blocked = sys.platform == "darwin" and error.errno == errno.EHOSTUNREACH and is_on_lan(ip)
+    return f" {LOCAL_NETWORK_ADVICE}" if blocked else ""

@@ -14,11 +14,10 @@ from urllib.parse import quote
 from herdr_mcp import __version__
 from herdr_mcp.contract.frames import REJECTED_HEADER
 from herdr_mcp.net import trust
-from herdr_mcp.net.addresses import Address, parse_url
+from herdr_mcp.net.addresses import Address, local_network_hint, parse_url
 from herdr_mcp.net.bridge import CHUNK_BYTES, as_socket, stream_end, websocket_end
 from herdr_mcp.net.cloudflare_pages import page_error
 from herdr_mcp.net.failures import Kind, NetError, retry_after_seconds
-from herdr_mcp.net.local_network import local_network_hint
 from herdr_mcp.net.proxies import Proxy, ProxySetting, UnusableProxy
 from herdr_mcp.net.proxy_handshakes import http_connect, proxy_failure, socks_connect
 from herdr_mcp.net.race import race

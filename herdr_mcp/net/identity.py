@@ -7,6 +7,7 @@
 """
 
 import os
+import socket
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -128,3 +129,7 @@ def save_enrolment(settings: Settings, enrolment: Enrolment) -> None:
 
 def forget_enrolment(settings: Settings, *, embedded: bool = False) -> None:
     enrolment_path(settings.home, embedded=embedded).unlink(missing_ok=True)
+
+
+def default_name() -> str:
+    return socket.gethostname().partition(".")[0] or "workstation"

@@ -4,9 +4,8 @@ import asyncio
 import re
 import socket
 
-from herdr_mcp.net.addresses import Address
+from herdr_mcp.net.addresses import Address, local_network_hint
 from herdr_mcp.net.failures import Kind, NetError
-from herdr_mcp.net.local_network import local_network_hint
 from herdr_mcp.net.proxies import LOGIN_ADVICE, Proxy
 
 _MAX_REPLY_BYTES = 32 * 1024

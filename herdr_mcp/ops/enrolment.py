@@ -1,4 +1,8 @@
-"""Pairing: one computer asks the edge for an address and a code, and another joins with them."""
+"""The owner's side of the edge's devices: pairing, listing, renaming and revoking them.
+
+To pair, one computer asks the edge for an address and a code, and another joins with them. A device is
+named by its id or its name.
+"""
 
 import re
 from urllib.parse import urlsplit
@@ -10,11 +14,11 @@ from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.core.stored import write_file
 from herdr_mcp.net.approvals import read_code
-from herdr_mcp.net.device_name import default_name
 from herdr_mcp.net.edge_client import EdgeClient
 from herdr_mcp.net.identity import (
     DeviceKey,
     Enrolment,
+    default_name,
     enrolment_path,
     load_enrolment,
     read_enrolment,
@@ -93,3 +97,17 @@ def set_aside(settings: Settings, earlier: Enrolment) -> Json:
     copy = path.with_stem(f"{path.stem}-{earlier.device_id}")
     write_file(copy, path.read_bytes())
     return {"origin": earlier.origin, "device_id": earlier.device_id, "kept_in": str(copy)}
+
+
+async def list_devices(client: EdgeClient) -> list[Json]:
+    devices: list[Json] = (await client.call("GET", "/admin/devices"))["devices"]
+    return devices
+
+
+async def rename_device(client: EdgeClient, device: str, name: str) -> Json:
+    return await client.call("POST", "/admin/devices/rename", {"device": device, "name": name})
+
+
+async def revoke_device(client: EdgeClient, device: str, *, with_connectors: bool) -> Json:
+    data = {"device": device, "with_connectors": with_connectors}
+    return await client.call("POST", "/admin/devices/revoke", data)

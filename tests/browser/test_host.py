@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from herdr_mcp.browser.framing import CHROME_LIMIT_BYTES, FrameTooLong, for_chrome, frame, read_frame
+from herdr_mcp.browser.host import CHROME_LIMIT_BYTES, FrameTooLong, for_chrome, frame, read_frame
 from tests.support.chain import audited
 from tests.support.home import until
 from tests.support.scripted_world import world_of_agents

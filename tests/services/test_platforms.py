@@ -92,7 +92,7 @@ async def test_no_route_to_the_lan_on_a_mac_says_where_to_allow_it(monkeypatch, 
         return [host]
 
     monkeypatch.setattr(asyncio.get_running_loop(), "sock_connect", blocked)  # so nothing is sent
-    monkeypatch.setattr("herdr_mcp.net.local_network.sys", type("Mac", (), {"platform": "darwin"}))
+    monkeypatch.setattr("herdr_mcp.net.addresses.sys", type("Mac", (), {"platform": "darwin"}))
     way = Via(proxy and parse_proxy(proxy, "HTTPS_PROXY"))
     with pytest.raises(NetError, match="Privacy & Security > Local Network"):
         await Dialler(None, as_written).stream(Address("192.168.1.3", 1, False), way)

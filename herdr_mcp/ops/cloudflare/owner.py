@@ -10,10 +10,9 @@ from herdr_mcp.contract.signing import b64url
 from herdr_mcp.core import setting_values
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import DEFINITIONS, Settings
-from herdr_mcp.net.device_name import default_name
 from herdr_mcp.net.edge_client import EdgeClient
 from herdr_mcp.net.failures import Kind, NetError
-from herdr_mcp.net.identity import DeviceKey, Enrolment, read_enrolment, save_enrolment
+from herdr_mcp.net.identity import DeviceKey, Enrolment, default_name, read_enrolment, save_enrolment
 from herdr_mcp.ops.cloudflare import saved
 from herdr_mcp.ops.cloudflare.failures import DeployError, Failure
 from herdr_mcp.ops.cloudflare.target import OWNER_KEY

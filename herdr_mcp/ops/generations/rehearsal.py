@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import select
+import sqlite3
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -16,16 +17,23 @@ from urllib.parse import urlsplit
 from herdr_mcp.contract.callers import SECRET_PREFIX
 from herdr_mcp.contract.catalog import CATALOG_PATHS, runtime_tools
 from herdr_mcp.contract.results import Json
+from herdr_mcp.core.config_file import read_config, save_config
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.paths import private_dir
 from herdr_mcp.core.redaction import printable
 from herdr_mcp.core.runtime_client import call_tool
 from herdr_mcp.ops.generations.building import ending
 from herdr_mcp.ops.generations.ledger import generations_folder
-from herdr_mcp.ops.generations.state_copy import copy_state, oldest_schemas
 
 _START_TIMEOUT_S = 120
 _ANSWER_TIMEOUT_S = 30
+# Work that a runtime takes up when it starts, and that belongs to the real one: sending results to
+# webhooks, and putting back the files of a change that looks half made.
+_UNFINISHED_WORK = {
+    "agents.db": ("DELETE FROM outbox", "DELETE FROM callbacks", "DELETE FROM subscriptions"),
+    "undo.sqlite3": ("UPDATE changes SET state = 'undone' WHERE state = 'pending'", "DELETE FROM rewrites"),
+}
+_LEADS_OUTSIDE = ("edge_url", "public_url", "link_proxy", "link_relays", "advisory_url")
 
 
 class Rehearsal(NamedTuple):
@@ -39,13 +47,13 @@ def rehearse(home: Path, python: str) -> Rehearsal:
     """Try a generation. Raises UserError unless it starts, comes online, answers and serves every tool."""
     with tempfile.TemporaryDirectory(dir=private_dir(generations_folder(home)), prefix="try") as scratch:
         copy, token = Path(scratch), SECRET_PREFIX + secrets.token_hex(16)
-        copy_state(home, copy)
-        before = oldest_schemas(copy)
+        _copy_state(home, copy)
+        before = _oldest_schemas(copy)
         with _running(python, copy, token) as url:
             if not (answer := call_tool(copy, "herdr_inspect", {}, timeout=_ANSWER_TIMEOUT_S))["ok"]:
                 raise UserError(f"Its herdr_inspect failed: {printable(answer['message'])}")
             lost = [name for path in CATALOG_PATHS for name in _lost_arguments(url, path, token)]
-        after = oldest_schemas(copy)
+        after = _oldest_schemas(copy)
         return Rehearsal(lost, [name for name, oldest in before.items() if after.get(name) != oldest])
 
 
@@ -120,3 +128,30 @@ def _served_tools(url: str, path: str, token: str) -> dict[str, Json]:
         return {tool["name"]: tool["inputSchema"] for tool in tools}
     except (OSError, http.client.HTTPException, ValueError, KeyError, TypeError):
         raise UserError(f"It did not list its tools at {path}.") from None
+
+
+def _databases(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.suffix in (".db", ".sqlite", ".sqlite3"))
+
+
+def _copy_state(home: Path, copy: Path) -> None:
+    """Copy the databases and the settings. With no device key, the copy can't take this computer's Link."""
+    save_config(copy, **{key: value for key, value in read_config(home).items() if key not in _LEADS_OUTSIDE})
+    for path in _databases(home):
+        try:
+            with closing(sqlite3.connect(path)) as real, closing(sqlite3.connect(copy / path.name)) as copied:
+                real.backup(copied)
+                for statement in _UNFINISHED_WORK.get(path.name, ()):
+                    copied.execute(statement)
+                copied.commit()
+        except sqlite3.Error as error:
+            raise UserError(f"Can't copy {path} to try that generation on it: {error}.") from None
+
+
+def _oldest_schemas(folder: Path) -> dict[str, int]:
+    """Give, for each database, the oldest schema whose code may still open it."""
+    oldest = {}
+    for path in _databases(folder):
+        with closing(sqlite3.connect(path)) as database, suppress(sqlite3.Error):
+            oldest[path.name] = database.execute("SELECT max(oldest_version) FROM schema_info").fetchone()[0]
+    return oldest

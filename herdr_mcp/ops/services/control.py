@@ -1,4 +1,4 @@
-"""Starting and stopping installed services. Callers hold `maintenance`."""
+"""Starting and stopping installed services. Whoever does so through `Services` holds `maintenance`."""
 
 import shutil
 import time
@@ -10,15 +10,17 @@ import psutil
 
 from herdr_mcp.contract.results import Json
 from herdr_mcp.core.errors import UserError
-from herdr_mcp.core.settings import Settings
+from herdr_mcp.core.paths import config_dir
+from herdr_mcp.core.settings import Settings, load_settings
 from herdr_mcp.link.status import read_link_status
 from herdr_mcp.ops.processes import PROCESS_ERRORS
 from herdr_mcp.ops.services import logs
 from herdr_mcp.ops.services.definitions import EDGE, LINK, SERVER, SERVICES, Service
 from herdr_mcp.ops.services.draining import drained, runtime_info
+from herdr_mcp.ops.services.environment import settings_or_defaults
 from herdr_mcp.ops.services.launchd import Launchd
 from herdr_mcp.ops.services.manager import Manager
-from herdr_mcp.ops.services.record import read_record
+from herdr_mcp.ops.services.record import maintenance, read_record
 from herdr_mcp.ops.services.systemd import Systemd
 
 _START_PATIENCE_S = 60
@@ -187,3 +189,21 @@ def wait_for_link(home: Path, seconds: float) -> Json:
         if ready or status["state"] == "stopped" or time.monotonic() > deadline:
             return status
         time.sleep(0.1)
+
+
+def change_services(action: str, names: Sequence[str]) -> list[Json]:
+    """Start, stop or restart services.
+
+    A bad config.toml is refused before it can take working services down, but never prevents a stop.
+    """
+    services = Services.require(config_dir())
+    chosen = services.named(names)
+    settings = settings_or_defaults() if action == "stop" else load_settings()
+    with maintenance(services.home):
+        if action == "start":
+            services.start(chosen)
+        elif action == "stop":
+            services.stop(chosen, settings)
+        else:
+            services.restart(chosen, settings)
+    return services.describe()

@@ -8,8 +8,7 @@ from pathlib import Path
 import herdr_mcp
 from herdr_mcp.core.errors import UserError
 from herdr_mcp.core.settings import Settings
-from herdr_mcp.net.addresses import is_loopback, is_on_lan
-from herdr_mcp.net.local_network import LOCAL_NETWORK_ADVICE
+from herdr_mcp.net.addresses import LOCAL_NETWORK_ADVICE, is_loopback, is_on_lan
 from herdr_mcp.net.proxies import Proxy
 from herdr_mcp.net.routes import plan_routes
 from herdr_mcp.ops.generations import building
