@@ -37,6 +37,7 @@ def _version_in(files: dict[str, bytes]) -> str | None:
 
 
 def standalone_status(home: Path) -> Json:
+    """Say whether the managed copy of the extension is installed, and is this release's."""
     files = _files_in(standalone_path(home))
     return {
         "installed": bool(files),

@@ -55,6 +55,7 @@ def read_frame(stream: BinaryIO, order: Order, limit: int) -> bytes | None:
 
 
 def frame(data: bytes, order: Order) -> bytes:
+    """Put the data's length before it."""
     return len(data).to_bytes(4, order) + data
 
 

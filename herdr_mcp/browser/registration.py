@@ -86,6 +86,7 @@ def install(
 
 
 def use(home: Path, channel: str, extension_id: str | None = None) -> Registration:
+    """Make the installed host answer another build of the extension."""
     if (previous := load_registration(home)) is None:
         raise UserError(f"The host isn't installed. Run `herdr-mcp native-host install --channel {channel}`.")
     return _register(home, previous, channel, extension_id, [], force=False)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def edge_client() -> "EdgeClient":
+    """Make a client of the edge that this computer is enrolled with."""
     from herdr_mcp.core.settings import load_settings
     from herdr_mcp.net.edge_client import EdgeClient
 

@@ -17,6 +17,7 @@ _CHAT_ID_SHOWN = 8  # its last characters, since a client's ids may all start al
 
 
 def parse_age(_context: click.Context, _option: click.Parameter, age: str | None) -> int:
+    """Turn an age such as `15m` into the time that long ago, in milliseconds. With none, give 0."""
     if age is None:
         return 0
     if not (match := re.fullmatch(r"\s*(\d{1,6}(?:\.\d+)?) *([smhd])[a-z]*\s*", age.lower())):

@@ -30,6 +30,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, em
 
 
 def ago(milliseconds: float | None) -> str:
+    """Word a span of time that has passed, such as "5 min ago"."""
     if milliseconds is None:
         return "never"
     seconds = max(0, int(milliseconds / 1000))

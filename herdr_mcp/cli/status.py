@@ -19,6 +19,7 @@ _INDENT = " " * 15
 
 
 def timeout_option(seconds: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Make the `--timeout` option, with this default."""
     about = "Seconds to wait for each part to answer."
     return click.option(
         "--timeout", type=click.IntRange(1, 600), default=seconds, show_default=True, help=about
@@ -45,6 +46,7 @@ def command(timeout: float, as_json: bool) -> None:
 
 
 def print_layers(verdict: Json, *, notes: bool) -> None:
+    """Print a line for each layer, and under it what was found there."""
     for layer in verdict["layers"]:
         mark, colour = _MARKS[layer["state"]]
         click.echo(f"{click.style(f'{mark:<4}', fg=colour)}  {layer['name']:<7}  {layer['detail']}")
@@ -56,6 +58,7 @@ def print_layers(verdict: Json, *, notes: bool) -> None:
 
 
 def print_ending(verdict: Json, when_fine: str) -> None:
+    """Print the last line: the first broken layer, or `when_fine`."""
     first = next((layer for layer in verdict["layers"] if layer["ok"] is False), None)
     click.echo()
     click.secho(f"First broken layer: {first['name']} ({first['code']})." if first else when_fine, bold=True)

@@ -47,4 +47,5 @@ class Caller:
 
 
 def owner(via: str, own_roots: tuple[str, ...] = ()) -> Caller:
+    """Make the caller that stands for the owner, who has full access."""
     return Caller("owner", "owner", frozenset(FULL_ACCESS), via, own_roots=own_roots)

@@ -53,6 +53,7 @@ _DEVICES: Json = {
 
 
 def runtime_tools(catalog: str) -> list[Json]:
+    """Give the tools that the runtime lists in a catalog, as they were generated."""
     tools: list[Json] = json.loads(catalog_data.AGENTS if catalog == "agents" else catalog_data.WORKSTATION)
     return tools
 

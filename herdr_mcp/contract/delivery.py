@@ -33,6 +33,7 @@ class RequestId(NamedTuple):
 
     @classmethod
     def parse(cls, text: object) -> "RequestId | None":
+        """Read a request id. None for anything else, even another spelling of one."""
         if not isinstance(text, str) or not (match := _REQUEST_ID.fullmatch(text)):
             return None
         device_id, journal_id, issued, kind, nonce = match.groups()
@@ -56,6 +57,7 @@ def unreachable(code: str, message: str, **details: Any) -> Json:
 
 
 def overloaded() -> Json:
+    """Make the refusal for a call that finds too many others in progress."""
     return not_delivered("overloaded", "Too many calls are in progress; nothing ran.", retry_after_ms=1000)
 
 

@@ -93,10 +93,12 @@ class Frame(NamedTuple):
 
 
 def encode(kind: str, body: str = "", /, **fields: object) -> str:
+    """Make a frame: a line of JSON with its kind and fields, and then the body."""
     return f"{compact_json({'t': kind, **fields})}\n{body}"
 
 
 def decode(text: str) -> Frame:
+    """Split a frame into its header and its body, which is left unparsed. Raises FrameError."""
     end = text.find("\n", 0, MAX_HEADER_CHARS)
     if end < 0:
         raise FrameError("the frame has no header line")

@@ -30,6 +30,7 @@ class ToolError(Exception):
         self.details = details
 
     def payload(self) -> Json:
+        """Give the failure as a result's JSON object."""
         hint = {"hint": self.hint} if self.hint else {}
         head = {"ok": False, "code": self.code, "message": self.message, "retryable": self.retryable}
         return head | hint | self.details

@@ -44,6 +44,7 @@ class RpcError(Exception):
         self.data = data
 
     def response(self, message_id: MessageId = None) -> str:
+        """Encode the error as a JSON-RPC response."""
         error = {"code": self.code, "message": str(self)} | ({"data": self.data} if self.data else {})
         known_id = self.message_id if message_id is None else message_id
         return compact_json({"jsonrpc": "2.0", "id": known_id, "error": error})

@@ -28,6 +28,7 @@ class Reply(NamedTuple):
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Reply:
+    """Make an HTTP reply that holds an "invalid request" error."""
     return Reply(status, RpcError(rpc.INVALID_REQUEST, message).response(), {**_JSON, **(headers or {})})
 
 

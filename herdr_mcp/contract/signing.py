@@ -12,6 +12,7 @@ MAX_CLOCK_SKEW_MS = 300_000
 
 
 def b64url(data: bytes) -> str:
+    """Encode bytes as base64url, with no padding."""
     return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
 
@@ -21,10 +22,12 @@ def from_b64url(text: str) -> bytes:
 
 
 def device_id_of(public_key: bytes) -> str:
+    """Derive a device's id from its public key."""
     return "dev_" + hashlib.sha256(public_key).hexdigest()[:16]
 
 
 def hello_message(device_id: str, challenge: str) -> bytes:
+    """Give the bytes that a Link signs to answer the edge's challenge."""
     return f"herdr-mcp hello 1\n{device_id}\n{challenge}".encode()
 
 

@@ -27,6 +27,7 @@ def _read_text(path: Path) -> str:
 
 
 def read_config(home: Path) -> dict[str, Any]:
+    """Read `config.toml`, unchecked. A missing file is empty, and bad TOML raises UserError."""
     path = config_path(home)
     if not (text := _read_text(path)):
         return {}

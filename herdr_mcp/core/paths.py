@@ -12,6 +12,7 @@ _MAX_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS
 
 
 def config_dir() -> Path:
+    """Give the settings folder."""
     chosen = os.environ.get("HERDR_MCP_CONFIG_DIR", "").strip() or "~/.config/herdr-mcp"
     return Path(os.path.abspath(os.path.expanduser(chosen)))
 

@@ -29,6 +29,7 @@ def call_tool(home: Path, tool: str, arguments: Json, *, timeout: float = 60) ->
 
 
 def call_method(home: Path, method: str, params: Json, *, timeout: float = 60) -> Json:
+    """Call a method through `herdr_call`, as the owner."""
     return call_tool(home, "herdr_call", {"method": method, "params": params}, timeout=timeout)
 
 

@@ -22,6 +22,7 @@ def boolean(value: object) -> bool:
 
 
 def amount(value: object) -> float:
+    """Read a number that is 0 or more."""
     try:
         number = float(str(value))
     except ValueError:
@@ -32,6 +33,7 @@ def amount(value: object) -> float:
 
 
 def positive(value: object) -> float:
+    """Read a number above 0."""
     try:
         if number := amount(value):
             return number
@@ -48,14 +50,17 @@ def port(value: object) -> int:
 
 
 def path(value: object) -> str:
+    """Read a path, with `~` expanded, and make it absolute."""
     return os.path.abspath(os.path.expanduser(text(value)))
 
 
 def program(value: object) -> str:
+    """Read a program's name or path. It isn't made absolute, so that a name is looked up on PATH."""
     return os.path.expanduser(text(value))
 
 
 def words(value: object) -> tuple[str, ...]:
+    """Read a list, or text separated by commas, dropping blanks and repeats."""
     items = value.split(",") if isinstance(value, str) else value
     if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
         raise ValueError("a list of text, or text separated by commas")

@@ -137,6 +137,7 @@ DEFINITIONS = {
 
 
 def definition_of(key: str, source: str) -> SettingDefinition:
+    """Look up a setting. For an unknown one, the UserError names `source` and the nearest match."""
     if key not in DEFINITIONS:
         import difflib
 
@@ -149,6 +150,7 @@ def definition_of(key: str, source: str) -> SettingDefinition:
 
 
 def parse_setting(key: str, value: object, source: str) -> Any:
+    """Check and convert a setting's value. The UserError names `source`, and never shows a secret."""
     definition = definition_of(key, source)
     try:
         return definition.parse(value)

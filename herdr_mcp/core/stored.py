@@ -31,10 +31,12 @@ def read_stored(path: Path, parse: Callable[[Json], T], *, if_damaged: str) -> T
 
 
 def write_stored(path: Path, data: Json) -> None:
+    """Write a private JSON file, marked with the format's version."""
     write_file(path, json.dumps({"version": _VERSION, **data}, indent=2) + "\n")
 
 
 def write_file(path: Path, data: str | bytes) -> None:
+    """Write a private file atomically. Raises UserError."""
     try:
         write_private(path, data)
     except OSError as error:

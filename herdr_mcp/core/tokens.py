@@ -35,6 +35,7 @@ def _new_token() -> str:
 
 
 def digest(token: str) -> str:
+    """Hash a token, for storing."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
@@ -69,6 +70,7 @@ class Tokens:
         self._database.close()
 
     def create(self, name: str | None, scopes: Sequence[str], roots: Sequence[str]) -> Json:
+        """Make a token, and return it with its record. Only its hash is kept."""
         token, token_id = _new_token(), f"tok_{secrets.token_hex(5)}"
         record = {
             "token_id": token_id,
@@ -90,6 +92,7 @@ class Tokens:
         return record | {"token": token}
 
     def listed(self) -> list[Json]:
+        """Describe each token that hasn't been revoked."""
         query = "SELECT token_id, name, scopes, roots, created_ms FROM tokens WHERE revoked_ms IS NULL"
         rows = self._database.execute(query)
         return [
@@ -110,6 +113,7 @@ class Tokens:
         ]
 
     def caller(self, token: str) -> Caller | None:
+        """Return whom a bearer stands for. None if it is unknown or revoked."""
         query = "SELECT * FROM tokens WHERE digest = ? AND revoked_ms IS NULL"
         if (row := self._database.execute(query, (digest(token),)).fetchone()) is None:
             return None

@@ -43,6 +43,7 @@ class Edge:
         self._link_limit = RateLimit(host.clock, burst=600, every_ms=100)
 
     async def handle(self, request: Request) -> Response:
+        """Answer one HTTP request. A failure becomes a response too."""
         try:
             return await self._route(request)
         except Refusal as refusal:

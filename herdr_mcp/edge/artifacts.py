@@ -72,6 +72,7 @@ class Artifacts:
         return json_response(201, receipt, {"cache-control": "no-store"})
 
     async def download(self, request: Request) -> Response:
+        """Serve the file whose secret address was asked for, unless it has expired."""
         if (blobs := self._host.blobs) is None:
             return _turned_off()
         key = _key_of(request.path.removeprefix(f"{PATH}/"))

@@ -12,6 +12,7 @@ def new_id(kind: str) -> str:
 
 
 def new_secret(label: str) -> str:
+    """Make a secret that carries a label in the clear."""
     return f"{SECRET_PREFIX}{label}.{secrets.token_urlsafe(32)}"
 
 
@@ -24,10 +25,12 @@ def label_of(secret: str, kind: str) -> str | None:
 
 
 def digest(secret: str) -> str:
+    """Hash a secret, for storing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def matches(secret: str, stored_digest: str) -> bool:
+    """Tell, in constant time, whether a secret is the one that was stored."""
     return hmac.compare_digest(digest(secret), stored_digest)
 
 

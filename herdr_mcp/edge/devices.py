@@ -52,6 +52,7 @@ class Devices:
         return self._active
 
     def active(self) -> list[Device]:
+        """List the devices that haven't been revoked."""
         return list(self._by_id().values())
 
     def get(self, device_id: str) -> Device | None:
@@ -62,10 +63,12 @@ class Devices:
         return _device(rows[0]) if rows else None
 
     def enrolled_by_host(self) -> list[Device]:
+        """List the active devices that no other device paired."""
         query = "SELECT * FROM devices WHERE revoked_ms IS NULL AND paired_by IS NULL"
         return [_device(row) for row in self._sql.execute(query)]
 
     def find(self, id_or_name: str) -> Device:
+        """Return the active device with this id or name, or refuse with the names that there are."""
         if device := self._by_id().get(id_or_name) or self._named(id_or_name):
             return device
         names = ", ".join(device.name for device in self.active())
@@ -122,6 +125,8 @@ class Devices:
         return replace(device, name=name)
 
     def revoke(self, device: Device) -> None:
+        """Refuse a device's key from now on, and end the pairings that it opened."""
+
         def work() -> None:
             self._sql.execute(
                 "UPDATE devices SET revoked_ms = ?, connected = 0 WHERE device_id = ?",

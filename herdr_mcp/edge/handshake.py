@@ -46,6 +46,7 @@ async def authenticate(hello: Json, challenge: str, directory: Directory, host: 
 
 
 def admitted_runtime(announced: object) -> RuntimeInfo | None:
+    """Check the runtime that a Link announces, and raise Rejected if this edge can't serve it."""
     if announced is None:
         return None
     if not isinstance(announced, dict):

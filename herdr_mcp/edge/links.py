@@ -58,6 +58,7 @@ class Links:
     # What the host reports.
 
     def opened(self, socket: Socket) -> None:
+        """Take in a new socket, and challenge it to prove which device it is."""
         now, challenge = self._host.clock.now_ms(), secrets.token_urlsafe(24)
         # The oldest make room, so abandoned dials can't lock a Link out. A timer would cost hibernation.
         for waiting, opened_ms in list(self._unproven.items()):
@@ -68,6 +69,7 @@ class Links:
         socket.send(frames.encode("challenge", nonce=challenge, protocol=frames.PROTOCOL))
 
     async def received(self, socket: Socket, text: str) -> None:
+        """Act on a frame from a socket. One that breaks the protocol is rejected."""
         try:
             if link := self._by_socket.get(socket) or self._recall(socket):
                 link.heard_ms = self._host.clock.now_ms()
@@ -80,6 +82,7 @@ class Links:
             self._reject(socket, frames.BAD_HELLO, f"Bad frame: {error}.")
 
     def closed(self, socket: Socket) -> None:
+        """Let go of a socket that has closed."""
         if socket not in self._by_socket:
             self._recall(socket)  # its close may be what woke us
         self._let_go(socket)
@@ -87,6 +90,7 @@ class Links:
     # What the relay asks.
 
     def reach(self, device_id: str) -> Reach:
+        """Say how far a call for this device would get now. A Link that has long been silent is dropped."""
         link = self._by_device.get(device_id)
         if link and self._host.clock.now_ms() - link.heard_ms > SILENCE_MS:
             link.heard_ms = max(link.heard_ms, link.socket.last_ping_ms() or 0)
@@ -102,6 +106,7 @@ class Links:
             link.pacer.add(text, str(next(self._part_keys)))
 
     def offline_ms(self, device_id: str) -> float:
+        """Say how long a device has been away. For one never seen, that is infinite."""
         device = self.directory.device(device_id)
         if device is None or device.last_seen_ms is None:
             return math.inf
@@ -114,6 +119,7 @@ class Links:
         return [self._describe(device) for device in self.directory.devices()]
 
     def device_revoked(self, device_id: str) -> None:
+        """End a revoked device's calls, and turn its Link away."""
         self.relay.end_calls(
             lambda order: order.device_id == device_id, "device_revoked", "That workstation was revoked."
         )
@@ -121,6 +127,7 @@ class Links:
             self._reject(link.socket, frames.DEVICE_REVOKED, "This device was revoked.")
 
     def connectors_revoked(self) -> None:
+        """End the revoked connectors' calls, and tell every workstation who they are."""
         revoked = self.directory.revoked_connectors()
         self.relay.end_calls(
             lambda order: order.caller.id in revoked, "connector_revoked", "This connector was revoked."

@@ -37,6 +37,7 @@ class Refusal(Exception):
         return json_response(self.status, payload, self.headers)
 
     def oauth_fields(self) -> dict[str, str]:
+        """Give the refusal as OAuth's `error` and `error_description`."""
         # RFC 6749 §5.2 allows printable ASCII without quotes or backslashes.
         plain = "".join(char if " " <= char <= "~" and char not in '"\\' else "?" for char in self.message)
         return {"error": self.code, "error_description": plain}
@@ -70,12 +71,14 @@ def parse_form(data: str | bytes) -> dict[str, str]:
 
 
 def required(form: Mapping[str, str], name: str) -> str:
+    """Return a form's parameter, or refuse the request."""
     if name not in form:
         raise invalid_request(f"The parameter {name} is missing.")
     return form[name]
 
 
 def parse_object(body: bytes, *, code: str = "invalid_request") -> Json:
+    """Read a body as a JSON object of bounded size and depth, or refuse it with `code`."""
     _check_size(body)
     try:
         data = json.loads(check_depth(body.decode("utf-8-sig")))
@@ -87,6 +90,7 @@ def parse_object(body: bytes, *, code: str = "invalid_request") -> Json:
 
 
 def text_field(data: Json, name: str) -> str:
+    """Return a field that is one short line of text, or refuse the request."""
     value = data.get(name)
     if not isinstance(value, str) or not value.isprintable() or not 0 < len(value) <= 200:
         raise invalid_request(f"{name} must be one line of text, of at most 200 characters.")

@@ -34,6 +34,7 @@ class Pacer:
             self._release()
 
     def part_received(self) -> None:
+        """Note that the Link has had a part, which makes room for another."""
         self._unreceipted = max(0, self._unreceipted - 1)
         self._release()
 

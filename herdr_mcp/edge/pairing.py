@@ -61,6 +61,7 @@ class Pairing:
         return Invitation(path, code)
 
     def is_open(self, path: str) -> bool:
+        """Tell whether the pairing at this path can still be used."""
         query = "SELECT 1 FROM pairings WHERE pairing_hash = ? AND expires_ms > ?"
         return bool(self._sql.execute(query, digest(path), self._host.clock.now_ms()))
 

@@ -21,6 +21,7 @@ def network_of(address: str) -> str:
 
 
 def too_many(message: str, wait_ms: float) -> Refusal:
+    """Make the 429 refusal, which says when to try again."""
     seconds = max(1, math.ceil(wait_ms / 1000))
     advice = f"{message} Try again in {seconds} s."
     return Refusal(429, "temporarily_unavailable", advice, headers={"retry-after": str(seconds)})
@@ -47,5 +48,6 @@ class RateLimit:
             raise too_many("Too many requests.", wait_ms)
 
     def refund(self, key: str) -> None:
+        """Give back one attempt that was counted against a key."""
         if key in self._full_at:
             self._full_at[key] -= self._every_ms

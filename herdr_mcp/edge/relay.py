@@ -142,6 +142,7 @@ class Relay:
             self._advance(call, reach)
 
     def result(self, device_id: str, request_id: str, text: str) -> None:
+        """Answer a call with its result, if that comes from the device that it was sent to."""
         if (call := self._sent.get(request_id)) and call.order.device_id == device_id:
             self._forget(call)
             call.on_result(text)
@@ -152,6 +153,7 @@ class Relay:
             self._fail(call, "link_lost", "The workstation's answer was malformed, and was dropped.", {})
 
     def progress(self, device_id: str, request_id: str, message: str) -> None:
+        """Pass on a call's progress, if that comes from the device that it was sent to."""
         call = self._sent.get(request_id)
         if call and call.order.device_id == device_id and call.order.on_progress:
             call.order.on_progress(message)

@@ -39,6 +39,7 @@ class Door:
             self._public_hosts = (authority, f"{authority}:{443 if scheme == 'https' else 80}")
 
     async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        """Hand an aiohttp request to the edge, or serve it as a Link's WebSocket."""
         try:
             request = self._head(incoming)
             if request.path == frames.LINK_PATH and request.headers.get("upgrade", "").lower() == "websocket":

@@ -70,6 +70,7 @@ class AiohttpLinkSocket:
             self._transport.abort()
 
     async def write(self) -> None:
+        """Send what is queued until the socket is told to close, then close it."""
         try:
             while self._queue or not self._closing:
                 if self._queue:
@@ -85,6 +86,7 @@ class AiohttpLinkSocket:
             self._abort()
 
     async def read(self, links: Links) -> None:
+        """Pass each frame to `links` until the Link hangs up or goes silent. Pings are answered here."""
         with suppress(TimeoutError):
             async for message in self._websocket:
                 if (text := _text_of(message)) is None:
@@ -104,6 +106,7 @@ def _text_of(message: WSMessage) -> str | None:
 
 
 async def serve_link(request: web.BaseRequest, host: ServerHost, links: Links) -> web.StreamResponse:
+    """Upgrade a request to a WebSocket, and serve that Link until it ends."""
     websocket = web.WebSocketResponse(
         max_msg_size=MAX_MESSAGE_BYTES,
         compress=False,

@@ -86,6 +86,7 @@ class _Relay:
 
 
 def server_tls(certificate: str, key: str | None) -> ssl.SSLContext:
+    """Load the relay's certificate and key. Raises UserError."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         context.load_cert_chain(certificate, key, password="")  # never a prompt: this runs as a service

@@ -59,6 +59,7 @@ class HerdrRefusal(HerdrError):
 
 
 def request_line(method: str, params: Json) -> bytes:
+    """Encode a request as Herdr reads it. Raises HerdrError for one that it wouldn't take."""
     try:
         line = compact_json({"id": "herdr-mcp", "method": method, "params": params}).encode() + b"\n"
     except (ValueError, RecursionError):
@@ -91,6 +92,7 @@ class Connection:
         self._reader = reader
 
     async def receive(self) -> Json:
+        """Read Herdr's next message."""
         try:
             line = await self._reader.readuntil(b"\n")
         except (asyncio.IncompleteReadError, OSError):
@@ -100,6 +102,7 @@ class Connection:
         return parse_line(line)
 
     async def result(self) -> Json:
+        """Read Herdr's next message, and return its `result`."""
         result = (await self.receive()).get("result")
         if not isinstance(result, dict):
             raise HerdrNoAnswer("herdr_bad_reply", "Herdr's answer has no result.")

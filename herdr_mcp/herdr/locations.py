@@ -21,5 +21,6 @@ def find_socket(settings: Settings) -> str:
 
 
 def find_program(settings: Settings) -> str | None:
+    """Find the `herdr` program, on PATH or where its installers put it."""
     folders = [*os.get_exec_path(), *map(os.path.expanduser, _USUAL_FOLDERS)]
     return shutil.which(settings.bin or "herdr", path=os.pathsep.join(filter(os.path.isabs, folders)))

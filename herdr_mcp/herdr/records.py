@@ -76,6 +76,7 @@ class Processes:
 
     @property
     def only_the_shell(self) -> bool:
+        """Whether the shell itself is in the foreground, with no program that it started."""
         return self.shell_pid is not None and self.foreground_group == self.shell_pid
 
 

@@ -23,14 +23,17 @@ class RuntimeAttachment:
         self.wake_at = ports.monotonic()
 
     def tick(self, now: float) -> None:
+        """Connect to the runtime, if an attempt is due."""
         if now >= self.wake_at:
             self.wake_at, self.opening = math.inf, True
             self._ports.open_runtime()
 
     def opened(self) -> None:
+        """Ask to attach, now that the connection is open."""
         self._ports.send_runtime(frames.encode("attach", role="link"))
 
     def announced(self, runtime: Json | None) -> None:
+        """Take in what the runtime says of itself. A new one is told the clock and the revocations."""
         first = self.opening
         self.runtime, self.opening, self._retry = runtime, False, _FIRST_RETRY_S
         if first:
@@ -39,6 +42,7 @@ class RuntimeAttachment:
             self._ports.note("runtime_attached")
 
     def lost(self, now: float) -> None:
+        """Close the connection, and plan the next attempt."""
         if self.runtime is not None:
             self._ports.note("runtime_lost")
         self._ports.close_runtime()
@@ -65,9 +69,11 @@ class RuntimeAttachment:
             self._ports.send_runtime(frame)
 
     def set_clock(self, offset_ms: int) -> None:
+        """Tell this runtime, and each later one, how the edge's clock differs from ours."""
         self._clock = frames.encode("clock", offset_ms=offset_ms)
         self.forward(self._clock)
 
     def set_revoked(self, frame: str) -> None:
+        """Tell this runtime, and each later one, which connectors are revoked."""
         self._revoked = frame
         self.forward(frame)

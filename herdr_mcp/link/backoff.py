@@ -33,6 +33,7 @@ class Backoff:
         return self._delay(max(0, self._flaps - _FREE_FLAPS), _FIRST_S, _CAP_S)
 
     def after_failure(self, error: NetError, *, offline_for: float) -> float:
+        """Give the pause after a failed dial. It stays short while the edge still holds calls for us."""
         self._failures += 1
         if error.kind == Kind.REJECTED:
             cap = _STANDBY_CAP_S if error.code == frames.DUPLICATE_LINK else _REJECTED_CAP_S

@@ -45,6 +45,7 @@ class Driver:
         self._tick()
 
     async def close(self) -> None:
+        """End the session and both connections, and wait for their tasks."""
         edge = self._edge
         self._end()
         self.close_runtime()

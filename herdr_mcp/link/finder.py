@@ -33,13 +33,16 @@ class Reputation:
         self._last_silence: tuple[Route, float] | None = None
 
     def doubted_last(self, routes: Sequence[Route]) -> list[Route]:
+        """Put the routes in doubt after the others."""
         self._doubted = [route for route in self._doubted if route in routes]
         return [route for route in routes if route not in self._doubted] + self._doubted
 
     def welcomed(self, route: Route) -> None:
+        """Clear a route of doubt."""
         self._doubted = [other for other in self._doubted if other != route]
 
     def not_welcomed(self, route: Route, error: NetError) -> None:
+        """Doubt a route that failed between the challenge and the welcome."""
         if error.kind != Kind.REJECTED:  # a rejection is the edge's own answer: the route works
             self._doubt(route)
 
@@ -104,23 +107,27 @@ class RouteFinder:
         return enrolment, answered
 
     def enrolment_changed(self) -> bool:
+        """Tell whether the saved enrolment differs from the one that was last dialled."""
         try:
             return load_enrolment(self._settings) != self.enrolment
         except UserError:
             return False
 
     def welcomed(self) -> None:
+        """Note that the edge accepted us on the chosen route, and remember that route."""
         if self.route:
             self._reputation.welcomed(self.route)
             self.failures.pop(self.route, None)
             routes.remember_route(self._settings.home, self.routes, self.route)
 
     def not_welcomed(self, error: NetError) -> None:
+        """Note that the chosen route failed before the edge accepted us."""
         if route := self.route:
             self.route, self.failures[route] = None, error
             self._reputation.not_welcomed(route, error)
 
     def lost(self, error: NetError, now: float) -> None:
+        """Note that the chosen route failed after it had been online."""
         if route := self.route:
             self.route, self.failures[route] = None, error
             self._reputation.lost(route, error, now)

@@ -27,6 +27,7 @@ class Greeting:
     nonce: str
 
     def hello(self, challenge: Json, *, instance: str, runtime: Json | None, takeover: bool) -> str:
+        """Make the frame that answers the edge's challenge, signed with the device's key."""
         nonce = challenge.get("nonce")
         if not isinstance(nonce, str) or not nonce.isascii() or not 0 < len(nonce) <= 1024:
             raise frames.FrameError("the challenge has no nonce")
@@ -43,6 +44,7 @@ class Greeting:
         )
 
     def check_welcome(self, welcome: Json) -> None:
+        """Raise NetError unless the welcome proves that it comes from our edge, where we can tell."""
         if self.edge_secret is None:
             return
         proof = str(welcome.get("proof")).encode(errors="replace")
@@ -54,12 +56,14 @@ class Greeting:
 
 
 def rejection(rejected: Json) -> NetError:
+    """Turn the edge's rejection into an error for the owner."""
     code = str(rejected.get("code"))
     message = _REJECTIONS.get(code) or f"The edge rejected this Link ({code}): {rejected.get('message')}"
     return NetError(Kind.REJECTED, message, code=code)
 
 
 def edge_time_ms(header: Json) -> int:
+    """Read the edge's clock from a frame's header. Raises FrameError."""
     now_ms = header.get("now_ms")
     if not isinstance(now_ms, int | float) or not 0 <= now_ms < 2**53:
         raise frames.FrameError("the edge's time is missing")

@@ -32,6 +32,7 @@ class Liveness:
 
     @property
     def wake_at(self) -> float:
+        """When the next ping, probe or deadline is due."""
         return min(self._next_ping, self._next_probe, self._pong_deadline, self._probe_deadline)
 
     @property
@@ -42,9 +43,11 @@ class Liveness:
         return self._silent_since + self._patience + upload
 
     def heard(self) -> None:
+        """Note that something came from the edge."""
         self._silent_since = None
 
     def heard_pong(self, now: float) -> None:
+        """Start timing the probe's answer, once a pong shows that the probe has arrived."""
         if self._probe_position is not None and self._outbox.received >= self._probe_position:
             self._probe_position = None
             self._probe_deadline = now + 2 * self._patience

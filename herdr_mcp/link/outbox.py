@@ -55,6 +55,7 @@ class FrameOutbox:
         return self._pings[0][0] - self.received if self._pings else None
 
     def add(self, frame: str) -> None:
+        """Send a small frame at once, or queue a large one to go in parts."""
         if len(frame) <= SMALL_CHARS:
             self._emit(frame)
             return
@@ -67,11 +68,13 @@ class FrameOutbox:
         self._release()
 
     def ping(self) -> None:
+        """Send a ping. Its pong will show that all sent before it has arrived."""
         self._pings.append((self.sent, self._monotonic()))
         self._last_ping = self.sent
         self._send(frames.PING)
 
     def pong(self) -> None:
+        """Take in a pong, and fit the size of the parts to how late it came."""
         if not self._pings:
             return
         position, sent_at = self._pings.popleft()

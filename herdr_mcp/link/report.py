@@ -37,6 +37,7 @@ class Report:
         self.failure: Json | None = None
 
     def note(self, event: str, error: NetError | None) -> None:
+        """Record an event, and update the status by it."""
         now_ms = int(time.time() * 1000)
         state = _STATES.get(event, self._state)
         if state != self._state:
@@ -88,6 +89,7 @@ class Report:
         }
 
     def leave_last_status(self) -> None:
+        """Save the status that `link status` shows once this Link has stopped."""
         self.note("stopped", None)
         reason = self._session.stop_reason or "asked"
         status = self.status() | {"stop_reason": reason, "pid": None, "runtime": None}
@@ -95,6 +97,7 @@ class Report:
             write_private(last_status_path(self._home), json.dumps(status))
 
     def leave_evidence(self) -> Path | None:
+        """Save the status and the recent events, and return the file. None if it can't be written."""
         evidence = self.status() | {"events": list(self._events)}
         try:
             write_private(evidence_path(self._home), json.dumps(evidence, indent=2))

@@ -95,6 +95,7 @@ class LinkSession:
 
     @property
     def wake_at(self) -> float:
+        """When `tick` is next due, on the monotonic clock."""
         if self.phase is Phase.STOPPED:
             return math.inf
         return min(self._last_tick + _MAX_TICK_S, self._attachment.wake_at, self._exit_at, self._edge_wake_at)
@@ -115,6 +116,7 @@ class LinkSession:
         return self._offline_since + self._timers.offline_exit if counting else math.inf
 
     def tick(self) -> None:
+        """Do whatever has come due."""
         if self.phase is Phase.STOPPED:
             return
         now = self._ports.monotonic()
@@ -137,12 +139,14 @@ class LinkSession:
                 self._ports.open_edge()
 
     def edge_opened(self, key: Signer, edge_secret: str | None) -> None:
+        """Begin the greeting on a new connection to the edge."""
         greeting = Greeting(key, edge_secret, self._random.randbytes(16).hex())
         outbox = FrameOutbox(self._ports.send_edge, self._ports.monotonic)
         self._connection = _Connection(greeting, self._ports.monotonic(), outbox, frames.Reassembler())
         self.phase = Phase.GREETING
 
     def edge_message(self, message: str) -> None:
+        """Act on a message from the edge. One that breaks the protocol ends the connection."""
         if (connection := self._connection) is None:
             return
         try:
@@ -184,6 +188,7 @@ class LinkSession:
         self._attachment.opened()
 
     def runtime_message(self, text: str) -> None:
+        """Act on a frame from the runtime: its announcement, or an answer for the edge."""
         try:
             frame = frames.decode(text)
         except frames.FrameError:

@@ -46,6 +46,7 @@ def evidence_path(home: Path) -> Path:
 
 
 def read_link_status(home: Path, *, timeout: float = 5) -> Json:
+    """Ask the running Link for its status. With none running, give the one that the last Link left."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(timeout)

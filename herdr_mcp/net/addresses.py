@@ -41,6 +41,7 @@ class Address(NamedTuple):
 
 
 def ip_address(host: str) -> IpAddress | None:
+    """Read a host as an IP address, with IPv4 taken out of its IPv6 form. None for a name."""
     try:
         address = ipaddress.ip_address(host)
     except ValueError:

@@ -29,6 +29,8 @@ class End(NamedTuple):
 
 
 def stream_end(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> End:
+    """Make a TCP stream one end of a bridge."""
+
     async def write(data: bytes) -> None:
         writer.write(data)
         await writer.drain()
@@ -41,6 +43,7 @@ def stream_end(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> En
 
 
 def websocket_end(connection: "Connection") -> End:
+    """Make a WebSocket one end of a bridge."""
     from websockets.exceptions import ConnectionClosed
 
     async def read() -> bytes:

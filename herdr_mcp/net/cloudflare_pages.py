@@ -37,6 +37,7 @@ _NUMBER = re.compile(rb"error(?:[\W_]|code|</?span[^>]{0,100}>){1,12}(\d{4})\b",
 
 
 def explain(page: ErrorPage) -> str:
+    """Say in one sentence what a page means."""
     return f"Cloudflare answers with its error {page.number}: {page.meaning}."
 
 

@@ -58,6 +58,7 @@ class Dialler:
         self._resolve = resolver
 
     async def stream(self, address: Address, way: Via = DIRECT) -> Stream:
+        """Open a byte stream to an address, by the given way."""
         return await self._open(address, way, lambda tcp, tls: _start_stream(tcp, tls, address))
 
     async def websocket(
@@ -69,6 +70,7 @@ class Dialler:
         max_bytes: int,
         headers: Mapping[str, str] | None = None,
     ) -> "ClientConnection":
+        """Open a WebSocket to `target` at an address, by the given way."""
         return await self._open(
             address, way, lambda tcp, tls: _start_websocket(tcp, tls, address, target, max_bytes, headers)
         )
@@ -171,6 +173,7 @@ class Dialler:
 
 @asynccontextmanager
 async def time_limit(address: Address, seconds: float) -> AsyncIterator[None]:
+    """Limit a block's time, and raise a NetError that names the address when it is up."""
     try:
         async with asyncio.timeout(seconds):
             yield

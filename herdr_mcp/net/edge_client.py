@@ -36,6 +36,7 @@ _KINDS = {
 def signature_headers(
     key: DeviceKey, method: str, target: str, body: bytes, *, time_ms: int | None = None
 ) -> dict[str, str]:
+    """Sign a request with the device's key, and give the headers that carry that."""
     time_ms = int(time.time() * 1000) if time_ms is None else time_ms
     nonce = secrets.token_urlsafe(18)
     signature = key.sign(signing.request_message(method, target, body, time_ms, nonce))
@@ -64,6 +65,7 @@ class EdgeClient:
 
     @classmethod
     def enrolled(cls, settings: Settings, enrolment: Enrolment | None = None) -> "EdgeClient":
+        """Make a client of the edge that this computer is enrolled with. Raises NetError if there is none."""
         enrolment = enrolment or require_enrolment(settings)
         return cls(settings, enrolment.origins, enrolment.key)
 

@@ -58,4 +58,5 @@ class NetError(UserError):
 
 
 def retry_after_seconds(header: str | None) -> float | None:
+    """Read a Retry-After header that gives seconds. None for a date, or anything else."""
     return float(header) if header and header.isascii() and header.isdigit() and len(header) < 7 else None

@@ -66,6 +66,7 @@ class Enrolment:
 
     @property
     def origins(self) -> tuple[str, ...]:
+        """Every origin at which the edge answers, the main one first."""
         return tuple(dict.fromkeys((self.origin, *self.other_origins)))
 
 
@@ -132,4 +133,5 @@ def forget_enrolment(settings: Settings, *, embedded: bool = False) -> None:
 
 
 def default_name() -> str:
+    """Give what this device is called until its owner renames it."""
     return socket.gethostname().partition(".")[0] or "workstation"

@@ -79,6 +79,7 @@ def _pac(source: str, finding: str) -> UnusableProxy:
 
 
 def link_proxy(settings: Settings) -> ProxySetting | None:
+    """Parse the `link_proxy` setting, if there is one."""
     return parse_proxy(settings.link_proxy, LINK_PROXY) if settings.link_proxy else None
 
 

@@ -46,6 +46,7 @@ async def http_connect(connection: socket.socket, proxy: Proxy, address: Address
 
 
 async def socks_connect(proxy_ip: str, proxy: Proxy, address: Address) -> socket.socket:
+    """Connect to an address through a SOCKS5 proxy, which looks up its name."""
     from python_socks import ProxyConnectionError, ProxyError, ProxyType
     from python_socks.async_.asyncio import Proxy as SocksClient
 

@@ -98,6 +98,7 @@ def _ways_to(settings: Settings, address: Address) -> list[tuple[int, ProxySetti
 
 
 def most_telling(routes: Sequence[Route], failures: Mapping[Route, NetError]) -> NetError:
+    """Choose, among the routes' failures, the one that best explains why none works."""
     errors = [failures[route] for route in routes if route in failures]
     return min(
         errors, key=lambda error: _TELLING.index(error.kind) if error.kind in _TELLING else len(_TELLING)
@@ -118,6 +119,7 @@ def _memory(routes: Sequence[Route], good: Route) -> Json:
 
 
 def last_good_route(home: Path, routes: Sequence[Route]) -> Route | None:
+    """Return the route that last worked, if the routes are still those of that time."""
     with suppress(OSError, ValueError):
         saved = json.loads(_memory_path(home).read_bytes())
         return next((route for route in routes if saved == _memory(routes, route)), None)
@@ -130,6 +132,7 @@ def last_good_first(home: Path, routes: Sequence[Route]) -> list[Route]:
 
 
 def remember_route(home: Path, routes: Sequence[Route], good: Route) -> None:
+    """Save the route that worked, so that it is tried first next time."""
     if len(routes) > 1 and last_good_route(home, routes) != good:
         with suppress(OSError, UserError):  # a full disk must not take the Link down
             write_private(_memory_path(home), json.dumps(_memory(routes, good)))

@@ -59,12 +59,14 @@ def inspection_context() -> ssl.SSLContext:
 
 
 def issuer_of(certificate: bytes) -> str:
+    """Name who signed a DER certificate."""
     from cryptography import x509
 
     return x509.load_der_x509_certificate(certificate).issuer.rfc4514_string()
 
 
 def blames_issuer(error: ssl.SSLError) -> bool:
+    """Tell whether a handshake failed because the certificate's signer isn't trusted."""
     if not isinstance(error, ssl.SSLCertVerificationError):
         return False
     # macOS has codes of its own, and says "is not trusted".
@@ -72,6 +74,7 @@ def blames_issuer(error: ssl.SSLError) -> bool:
 
 
 def tls_failure(address: Address, error: ssl.SSLError, issuer: str | None) -> NetError:
+    """Word a failed handshake for the owner."""
     if blames_issuer(error):
         signer = f'"{issuer[:200]}"' if issuer else "an issuer"
         message = (

@@ -29,6 +29,7 @@ Type it here, or into `herdr-mcp connector approve --root DIR` to limit its root
 
 
 def welcome(chain: Chain) -> str:
+    """Write what `up` prints once it is ready: its URLs, its roots and what to do next."""
     roots = "\n             ".join(map(printable, chain.roots)) or _NO_ROOTS
     url = urlsplit(chain.mcp_url)
     lines = [

@@ -170,6 +170,7 @@ class Approvals:
         return approval, poll_key
 
     def with_poll_key(self, poll_key: str) -> Approval | None:
+        """Find the request that a client's poll key belongs to."""
         found = self._select("request_id = ?", label_of(poll_key, "poll") or "")
         return found[0] if found and matches(poll_key, found[0].poll_hash) else None
 
@@ -199,17 +200,20 @@ class Approvals:
         return found[0]
 
     def waiting(self) -> list[Json]:
+        """Describe, oldest first, the requests that wait for the owner."""
         now = self._clock.now_ms()
         found = self._select("status = 'pending' AND expires_ms > ? ORDER BY created_ms", now)
         return [approval.describe(now) for approval in found]
 
     def approve(self, request_id: str, connector_id: str) -> None:
+        """Tie a request to its new connector, and start the time in which its code can be redeemed."""
         self._sql.execute(
             "UPDATE approvals SET status = 'approved', connector_id = ?, expires_ms = ? WHERE request_id = ?",
             *(connector_id, self._clock.now_ms() + CODE_MS, request_id),
         )
 
     def redeem(self, request_id: str) -> None:
+        """Note that a request's code has been used."""
         self._sql.execute("UPDATE approvals SET status = 'redeemed' WHERE request_id = ?", request_id)
 
     def deny(self, request_id: str) -> None:

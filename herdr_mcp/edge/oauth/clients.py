@@ -30,6 +30,7 @@ class Client:
     redirects: str  # the fingerprints of its redirect URIs, run together
 
     def may_use(self, uri: str) -> bool:
+        """Tell whether this client may be sent back to this redirect URI."""
         if self.client_id == known_clients.HOME_ASSISTANT:
             return known_clients.is_home_assistant_callback(uri)
         return redirects.is_acceptable(uri) and redirects.fingerprint(uri) in self.redirects
@@ -57,6 +58,7 @@ def read_metadata(metadata: Json) -> tuple[str, list[str]]:
 
 
 def fingerprints(uris: Iterable[str]) -> str:
+    """Pack a client's redirect URIs into one short string."""
     return "".join(dict.fromkeys(map(redirects.fingerprint, uris)))
 
 
@@ -83,6 +85,7 @@ class Registrations:
         }
 
     def find(self, client_id: str) -> Client | None:
+        """Read a client out of its signed id. None if this edge didn't issue it."""
         if client_id == known_clients.HOME_ASSISTANT:
             return Client(client_id, "Home Assistant", "")
         body, _, signature = client_id.rpartition(".")

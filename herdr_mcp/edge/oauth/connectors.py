@@ -175,6 +175,7 @@ class Connectors:
         return self.issue(pair, pair["generation"] + 1)
 
     def withdraw_access(self, pair: Json) -> None:
+        """End a pair's access token, and keep its refresh token."""
         self._sql.execute(
             "UPDATE tokens SET access_hash = '' WHERE connector_id = ? AND refresh_hash = ?",
             *(pair["connector_id"], pair["refresh_hash"]),
@@ -182,6 +183,8 @@ class Connectors:
         self._cached.clear()
 
     def revoke(self, connector_id: str) -> None:
+        """End a connector, and delete its tokens."""
+
         def work() -> None:
             self._sql.execute("DELETE FROM tokens WHERE connector_id = ?", connector_id)
             self._sql.execute(
@@ -198,6 +201,7 @@ class Connectors:
         return int(self._sql.execute(query, self._clock.now_ms())[0]["live"])
 
     def live(self) -> list[Json]:
+        """Describe, for the owner, each connector that hasn't ended."""
         return [self._for_owner(row) for row in self._live()]
 
     def describe(self, connector_id: str) -> Json:
@@ -219,9 +223,11 @@ class Connectors:
         }
 
     def approved_by(self, device_id: str) -> list[str]:
+        """List the ids of the live connectors that a device approved."""
         return [row["connector_id"] for row in self._live("approved_by = ?", device_id)]
 
     def recently_ended(self) -> list[str]:
+        """List the ids of the connectors that were revoked or expired lately, newest first."""
         now = self._clock.now_ms()
         rows = self._sql.execute(
             "SELECT connector_id FROM connectors WHERE (revoked OR ends_ms <= ?) AND ends_ms > ?"

@@ -18,6 +18,7 @@ MAX_FETCHING_PER_NETWORK = 8
 
 
 def is_document_url(client_id: str) -> bool:
+    """Tell whether a client id is the URL of a metadata document."""
     return client_id.lower().startswith(("https://", "http://"))
 
 

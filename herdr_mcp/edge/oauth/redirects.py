@@ -44,6 +44,7 @@ def is_loopback(uri: str) -> bool:
 
 
 def is_acceptable(uri: str) -> bool:
+    """Tell whether a redirect URI is of a kind that a client may register."""
     if len(uri) > MAX_URI:
         return False
     return is_https(uri) or is_loopback(uri) or bool(_EDITOR.fullmatch(uri) or _APP.fullmatch(uri))

@@ -17,10 +17,12 @@ _CATALOG_AT = {path + slash: catalog for catalog, path in PATH_OF.items() for sl
 
 
 def issuer_of(request: Request, config: EdgeConfig) -> str:
+    """Give the edge's public origin: the configured one, or else the request's."""
     return config.public_url or request.origin
 
 
 def catalog_at(path: str) -> str | None:
+    """Name the catalog that is served at a path. None if it is no MCP endpoint."""
     return _CATALOG_AT.get(path)
 
 

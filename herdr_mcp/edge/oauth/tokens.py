@@ -43,6 +43,7 @@ class TokenEndpoint:
         self._refresh_limit = RateLimit(host.clock, burst=200, every_ms=30_000)
 
     async def token(self, request: Request) -> Response:
+        """Exchange an authorization code or a refresh token for new tokens."""
         form = self._form(request)
         grant_type = required(form, "grant_type")
         if grant_type == "authorization_code":

@@ -65,11 +65,13 @@ class Account:
         self._buckets = f"/accounts/{account_id}/r2/buckets"
 
     async def subdomain(self) -> str | None:
+        """Look up the account's workers.dev subdomain. None if it has none yet."""
         path = f"{self._workers}/subdomain"
         found = await self.api.call(why.READ_SUBDOMAIN, "GET", path, tolerate=why.NO_SUBDOMAIN)
         return (found and found["subdomain"]) or None
 
     async def register_subdomain(self, wanted: str | None) -> str:
+        """Give the account a workers.dev subdomain, a random one unless `wanted`, and return it."""
         subdomain = wanted or f"herdr-{secrets.token_hex(4)}"
         await self.api.call(why.SET_SUBDOMAIN, "PUT", f"{self._workers}/subdomain", {"subdomain": subdomain})
         return subdomain

@@ -39,6 +39,7 @@ class Bundle:
     build: str  # changes whenever the Worker's code does; its /health reports it in BUILD_HEADER
 
     def metadata(self, variables: Mapping[str, str], bucket: str | None = None) -> Json:
+        """Describe the Worker as Cloudflare's upload wants it, with its bindings."""
         bindings: list[Json] = [
             {"type": "durable_object_namespace", **binding}
             for binding in self.config["durable_objects"]["bindings"]
@@ -78,6 +79,7 @@ def _vendored_files() -> Iterator[tuple[str, bytes]]:
 
 
 def load_bundle() -> Bundle:
+    """Gather the files that make up the Worker."""
     folder = asset_dir("edge-worker")
     config = tomllib.loads((folder / "wrangler.toml").read_text(encoding="utf-8"))
     source = (folder / config["main"]).parent
@@ -104,6 +106,7 @@ def _write(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def write_bundle(bundle: Bundle, metadata: Json, folder: Path) -> None:
+    """Write what would be uploaded into a folder, which must be new or empty."""
     if folder.is_dir() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty. Name a new folder, so that it holds only the upload.")
     files = {part.name: part.data for part in bundle.parts}

@@ -48,6 +48,7 @@ def domain_name(text: str) -> str:
 
 
 async def bootstrap(target: Target, wishes: Wishes) -> Json:
+    """Deploy a Worker with this computer as its owner. One that exists is updated, unless taken over."""
     if target.bindings is not None:
         if not wishes.take_over:
             return await update(target, wishes)

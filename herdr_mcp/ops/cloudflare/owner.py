@@ -40,6 +40,7 @@ def variables(settings: Settings, new_owner: DeviceKey | None) -> dict[str, str]
 
 
 def refuse_to_replace(enrolment: Enrolment) -> DeployError:
+    """Make the error for a deployment that would take this computer from its present edge."""
     message = (
         f"This computer is enrolled with {enrolment.origin}, and would leave that edge. "
         "Pass --replace if you mean that."

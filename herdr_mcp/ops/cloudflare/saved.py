@@ -60,5 +60,6 @@ def owner_key(home: Path) -> DeviceKey:
 
 
 def forget_owner_key(home: Path, key: DeviceKey) -> None:
+    """Delete the saved owner's key, if it is this one."""
     if read_owner_key(home) == key:
         (home / _OWNER_KEY).unlink()

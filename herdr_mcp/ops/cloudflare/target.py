@@ -21,6 +21,7 @@ _MAX_NAME = 53  # the bucket's name is 10 longer, and may have 63 characters
 
 
 def dns_label(text: str, what: str) -> str:
+    """Return the text as one label of a host name, or raise UserError, which calls it `what`."""
     label = text.strip().lower()
     if len(label) > _MAX_NAME or not re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", label):
         raise UserError(f"{what} has up to {_MAX_NAME} letters, digits and inner hyphens; {text!r} won't do.")
@@ -44,6 +45,7 @@ class Target:
 
     @property
     def origins(self) -> list[str]:
+        """The Worker's addresses: on workers.dev first, then its own domains."""
         own = [workers_dev_origin(self.name, self.subdomain)] if self.subdomain else []
         return own + [f"https://{domain['hostname']}" for domain in self.domains]
 
@@ -53,6 +55,7 @@ class Target:
 
     @property
     def enrolled_here(self) -> bool:
+        """Whether this computer is enrolled with this Worker."""
         if self.enrolment is None:
             return False
         return self._names_as_owner(self.enrolment.key) or bool({*self.enrolment.origins} & {*self.origins})

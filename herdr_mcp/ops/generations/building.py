@@ -56,6 +56,7 @@ def shown_source(source: str) -> str:
 
 
 def new_folder(home: Path) -> Path:
+    """Choose an unused path for a new generation, named after the time. It isn't created."""
     parent = private_dir(generations_folder(home))
     while (folder := parent / time.strftime("%Y%m%d-%H%M%S", time.gmtime())).exists():
         time.sleep(0.2)

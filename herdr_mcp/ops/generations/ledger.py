@@ -38,10 +38,12 @@ class Generation:
 
     @property
     def is_managed(self) -> bool:
+        """Whether `update` installed it, rather than the owner."""
         return self.id != ORIGINAL
 
     @property
     def location(self) -> Path:
+        """The folder of its Python environment."""
         return Path(self.python).parent.parent
 
 
@@ -59,6 +61,7 @@ def generations_folder(home: Path) -> Path:
 
 
 def running_copy() -> Generation:
+    """Describe the copy that this process runs, as the original generation."""
     return Generation(ORIGINAL, sys.executable, __version__, CONTRACT_EPOCH, _installed_from())
 
 
@@ -80,6 +83,8 @@ def _generation(data: Json) -> Generation:
 
 
 def read_ledger(home: Path) -> Ledger:
+    """Read the ledger. Where there is none, the running copy is the active generation."""
+
     def parse(data: Json) -> Ledger:
         previous = data["previous"] and _generation(data["previous"])
         return Ledger(_generation(data["active"]), previous, data["last_source"])

@@ -352,4 +352,5 @@ def from_problem(layer: str, severity: Severity, problem: dict[str, str]) -> Fin
 
 
 def passed(layer: str, message: str) -> Finding:
+    """Make the finding for a check that went well."""
     return Finding(layer, "pass", None, _safe(message))

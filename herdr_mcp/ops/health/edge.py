@@ -31,6 +31,7 @@ class EdgeVisit:
         self.probe: Json | None = None
 
     async def findings(self) -> AsyncIterator[Finding]:
+        """Reach the edge, and yield what each check of it finds."""
         try:
             check_settings(self._seen.settings)
         except UserError as error:

@@ -43,6 +43,7 @@ def named_cause(failure: Json) -> Finding | None:
 
 
 def clock_skew(edge_ahead_ms: float) -> Finding:
+    """Make the finding for a clock that differs from the edge's by this much."""
     minutes = round(abs(edge_ahead_ms) / 60_000)
     return found("clock_skew", gap=f"{minutes} min {'behind' if edge_ahead_ms > 0 else 'ahead of'}")
 

@@ -31,6 +31,7 @@ class LocalChecks(NamedTuple):
 
 
 def status(timeout: float = TIMEOUT_S) -> Json:
+    """Run the quick local checks, and give the verdict that `status` shows."""
     try:
         seen = check_locally(load_settings(), timeout)
     except UserError as error:

@@ -32,6 +32,7 @@ def check_roots(settings: Settings) -> list[Json]:
 
 
 def is_blocked(checked: Json) -> bool:
+    """Tell whether a root's check failed because access to it was refused or never came."""
     return checked.get("code") in _NEXT_STEPS
 
 

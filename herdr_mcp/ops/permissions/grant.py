@@ -46,6 +46,7 @@ def _runs_under_broker(home: Path) -> bool | None:
 
 
 def set_up(settings: Settings) -> Json:
+    """On a Mac, build the broker and run the services through it. Return the permissions' status."""
     home = settings.home
     if isinstance(local_manager(), Launchd):
         with maintenance(home):
@@ -87,5 +88,6 @@ def show_where_to_grant(home: Path) -> None:
 
 
 def verify(settings: Settings) -> Json:
+    """Try each root, and return the permissions' status with the outcomes."""
     roots = check_roots(settings)
     return permission_status(settings.home) | {"ok": all(each["ok"] for each in roots), "roots": roots}

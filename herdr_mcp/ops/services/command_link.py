@@ -25,6 +25,7 @@ def _displaced_path() -> Path:
 
 
 def is_linked(home: Path) -> bool:
+    """Tell whether `~/.local/bin/herdr-mcp` leads to this settings folder's launcher."""
     return link_path().is_symlink() and link_path().readlink() == launcher_path(home)
 
 
@@ -50,6 +51,7 @@ def make_link(home: Path) -> str | None:
 
 
 def remove_link(home: Path) -> bool:
+    """Remove our link and put back what it displaced. Say whether there was one."""
     if not is_linked(home):
         return False
     link_path().unlink()

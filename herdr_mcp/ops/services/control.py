@@ -27,6 +27,7 @@ _START_PATIENCE_S = 60
 
 
 def local_manager() -> Manager | None:
+    """Find this computer's service manager: launchd, systemd or none."""
     if shutil.which("launchctl"):
         return Launchd(Launchd.default_folder())
     return Systemd(Systemd.default_folder()) if shutil.which("systemctl") else None
@@ -42,6 +43,7 @@ class Services:
 
     @classmethod
     def find(cls, home: Path) -> "Services | None":
+        """Return the services installed for a settings folder, or None."""
         if (record := read_record(home)) is None:
             return None
         manager = Launchd if record.manager == Launchd.name else Systemd
@@ -49,6 +51,7 @@ class Services:
 
     @classmethod
     def require(cls, home: Path) -> "Services":
+        """Return the services installed for a settings folder, or raise UserError."""
         if services := cls.find(home):
             return services
         raise UserError("The services are not installed. Run `herdr-mcp install`.")
@@ -61,6 +64,7 @@ class Services:
         return [service for service in self.installed if not names or service.name in names]
 
     def is_wanted(self, service: Service) -> bool:
+        """Tell whether a service is running, or waiting to be started again."""
         return service in self.installed and self.manager.state(service).state in ("running", "waiting")
 
     def owns(self, service: Service, pid: int | None) -> bool:
@@ -77,6 +81,7 @@ class Services:
         ]
 
     def start(self, chosen: Sequence[Service]) -> None:
+        """Start services, and wait until each is up."""
         self.refuse_rivals(chosen)
         for service in chosen:
             if self.manager.definition(service) is None:
@@ -114,6 +119,7 @@ class Services:
             self.start([service])
 
     def runs_the_runtime(self) -> bool:
+        """Tell whether the runtime that answers is the service's own."""
         return self.owns(SERVER, (runtime_info(self.home) or {}).get("pid"))
 
     def refuse_rivals(self, chosen: Sequence[Service]) -> None:

@@ -14,6 +14,7 @@ _IN_TRANSIT_S = 0.5  # for calls that the edge sent before it heard of the drain
 
 
 def runtime_info(home: Path) -> Json | None:
+    """Ask the runtime about itself. None if it doesn't answer."""
     try:
         return control(home, "info", timeout=_ANSWER_S)
     except RuntimeUnavailable:
@@ -21,6 +22,7 @@ def runtime_info(home: Path) -> Json | None:
 
 
 def resume(home: Path) -> None:
+    """End a drain, if the runtime answers. It doesn't end the owner's pause."""
     with suppress(RuntimeUnavailable):
         control(home, "resume", timeout=_ANSWER_S)
 

@@ -26,6 +26,7 @@ class Variables(NamedTuple):
 
 
 def carried_variables(settings: Settings) -> Variables:
+    """Choose the variables that the services get from this shell, keeping secret ones apart."""
     variables = Variables({}, {name: os.environ[name] for name in _kept_out_of_config(settings)})
     for name in _CARRIED:
         if value := os.environ.get(name):

@@ -18,6 +18,7 @@ _INSTALL = "Run `herdr-mcp install`."
 
 
 def service_findings(home: Path) -> Json:
+    """Report the services' states and problems, for `service status` and `doctor`."""
     findings: Json = {"installed": True, "manager": None, "services": [], "problems": []}
     try:
         if (services := Services.find(home)) is None:

@@ -30,6 +30,7 @@ def private_variables_path(home: Path) -> Path:
 
 
 def write_launcher(home: Path, python: str) -> None:
+    """Replace the launcher, atomically, with one that runs this Python."""
     paths = {"home": home, "private": private_variables_path(home), "python": python}
     script = _SCRIPT.format(mark=SERVICE_MARK, **{key: shlex.quote(str(path)) for key, path in paths.items()})
     draft = launcher_path(home).with_name(".herdr-mcp.draft")
@@ -42,6 +43,7 @@ def write_launcher(home: Path, python: str) -> None:
 
 
 def write_private_variables(home: Path, variables: Mapping[str, str]) -> None:
+    """Save the secret variables that the launcher reads. With none, delete the file."""
     lines = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
     if lines:
         write_file(private_variables_path(home), os.fsencode(lines))

@@ -53,6 +53,7 @@ def rotate(log: Path, max_bytes: float) -> None:
 
 
 def size(log: Path) -> int:
+    """Give a log's size in bytes, or 0 if it isn't there."""
     try:
         return log.stat().st_size
     except OSError:

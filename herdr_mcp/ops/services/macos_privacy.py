@@ -29,6 +29,7 @@ def protected_folder(*paths: str | Path) -> str | None:
 
 
 def refuse_protected_settings(home: Path) -> None:
+    """Raise UserError if macOS would keep a service out of the settings folder."""
     if folder := protected_folder(home):
         raise UserError(
             f"The settings folder is in {folder}, which macOS won't let a service read. "

@@ -34,9 +34,11 @@ class Manager(ABC):
         self.folder = folder
 
     def path(self, service: Service) -> Path:
+        """Give the path of the file that defines a service."""
         return self.folder / f"{service.label}.{self.extension}"
 
     def definition(self, service: Service) -> bytes | None:
+        """Read the file that defines a service. None if there is none."""
         try:
             return self.path(service).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
@@ -94,6 +96,7 @@ class Manager(ABC):
 
 
 def run(*command: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+    """Run one of the service manager's commands. Raises UserError if it can't run, or with `check` fails."""
     try:
         done = subprocess.run(
             command,
@@ -114,4 +117,5 @@ def run(*command: str, check: bool = True) -> subprocess.CompletedProcess[str]:
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:
+    """Give what a failed command said, on one printable line."""
     return printable(" ".join((done.stderr or done.stdout).split())) or f"exit status {done.returncode}"

@@ -96,6 +96,7 @@ def _make_removable(top: Path) -> None:
 
 
 def purge_folder(home: Path) -> None:
+    """Delete the settings folder. Raises UserError, and deletes nothing, while any part is running."""
     with ExitStack() as locks:
         for part in ("runtime", "link", "edge"):
             try:

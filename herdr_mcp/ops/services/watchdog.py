@@ -46,6 +46,7 @@ class Strikes:
         self._pid: int | None = None
 
     def passed(self) -> None:
+        """Start counting afresh, after a check that went well."""
         self.count, self._needed = 0, STRIKES
 
     def failed(self, pid: int) -> bool:
@@ -55,6 +56,7 @@ class Strikes:
         return self.count >= self._needed
 
     def restarted(self) -> None:
+        """Start counting afresh after a restart, and allow twice as many failures before the next."""
         self.count, self._needed = 0, min(self._needed * 2, MAX_STRIKES)
 
 
@@ -68,6 +70,7 @@ class Watchdog:
         self._quick_checks_left = 0
 
     def check(self) -> None:
+        """Check the runtime once, and restart it if it has now failed often enough."""
         if self._quick_checks_left and self._answers_quickly():
             self._quick_checks_left -= 1
             return
