@@ -19,6 +19,7 @@ _PAIRS = frozenset(
     | {(".docker", "config.json"), (".m2", "settings.xml"), (".wrangler", "config")}
     | {("library", "keychains"), ("share", "keyrings")}
 )
+_NAMES_IN = {folder: _FOLDERS | {name for first, name in _PAIRS if first == folder} for folder, _ in _PAIRS}
 # Only Git's own parts of a bare repository, since its worktrees may be kept inside it.
 _IN_BARE_REPOSITORY = re.compile(r"\.git/(config\Z|(objects|worktrees|modules|hooks)(/|\Z))")
 _PI_FOLDER = [".pi", "agent"]
@@ -80,7 +81,7 @@ class Secrets:
             or not _PAIRS.isdisjoint(pairwise(parts))
         ):
             return lambda name, is_dir: True
-        secret_names = _FOLDERS | {second for first, second in _PAIRS if first == parts[-1]}
+        secret_names = _NAMES_IN.get(parts[-1], _FOLDERS)
         if self._ours.startswith(spelling):
             secret_names |= {self._ours[len(spelling) : -1]}
         in_bare_repository, holds_pi_login = ".git/" in spelling, parts[-2:] == _PI_FOLDER

@@ -1,5 +1,6 @@
 """`rg` makes a search quick, and never changes what it finds."""
 
+import os
 import re
 import shutil
 
@@ -89,3 +90,15 @@ def test_a_file_that_is_not_utf8_is_left_to_python_when_the_pattern_is_not_ascii
 def test_lines_that_end_with_a_bare_carriage_return_have_a_start_and_an_end(tmp_path, scratch):
     fill(tmp_path, {"a": "one\rtwo\rthree\r"})
     assert [match["line"] for match in run(tmp_path, "^two$", regex=True)["matches"]] == [2]
+
+
+@pytest.mark.parametrize("piece", [1, 7, 40])
+def test_what_rg_says_may_arrive_in_pieces_of_any_size(tmp_path, files_read, monkeypatch, piece):
+    quiet = ["a/b.txt", "a/b/c.txt", "a-b.txt", "a.txt", "new\nline.txt", "z/y.txt", "é.txt"]
+    to_read = {"a/a.bin": b"\0\1", "a/m.txt": "needle\n", "b.bin": b"\0\1", "ü.bin": b"\0\1"}
+    fill(tmp_path, dict.fromkeys(quiet, "hay\n") | to_read)
+    read = os.read
+    monkeypatch.setattr(os, "read", lambda descriptor, size: read(descriptor, min(size, piece)))
+    result = run(tmp_path, "needle")
+    assert (result["files_searched"], result["skipped"]) == (len(quiet) + 1, {"binary": 3})
+    assert files_read == [f"{tmp_path}/{name}" for name in to_read]

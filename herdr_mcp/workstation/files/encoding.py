@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from herdr_mcp.contract.results import Json, ToolError
 
@@ -29,8 +29,7 @@ _DECLARATION = re.compile(
 ReadAt = Callable[[int, int], bytes]  # size, offset
 
 
-@dataclass(frozen=True, slots=True)
-class Encoding:
+class Encoding(NamedTuple):  # no dataclass: that import would delay a first search
     """A file's codec and byte order mark, with the other codecs that it could be in."""
 
     codec: str

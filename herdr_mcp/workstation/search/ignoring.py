@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container
+from collections.abc import Set
 from contextlib import suppress
 from functools import lru_cache
 
@@ -15,6 +15,7 @@ from herdr_mcp.workstation.search.globs import Patterns
 Rules = tuple[tuple[int, Patterns], ...]
 
 IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
+_SOURCES = (".git", *IGNORE_FILES)
 _MAX_BYTES = 1024 * 1024
 _TRAILING_SPACE = re.compile(r"(?<![\\ ]) +\Z")
 _EXCLUDES_FILE = re.compile(r'(?im)^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"#;\r\n]*)')
@@ -41,7 +42,7 @@ def rules_above(folder: str, root: str) -> Rules:
         chain = [path for path in chain if len(path) >= len(root)]
     rules: Rules = ()
     for parent in reversed(chain[1:]):
-        present = [name for name in (".git", *IGNORE_FILES) if os.path.lexists(os.path.join(parent, name))]
+        present = {name for name in _SOURCES if os.path.lexists(os.path.join(parent, name))}
         rules = rules_in(parent, present, rules)
     is_ignored, any_file = ignores(rules, folder, True), os.path.join(folder, "\0")
     return tuple(
@@ -51,15 +52,15 @@ def rules_above(folder: str, root: str) -> Rules:
     )
 
 
-def rules_in(folder: str, names: Container[str], inherited: Rules) -> Rules:
+def rules_in(folder: str, names: Set[str], inherited: Rules) -> Rules:
     """Add the rules of a folder, which has these names in it, to those from above."""
-    paths = [os.path.join(folder, name) for name in IGNORE_FILES if name in names]
-    if not paths and ".git" not in names:
+    if names.isdisjoint(_SOURCES):
         return inherited
+    paths = [os.path.join(folder, name) for name in IGNORE_FILES if name in names]
     if ".git" in names:  # a checkout starts afresh
         paths, inherited = [*_checkout_wide(folder), *paths], ()
     length = len(folder.rstrip("/")) + 1
-    return tuple((length, _parse(text)) for path in reversed(paths) if (text := _text(path))) + inherited
+    return tuple((length, found) for path in reversed(paths) if (found := _parse(_text(path)))) + inherited
 
 
 def _checkout_wide(top: str) -> list[str]:
@@ -89,6 +90,6 @@ def _text(path: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _parse(text: str) -> Patterns:
-    lines = (line for line in text.replace("\r\n", "\n").split("\n") if not line.startswith("#"))
-    return Patterns(_TRAILING_SPACE.sub("", line) for line in lines)
+def _parse(text: str) -> Patterns | None:
+    lines = [line for line in text.replace("\r\n", "\n").split("\n") if line and not line.startswith("#")]
+    return Patterns(_TRAILING_SPACE.sub("", line) for line in lines) if lines else None

@@ -89,14 +89,8 @@ def _paths_to_read(
     options = [] if rules_above(folder, request.root) else ["--no-ignore-parent"]
     if glob and not glob.endswith(("/", "*")):  # `rg` would skip such a folder's files, or enter ignored ones
         options.append("--glob=" + re.sub(r"\A\./", "/", glob))
-    with files_without_match(folder, pattern, options) as has_no_match:
+    with files_without_match(folder, pattern, options, counts) as is_ruled_out:
         wanted, start = glob and glob_filter(glob), len(folder.rstrip("/")) + 1
-
-        def is_ruled_out(path: str) -> bool:
-            if ruled_out := has_no_match(path[start:]):
-                counts["searched"] += 1
-            return ruled_out
-
         # With a glob, `rg` also searches ignored files, which must not count as searched.
         for path, kind in tree.walk(folder, request.root, counts, is_done=None if wanted else is_ruled_out):
             if kind == "dir" or (wanted and not wanted(path[start:], False)):

@@ -4,9 +4,12 @@ Python then reads only the others: those with a match, and those that `rg` passe
 So results are the same without `rg`, with a broken one, and with a pattern that it refuses.
 """
 
+import fcntl
 import os
 import re
 import shutil
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from subprocess import DEVNULL, PIPE, Popen
@@ -15,6 +18,7 @@ _OPTIONS = (
     *("--no-config", "--hidden", "--no-require-git", "--sort=path", "--no-mmap"),
     *("--count", "--include-zero", "--max-count=1", "--with-filename", "--null"),
 )
+_PIPE_BYTES = 1024 * 1024
 _RECORD = re.compile(r"\./([^\0]*)\0(\d+)\n")
 _TOKEN = re.compile(r"\\.|\[\^?+\]?+(?:\\.|[^\]])*\]|\{\d*,?\d*\}|\(\?[a-zA-Z-]+[:)]|.", re.S)
 # Syntax that `rg` accepts with another meaning: set operations, and white space that doesn't count.
@@ -30,11 +34,11 @@ _LINE_ENDS = {"^": r"(?:^|\r)", r"\A": r"(?:^|\r)", "$": r"(?:$|\r)", r"\Z": r"(
 
 @contextmanager
 def files_without_match(
-    folder: str, pattern: re.Pattern[str], options: list[str]
+    folder: str, pattern: re.Pattern[str], options: list[str], counts: Counter[str]
 ) -> Iterator[Callable[[str], bool]]:
-    """Yield a test of whether `rg` found no match in a file. Ask it about relative names in walk order."""
+    """Yield a test that says if `rg` found no match in a file, and then counts it. Ask it in walk order."""
     with ExitStack() as stack:
-        records: Iterator[tuple[str, str]] = iter(())
+        batches: Iterator[dict[str, str]] = iter(())
         if (rg := shutil.which("rg")) and (source := _for_ripgrep(pattern)):
             command = [os.path.abspath(rg), *_OPTIONS, *options, "--glob=!.git", f"--regexp={source}", "./"]
             with suppress(OSError, ValueError):
@@ -43,27 +47,38 @@ def files_without_match(
                 )
                 stack.callback(process.kill)
                 assert process.stdout
-                records = _records(process.stdout.fileno())
-        last: tuple[str, str] | None = ("", "")
+                batches = _batches(process.stdout.fileno())
+                if sys.platform == "linux":  # or `rg` stands still while the walk reads its ignore rules
+                    fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        batch: dict[str, str] = {}
+        start = len(folder.rstrip("/")) + 1
 
-        def has_no_match(name: str) -> bool:
-            nonlocal last
-            # A slash sorts before every character, since a folder's files come right after its name.
-            key = name.replace("/", "\0")
-            while last and last[0] != name and last[0].replace("/", "\0") < key:
-                last = next(records, None)
-            return last == (name, "0")
+        def is_ruled_out(path: str) -> bool:
+            nonlocal batch
+            name = path[start:]
+            while name not in batch and _ends_before(batch, name) and (later := next(batches, None)):
+                batch = later
+            if batch.get(name) != "0":
+                return False
+            counts["searched"] += 1
+            return True
 
-        yield has_no_match
+        yield is_ruled_out
 
 
-def _records(descriptor: int) -> Iterator[tuple[str, str]]:
-    """Yield each text file's name and count of matches, as `rg` gets to it."""
+def _ends_before(batch: dict[str, str], name: str) -> bool:
+    # A slash sorts before every character, since a folder's files come right after its name.
+    return next(reversed(batch), "").replace("/", "\0") < name.replace("/", "\0")
+
+
+def _batches(descriptor: int) -> Iterator[dict[str, str]]:
+    """Yield text files' names with their counts of matches, as many at a time as `rg` has got to."""
     unread = b""
     while chunk := os.read(descriptor, 65536):
         unread += chunk
-        whole = unread.find(b"\n", unread.rfind(b"\0")) + 1
-        yield from _RECORD.findall(os.fsdecode(unread[:whole]))
+        whole = unread.find(b"\n", unread.rfind(b"\0")) + 1 if b"\0" in unread else 0
+        if batch := dict(_RECORD.findall(os.fsdecode(unread[:whole]))):
+            yield batch
         unread = unread[whole:]
 
 

@@ -85,7 +85,7 @@ class Tree:
                     entry.name: "file" if entry.is_file(follow_symlinks=False) else _type(entry)
                     for entry in found
                 }
-            rules = () if inherited is None else rules_in(path, types, inherited)
+            rules = () if inherited is None else rules_in(path, types.keys(), inherited)
         except BaseException:
             os.close(descriptor)
             raise
