@@ -67,6 +67,7 @@ class Closer:
                 raise ToolError("agent_not_found", "That agent's pane has been closed already.")
             call.acting()
             await self._close(fresh, profile)
+        await self._store.database.require_stored(call)
         return profile
 
     async def close_finished(self, now: int) -> None:

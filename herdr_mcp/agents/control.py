@@ -66,7 +66,8 @@ class Control:
             finally:
                 if call.acted:
                     self._answered(pane, task, answerer.own_prompt)
-        return self._store.get(task.task_id) or task
+        await self._store.database.require_stored(call)
+        return await self._store.as_stored(task)
 
     async def stop(self, call: Call, target: Pane) -> bool | None:
         """Interrupt an agent's turn, and say whether it has stopped. None if it had no turn to interrupt."""
@@ -77,13 +78,16 @@ class Control:
             if waiting := [task for task in tasks if task.launching and task.prompt]:
                 call.acting()
                 for task in waiting:
-                    self._store.save(machine.after(task, TaskEvent.IS_WITHHELD))
+                    self._store.amend(task.task_id, lambda task: machine.after(task, TaskEvent.IS_WITHHELD))
+                await self._store.database.require_stored(call)  # or a restart would still type it
                 return True
             if pane.launch_pending or (dialog and dialog.kind == "trust"):
                 return None  # Esc would end the agent
             if not dialog and not await self._in_a_turn(pane, tasks):
                 return None  # a second Esc opens Claude Code's rewind menu
-            return await self._interrupt(call, pane)
+            stopped = await self._interrupt(call, pane)
+        await self._store.database.require_stored(call)
+        return stopped
 
     async def _interrupt(self, call: Call, pane: Pane) -> bool:
         """Press Esc, wait for the turn to end, and remove any prompt of ours that this brings back."""

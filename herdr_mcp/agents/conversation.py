@@ -12,6 +12,7 @@ from herdr_mcp.agents.matching import Profile
 from herdr_mcp.agents.roster import ambiguous
 from herdr_mcp.agents.service import Agents
 from herdr_mcp.agents.sessions import SESSION_ID, AgentSession
+from herdr_mcp.agents.tasks.store import StoredTasks
 from herdr_mcp.agents.tasks.task import State, Task, now_ms
 from herdr_mcp.agents.text import fitted_message, prompt_from, shorten
 from herdr_mcp.agents.transcripts import Turn, latest_turn
@@ -59,7 +60,7 @@ class Conversation:
         return await self._standing(*await self._resolve(call, agent))
 
     async def watch(self, call: Call, agent: str) -> Json:
-        until = self._begin(call, "Watching the agent.")
+        until = await self._begin(call, "Watching the agent.")
         profile, pane = await self._resolve(call, agent)
         still = (
             self._agents.tracker.presence.standing(pane.terminal_id).still_s >= self._agents.settings.settle
@@ -67,13 +68,14 @@ class Conversation:
         if profile.state in AT_REST and still and not self._agents.dispatcher.under_way(pane.terminal_id):
             return await self._standing(profile, pane)
         task = await self._agents.dispatcher.adopt(call, pane, title=profile.title)
+        await self._agents.store.database.require_stored(call)
         result = await self._outcome(call, task, until)
         if profile.state in AT_REST and result["state"] == "done" and "last_message" not in result:
             return result | {"text": speech.standing(profile), "state": profile.state}  # it has had no turn
         return result
 
     async def prompt(self, call: Call, agent: str, text: str) -> Json:
-        until = self._begin(call, "Passing that on.")
+        until = await self._begin(call, "Passing that on.")
         profile, pane = await self._resolve(call, agent)
         screen = await self._agents.keyboard.screen(pane)
         if screen.dialog or screen.question(pane.agent_status):
@@ -85,7 +87,7 @@ class Conversation:
         return await self._outcome(call, task, until)
 
     async def answer(self, call: Call, agent: str, *, allow: bool) -> Json:
-        until = self._begin(call, "Allowing it." if allow else "Refusing it.")
+        until = await self._begin(call, "Allowing it." if allow else "Refusing it.")
         profile, pane = await self._resolve(call, agent)
         result = await self._outcome(
             call, await self._agents.control.answer(call, pane, allow, profile.title), until
@@ -95,7 +97,7 @@ class Conversation:
     async def start(
         self, call: Call, prompt: str, kind: str, folder: str | None, workspace: str | None
     ) -> Json:
-        until = self._begin(call, "Starting an agent.")
+        until = await self._begin(call, "Starting an agent.")
         return await self._outcome(
             call, await self._agents.start(call, prompt, kind, folder, workspace), until
         )
@@ -122,7 +124,7 @@ class Conversation:
         }
 
     async def resume(self, call: Call, session: str, prompt: str | None) -> Json:
-        until = self._begin(call, "Resuming the agent.")
+        until = await self._begin(call, "Resuming the agent.")
         prompt = prompt_from(call.caller, prompt, "prompt") if prompt and prompt.strip() else None
         session = session.strip()
         live = await self._roster.live(call.caller)
@@ -166,13 +168,13 @@ class Conversation:
             past.kind, past.cwd, prompt, arguments=arguments, session_id=past.session_id, title=past.title
         )
 
-    def _begin(self, call: Call, progress: str) -> float:
+    async def _begin(self, call: Call, progress: str) -> float:
         """Start a call that may wait, and return when its watch window ends.
 
         That is soon enough for the answer to travel.
         """
         call.progress(progress)
-        self._agents.callbacks.check(call)
+        await self._agents.callbacks.check(call)
         return time.monotonic() + min(self._agents.settings.watch_window, call.seconds_left())
 
     async def _resolve(self, call: Call, agent: str) -> tuple[Profile, Pane]:
@@ -210,25 +212,27 @@ class Conversation:
         """Wait for the task to settle. If it doesn't in time, the webhook gets what this would have said."""
         store = self._agents.store
 
-        def current() -> Task:
+        def current(stored: StoredTasks) -> Task:
             """Return the task to report.
 
             One that is queued behind a question can't go on until that is answered, so the question comes
             first.
             """
-            own = store.get(task.task_id) or task
-            asking = (other for other in store.on_terminal(task.terminal_id) if other.state == State.BLOCKED)
-            return own if own.settled else next(asking, own)
+            own = stored.get(task.task_id) or task
+            if own.settled:
+                return own
+            beside = stored.followed(task.terminal_id)
+            return next((other for other in beside if other.state == State.BLOCKED), own)
 
         with self._agents.callbacks.promised(call, task) as promise:
-            while (left := until - time.monotonic()) > 0:
-                if await store.wait(lambda: current().settled, min(left, _PROGRESS_EVERY_S)):
+            while True:
+                left = until - time.monotonic()
+                latest = await store.wait(current, lambda task: task.settled, min(left, _PROGRESS_EVERY_S))
+                if latest.settled or left <= _PROGRESS_EVERY_S:
                     break
-                if left > _PROGRESS_EVERY_S:
-                    call.progress("Still working.")
-            result = self._report(current(), promised=call.callback is not None)
-            promise.kept = current().settled and result["task_id"] == task.task_id and not call.caller_left
-        return result
+                call.progress("Still working.")
+            promise.kept = latest.settled and latest.task_id == task.task_id and not call.caller_left
+        return self._report(latest, promised=call.callback is not None)
 
     def _report(self, task: Task, *, promised: bool) -> Json:
         """Turn a task into a result that can be read aloud."""

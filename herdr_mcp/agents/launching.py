@@ -102,6 +102,12 @@ class Launcher:
                 )
             )
         call.target = pane.pane_id
+        if not await self._store.database.stored_for(call):
+            self._store.withdraw(task)
+            with suppress(HerdrError):
+                await self._view.herdr.close_tab(pane.tab_id)
+                call.acted = False
+            raise self._store.database.unavailable(call)
         try:
             arguments = [*launch.arguments, flag] if flag else launch.arguments
             await self._start_agent(
@@ -112,13 +118,14 @@ class Launcher:
                 if error.code == "unsupported_agent_kind":  # a wrong argument, so no task
                     self._store.withdraw(task)
                 else:
-                    self._store.save(machine.after(task, machine.TaskEvent.NEVER_STARTS, error.message))
+                    event, reason = machine.TaskEvent.NEVER_STARTS, error.message
+                    self._store.amend(task.task_id, lambda task: machine.after(task, event, reason))
                 with suppress(HerdrError):
                     await self._view.herdr.close_tab(pane.tab_id)
                 raise
         finally:
             self._tracker.typed_into(pane.terminal_id)
-        return self._store.get(task.task_id) or task
+        return await self._store.as_stored(task)
 
     def _require_room(self, launch: Launch) -> None:
         ours = [tab for tab in self._own_tabs.all.values() if self._view.pane_of_terminal(tab.terminal_id)]
@@ -155,7 +162,7 @@ class Launcher:
         herdr, arguments = self._view.herdr, task.plain_arguments or ()
         if not (await herdr.processes(task.pane_id)).only_the_shell:
             return
-        self._store.save(replace(task, plain_arguments=None, agent_seen=False))
+        self._store.amend(task.task_id, lambda task: replace(task, plain_arguments=None, agent_seen=False))
         try:
             await self._start_agent(task.pane_id, task.agent, arguments, patience_s=0)
         except HerdrRefusal as refusal:

@@ -1,9 +1,8 @@
 """What we remember of tabs that we opened and sessions that we closed."""
 
-import sqlite3
 from typing import NamedTuple
 
-from herdr_mcp.agents.database import storable
+from herdr_mcp.agents.database import AgentsDatabase, storable
 from herdr_mcp.agents.matching import Profile
 from herdr_mcp.herdr.records import Pane
 
@@ -26,9 +25,9 @@ class OwnTab(NamedTuple):
 class OwnTabs:
     """The tabs that we opened, on disk and in memory."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: AgentsDatabase) -> None:
         self._database = database
-        rows = database.execute(f"SELECT {', '.join(OwnTab._fields)} FROM own_tabs")
+        rows = database.connection.execute(f"SELECT {', '.join(OwnTab._fields)} FROM own_tabs")
         self.all = {row["terminal_id"]: OwnTab(*row) for row in rows}
 
     def save(self, tab: OwnTab) -> None:
@@ -36,11 +35,11 @@ class OwnTabs:
             query = (
                 f"INSERT OR REPLACE INTO own_tabs ({', '.join(OwnTab._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
             )
-            self._database.execute(query, tab)
+            self._database.execute(query, *tab)
             self.all[tab.terminal_id] = tab
 
     def forget(self, terminal_id: str) -> None:
-        self._database.execute("DELETE FROM own_tabs WHERE terminal_id = ?", (terminal_id,))
+        self._database.execute("DELETE FROM own_tabs WHERE terminal_id = ?", terminal_id)
         self.all.pop(terminal_id, None)
 
     def session_in(self, pane: Pane) -> str | None:
@@ -52,7 +51,7 @@ class OwnTabs:
 class ClosedSessions:
     """The sessions of agents that we closed."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: AgentsDatabase) -> None:
         self._database = database
 
     def add(self, profile: Profile, now: int) -> None:
@@ -63,10 +62,13 @@ class ClosedSessions:
             self._database.execute(
                 "INSERT OR REPLACE INTO closed_sessions "
                 "(session_id, kind, cwd, title, transcript, closed_ms) VALUES (?, ?, ?, ?, ?, ?)",
-                (*texts, now),
+                *texts,
+                now,
             )
 
-    def all(self) -> list[Profile]:
+    async def all(self) -> list[Profile]:
+        query = "SELECT * FROM closed_sessions ORDER BY closed_ms DESC"
+        rows = await self._database.read(lambda connection: connection.execute(query).fetchall())
         return [
             Profile(
                 title=row["title"],
@@ -77,12 +79,13 @@ class ClosedSessions:
                 transcript=row["transcript"],
                 active_ms=row["closed_ms"],
             )
-            for row in self._database.execute("SELECT * FROM closed_sessions ORDER BY closed_ms DESC")
+            for row in rows
         ]
 
     def prune(self, now: int) -> None:
         self._database.execute(
             """DELETE FROM closed_sessions WHERE closed_ms < ?
                OR rowid IN (SELECT rowid FROM closed_sessions ORDER BY closed_ms DESC LIMIT -1 OFFSET ?)""",
-            (now - KEPT_CLOSED_MS, MAX_CLOSED),
+            now - KEPT_CLOSED_MS,
+            MAX_CLOSED,
         )

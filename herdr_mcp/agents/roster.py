@@ -79,7 +79,7 @@ class Roster:
 
     async def closed(self, caller: Caller, live: list[Profile], *, on_disk: bool = False) -> list[Profile]:
         """List the sessions that we closed; with `on_disk`, the latest transcripts too."""
-        profiles = self._closed.all()
+        profiles = await self._closed.all()
         if on_disk:
             profiles += await asyncio.to_thread(
                 lambda: list(map(_past, sessions.on_disk(SEARCHED_TRANSCRIPTS)))
@@ -92,7 +92,8 @@ class Roster:
 
     async def past(self, caller: Caller, session_id: str) -> Profile | None:
         """Find a session by its id, however old."""
-        profile = next((known for known in self._closed.all() if known.session_id == session_id), None)
+        closed = await self._closed.all()
+        profile = next((known for known in closed if known.session_id == session_id), None)
         for kind in KNOWN:
             if (session := await self._sessions.find(kind, session_id)).path:
                 recorded = await asyncio.to_thread(_past, session)

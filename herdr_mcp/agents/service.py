@@ -3,11 +3,11 @@
 import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
 from herdr_mcp.agents.closing import Closer
 from herdr_mcp.agents.control import Control
-from herdr_mcp.agents.database import open_agents_database, storable
+from herdr_mcp.agents.database import AgentsDatabase, open_agents_database, storable
 from herdr_mcp.agents.folders import Folders
 from herdr_mcp.agents.keyboard import Keyboard
 from herdr_mcp.agents.launching import Launch, Launcher
@@ -26,17 +26,12 @@ from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task, now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
 from herdr_mcp.agents.text import prompt_from
-from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
-from herdr_mcp.core.database import transaction
-from herdr_mcp.core.logs import get_logger
 from herdr_mcp.core.retention import prune_before_ms
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.herdr.view import LiveView
 from herdr_mcp.policy.gates import Policy
-
-log = get_logger("agents")
 
 _TIDY_EVERY_S = 30.0
 _PRUNE_EVERY_MS = 3_600_000
@@ -46,9 +41,7 @@ _OWED_TO_CALLERS = ("callbacks", "subscriptions", "outbox")
 class Agents:
     """The parts that drive agents, wired to each other."""
 
-    def __init__(
-        self, settings: Settings, view: LiveView, policy: Policy, database: sqlite3.Connection
-    ) -> None:
+    def __init__(self, settings: Settings, view: LiveView, policy: Policy, database: AgentsDatabase) -> None:
         # Given a workspace id, the browser conversation that a task dispatched now belongs to.
         self.default_session_ref: Callable[[str], str | None] | None = None
         self.settings = settings
@@ -72,18 +65,13 @@ class Agents:
         self.inbox = Inbox(policy, store)
         self.advisor = Advisor(settings)
         self.outbox = Outbox(settings, database)
-        self.callbacks = Callbacks(settings, database, store, self.outbox)
+        self.callbacks = Callbacks(settings, database, self.outbox)
         self.subscriptions = Subscriptions(settings, policy, database, self.outbox)
         store.on_settled += [self.callbacks.settled, self.subscriptions.settled]
 
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
         """Call `listener` after any change to a task. Returns the way to stop."""
         return self.store.subscribe(listener)
-
-    def acknowledge(
-        self, caller: Caller, task_ids: list[str], revisions: dict[str, int] | None = None
-    ) -> Json:
-        return self.inbox.acknowledge(caller, task_ids, revisions or {})
 
     async def steer(self, call: Call, pane_id: str, text: str, terminal_id: str | None = None) -> Json:
         """Add to a running turn; with none, nothing is sent."""
@@ -114,10 +102,7 @@ class Agents:
         ended = set(caller_ids) - self.subscriptions.ended_callers
         if not ended:
             return
-        with transaction(self._database):
-            for table in _OWED_TO_CALLERS:
-                query = f"DELETE FROM {table} WHERE caller_id = ?"
-                self._database.executemany(query, [(storable(caller_id),) for caller_id in ended])
+        self._database.write(lambda connection: _owe_nothing(connection, ended))
         self.subscriptions.ended_callers |= ended
         self.callbacks.ended_callers |= ended
         for task in list(self.store.followed.values()):
@@ -130,20 +115,18 @@ class Agents:
         pruned_ms = 0
         while True:
             now = now_ms()
-            try:
-                if now - pruned_ms > _PRUNE_EVERY_MS:
-                    pruned_ms = now
-                    self._prune(await asyncio.to_thread(prune_before_ms, self.settings.home, 0))
-                await self.closer.close_finished(now)
-            except sqlite3.Error as error:
-                log.warning("finished agents could not be tidied away", cause=error)
+            if now - pruned_ms > _PRUNE_EVERY_MS:
+                pruned_ms = now
+                self._prune(await asyncio.to_thread(prune_before_ms, self.settings.home, 0))
+            await self._database.idle()  # no tab is closed while its session can't be remembered
+            await self.closer.close_finished(now_ms())
             await asyncio.sleep(pause if self.settings.close_after_hours else _TIDY_EVERY_S)
 
     def _prune(self, now: int) -> None:
         self.store.prune(now)
         self._closed.prune(now)
         for table in _OWED_TO_CALLERS:
-            self._database.execute(f"DELETE FROM {table} WHERE expires_ms <= ?", (now,))
+            self._database.execute(f"DELETE FROM {table} WHERE expires_ms <= ?", now)
 
     def _session_ref_for(self, call: Call, workspace_id: str) -> str | None:
         from_the_panel = (call.caller.via, call.caller.id) == ("browser", "extension")
@@ -154,12 +137,18 @@ class Agents:
         )
 
 
+def _owe_nothing(connection: sqlite3.Connection, caller_ids: set[str]) -> None:
+    for table in _OWED_TO_CALLERS:
+        query = f"DELETE FROM {table} WHERE caller_id = ?"
+        connection.executemany(query, [(storable(caller_id),) for caller_id in caller_ids])
+
+
 @asynccontextmanager
 async def run_agents(settings: Settings, view: LiveView, policy: Policy) -> AsyncIterator[Agents]:
     """Follow tasks and send their results until the block is left."""
-    with closing(open_agents_database(settings.home)) as database:
+    async with open_agents_database(settings.home) as database:
         agents = Agents(settings, view, policy, database)
-        agents.callbacks.recover()
+        database.write(agents.callbacks.recover)
         view.second_opinion = agents.keyboard.second_opinion
         agents.tracker.start(agents.dispatcher.deliver, agents.launcher.start_plainly)
         background = [asyncio.create_task(agents.outbox.run()), asyncio.create_task(agents.keep_tidy())]

@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-import sqlite3
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 
 from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task
@@ -44,12 +44,12 @@ class TaskCheckpoints:
         """Take each task's last checkpoint, however it ends."""
         self._open |= {task.task_id for task in store.followed.values() if task.prompt}
         changed = asyncio.Event()
-        stop_listening = store.subscribe(changed.set)
+        store.on_dropped.append(changed.set)
         follower = asyncio.create_task(self._follow(store, changed))
         try:
             yield
         finally:
-            stop_listening()
+            store.on_dropped.remove(changed.set)
             follower.cancel()
 
     async def _follow(self, store: TaskStore, changed: asyncio.Event) -> None:
@@ -59,10 +59,8 @@ class TaskCheckpoints:
             for task_id in self._open - store.followed.keys():
                 self._open.remove(task_id)
                 self._rootless.discard(task_id)
-                fields = await self._watch.after(task_id)
-                with suppress(sqlite3.Error):
-                    if fields and (task := store.get(task_id)):
-                        store.save(replace(task, changes=fields))
+                if fields := await self._watch.after(task_id):
+                    store.amend(task_id, partial(replace, changes=fields))
 
     def _root_of(self, caller: Caller, folder: str | None) -> Root | None:
         roots = self._runtime.policy.roots

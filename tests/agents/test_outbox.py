@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -33,24 +32,28 @@ class Rig:
         self.outbox = Outbox(replace(self.settings, **settings), self.database, lambda: self.now)
 
     def owe(self, delivery_id="msg_1", *, remote=False, url=None, ttl_ms=DAY_MS):
-        self.outbox.add(Delivery(delivery_id, "caller", remote, url or self.hook.url, "{}", ttl_ms, "token"))
+        self.add(Delivery(delivery_id, "caller", remote, url or self.hook.url, "{}", ttl_ms, "token"))
+
+    def add(self, delivery):
+        self.database.write(lambda connection: self.outbox.add(connection, delivery))
 
     async def drain(self):
         """The seconds at which attempts were made, jumping from each to the next."""
         attempts = []
         while True:
-            pause = self.outbox.send_due()
+            pause = await self.outbox.send_due()
             await self.outbox.sent()
             attempts += [self.now // 1000] * (len(self.hook.posts) - len(attempts))
-            if pause is None and (pause := self.outbox.send_due()) is None:
+            if pause is None and (pause := await self.outbox.send_due()) is None:
                 return attempts
             self.now += round(pause * 1000)
 
 
 @pytest.fixture
-def rig(tmp_path):
-    with Receiver() as hook, closing(open_agents_database(tmp_path)) as database:
-        yield Rig(tmp_path, hook, database)
+async def rig(tmp_path):
+    with Receiver() as hook:
+        async with open_agents_database(tmp_path) as database:
+            yield Rig(tmp_path, hook, database)
 
 
 async def test_a_delivery_is_tried_ten_times_with_one_id_and_growing_pauses(rig):
@@ -64,18 +67,18 @@ async def test_a_delivery_is_tried_ten_times_with_one_id_and_growing_pauses(rig)
 async def test_retries_go_on_after_a_restart_and_end_with_the_first_success(rig):
     rig.hook.reply = lambda _: (204 if rig.hook.posts else 500, {}, {"retry-after": 30})
     rig.owe()
-    rig.outbox.send_due()
+    await rig.outbox.send_due()
     await rig.outbox.sent()
     rig.restart()
     rig.now = 29_000
-    assert rig.outbox.send_due() == 1
+    assert await rig.outbox.send_due() == 1
     assert len(await rig.drain()) == 2
 
 
 @pytest.mark.parametrize(("ended", "posts"), [(set(), 1), ({"owner"}, 0)])
 async def test_a_caller_revoked_in_mid_call_is_promised_nothing(rig, ended, posts):
     store = TaskStore(rig.database)
-    callbacks = Callbacks(rig.settings, rig.database, store, rig.outbox)
+    callbacks = Callbacks(rig.settings, rig.database, rig.outbox)
     callbacks.ended_callers |= ended
     where = {"pane_id": "w1:p1", "terminal_id": "term", "workspace_id": "w1", "agent": "claude"}
     task = store.save(Task(task_id="task_1", caller_id="owner", state="completed", **where))
@@ -117,9 +120,9 @@ async def test_a_receiver_that_never_answers_does_not_hold_up_another(rig, slow_
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         for number in range(20):
             url = f"http://127.0.0.1:{deaf.getsockname()[1]}/{number % paths}"
-            rig.outbox.add(Delivery(f"msg_slow{number}", slow_caller, False, url, "{}", DAY_MS))
+            rig.add(Delivery(f"msg_slow{number}", slow_caller, False, url, "{}", DAY_MS))
         rig.owe()
-        rig.outbox.send_due()  # only once, so it must be among the first to go
+        await rig.outbox.send_due()  # only once, so it must be among the first to go
         await asyncio.to_thread(until, lambda: rig.hook.posts, "the other delivery")
     await rig.outbox.sent()
 
@@ -156,23 +159,25 @@ async def test_old_tasks_go_in_order_of_how_little_they_matter(rig, monkeypatch)
     stored(store, "read", acknowledged=True)
 
     def kept():
-        return [name for name in ("open", "unread", "read") if store.get(name)]
+        return store.read(lambda tasks: [name for name in ("open", "unread", "read") if tasks.get(name)])
 
     store.prune(now_ms() + 6 * DAY_MS)
-    assert kept() == ["open", "unread", "read"]
+    assert await kept() == ["open", "unread", "read"]
     monkeypatch.setattr(store_module, "MAX_TASKS", 2)
     store.prune(now_ms())
-    assert kept() == ["open", "unread"]
+    assert await kept() == ["open", "unread"]
     store.prune(now_ms() + 89 * DAY_MS)
-    assert kept() == ["open", "unread"]
+    assert await kept() == ["open", "unread"]
     store.prune(now_ms() + 91 * DAY_MS)
-    assert kept() == ["open"]
+    assert await kept() == ["open"]
 
 
-async def test_a_settling_whose_notification_cannot_be_recorded_is_not_recorded_either(rig):
+async def test_a_settling_whose_notification_cannot_be_recorded_waits_until_it_can(rig):
     store = TaskStore(rig.database)
     running = stored(store, "task", state="running", followed=True)
-    store.on_settled.append(lambda _: rig.database.execute("INSERT INTO nowhere VALUES (1)"))
-    with pytest.raises(Exception, match="nowhere"):
-        store.save(replace(running, state="completed", revision=1, followed=False))
-    assert store.get("task") == TaskStore(rig.database).get("task") == running
+    store.on_settled.append(lambda connection, _: connection.execute("INSERT INTO later VALUES (1)"))
+    completed = store.save(replace(running, state="completed", revision=1, followed=False))
+    assert await store.as_stored(completed) == running
+    await rig.database.read(lambda connection: connection.execute("CREATE TABLE later (number)").close())
+    await rig.database.idle()
+    assert await store.as_stored(running) == completed

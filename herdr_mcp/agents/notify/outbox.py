@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from herdr_mcp.agents.database import AgentsDatabase
 from herdr_mcp.agents.notify.posting import Destination, signed_headers
 from herdr_mcp.agents.tasks.task import now_ms
 from herdr_mcp.core.logs import get_logger
@@ -49,7 +50,7 @@ class Outbox:
     """Sends the deliveries in `agents.db` as they fall due."""
 
     def __init__(
-        self, settings: Settings, database: sqlite3.Connection, clock: Callable[[], int] = now_ms
+        self, settings: Settings, database: AgentsDatabase, clock: Callable[[], int] = now_ms
     ) -> None:
         self.clock = clock
         # Whether a caller's deliveries are to wait. Call `wake` when that ends.
@@ -60,18 +61,19 @@ class Outbox:
         self._sending: dict[str, _Sending] = {}
         self._edge_heard = False
 
-    def add(self, delivery: Delivery) -> None:
-        self._database.execute(
+    def add(self, connection: sqlite3.Connection, delivery: Delivery) -> None:
+        """Queue a delivery, as part of a write."""
+        connection.execute(
             f"INSERT OR IGNORE INTO outbox ({', '.join(Delivery._fields)}, attempts, due_ms) "
             "VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
             (*delivery, self.clock()),
         )
-        self._database.execute(
+        connection.execute(
             "DELETE FROM outbox WHERE rowid IN "
             "(SELECT rowid FROM outbox WHERE caller_id = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
             (delivery.caller_id, MAX_PENDING_PER_CALLER),
         )
-        self._woken.set()
+        self._database.call_on_loop(self.wake)
 
     def edge_contact(self, in_touch: bool) -> None:
         """Note whether the edge is in touch.
@@ -89,7 +91,7 @@ class Outbox:
             while True:
                 self._woken.clear()
                 try:
-                    pause = self.send_due()
+                    pause = await self.send_due()
                 except sqlite3.Error as error:
                     log.warning("the outbox can't be used", cause=error)
                     pause = _LONGEST_SLEEP_S
@@ -101,14 +103,18 @@ class Outbox:
                 sending.task.cancel()
             await self.sent()
 
-    def send_due(self) -> float | None:
+    async def send_due(self) -> float | None:
         """Begin what is due, and say how many seconds it is until more will be."""
-        now = self.clock()
-        self._database.execute("DELETE FROM outbox WHERE expires_ms <= ?", (now,))
+        await self._database.idle()  # a write that is held up may be one that ends a delivery
+        now, edge_heard = self.clock(), self._edge_heard
+        query = """SELECT id, caller_id, url, due_ms FROM outbox WHERE expires_ms > ? AND (NOT remote OR ?)
+                   ORDER BY due_ms, rowid"""
+        rows = await self._database.read(
+            lambda connection: connection.execute(query, (now, edge_heard)).fetchall()
+        )
         by_caller = Counter(sending.caller_id for sending in self._sending.values())
         by_url = Counter((sending.caller_id, sending.url) for sending in self._sending.values())
-        query = "SELECT id, caller_id, url, due_ms FROM outbox WHERE NOT remote OR ? ORDER BY due_ms, rowid"
-        for key, caller_id, url, due_ms in self._database.execute(query, (self._edge_heard,)).fetchall():
+        for key, caller_id, url, due_ms in rows:
             if due_ms > now:
                 return min(float(due_ms - now) / 1000, _LONGEST_SLEEP_S)
             has_room = (
@@ -126,22 +132,34 @@ class Outbox:
 
     async def _attempt(self, delivery_id: str) -> None:
         try:
-            row = self._database.execute("SELECT * FROM outbox WHERE id = ?", (delivery_id,)).fetchone()
+            row = await self._database.read(lambda connection: self._if_due(connection, delivery_id))
             if row is None:
                 return
             retry_after = await self._post(row)
             if retry_after is None or row["attempts"] >= len(RETRY_DELAYS_S):
-                self._database.execute("DELETE FROM outbox WHERE id = ?", (delivery_id,))
+                self._database.execute("DELETE FROM outbox WHERE id = ?", delivery_id)
             else:
                 delay = max(RETRY_DELAYS_S[row["attempts"]], min(retry_after, _MAX_RETRY_AFTER_S))
                 query = "UPDATE outbox SET attempts = attempts + 1, due_ms = ? WHERE id = ?"
-                self._database.execute(query, (self.clock() + int(delay * 1000), delivery_id))
+                self._database.execute(query, self.clock() + int(delay * 1000), delivery_id)
+            await self._database.idle()  # until that is stored, it would look due again
         except Exception:
-            log.exception("a delivery could not be recorded", delivery_id=delivery_id)
+            log.exception("a delivery failed", delivery_id=delivery_id)
             await asyncio.sleep(_LONGEST_SLEEP_S)  # or it would be sent again at once, and again
         finally:
             del self._sending[delivery_id]
             self._woken.set()
+
+    def _if_due(self, connection: sqlite3.Connection, delivery_id: str) -> sqlite3.Row | None:
+        """Return a delivery that is still due, with its subscription's secrets if that still stands."""
+        row: sqlite3.Row | None = connection.execute(
+            """SELECT outbox.*, secret, old_secret, old_secret_until_ms FROM outbox
+               LEFT JOIN subscriptions ON subscriptions.id = subscription_id
+                   AND subscriptions.expires_ms > :now
+               WHERE outbox.id = :id AND due_ms <= :now""",
+            {"id": delivery_id, "now": self.clock()},
+        ).fetchone()
+        return row
 
     async def _post(self, row: sqlite3.Row) -> float | None:
         """Make one attempt, and return the least seconds to wait before the next.
@@ -169,9 +187,8 @@ class Outbox:
         if row["subscription_id"] is None:
             bearer = {"authorization": f"Bearer {row['token']}"} if row["token"] else {}
             return {"webhook-id": row["id"], "x-delivery-id": row["id"], **bearer}
-        now = self.clock()
-        query = "SELECT * FROM subscriptions WHERE id = ? AND expires_ms > ?"
-        if (found := self._database.execute(query, (row["subscription_id"], now)).fetchone()) is None:
+        if row["secret"] is None:
             return None
-        secrets = [found["secret"], *([found["old_secret"]] if now < found["old_secret_until_ms"] else [])]
-        return signed_headers(found["id"], secrets, row["id"], row["body"], now)
+        now = self.clock()
+        secrets = [row["secret"], *([row["old_secret"]] if now < row["old_secret_until_ms"] else [])]
+        return signed_headers(row["subscription_id"], secrets, row["id"], row["body"], now)

@@ -7,6 +7,7 @@ import sqlite3
 from datetime import UTC, datetime
 
 from herdr_mcp.agents import speech
+from herdr_mcp.agents.database import AgentsDatabase
 from herdr_mcp.agents.notify.outbox import Delivery, Outbox
 from herdr_mcp.agents.notify.posting import Destination, signed_headers, signing_key, stable_id
 from herdr_mcp.agents.tasks.task import Task
@@ -15,6 +16,7 @@ from herdr_mcp.agents.transcripts import text_at
 from herdr_mcp.contract import events
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.results import Json, ToolError, compact_json
+from herdr_mcp.core.call import Call
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.net.failures import Kind, NetError
 from herdr_mcp.policy.gates import Policy
@@ -50,9 +52,7 @@ def _identity(caller: Caller, name: str, arguments: Json, url: str) -> str:
 class Subscriptions:
     """Keeps subscriptions, and queues their events."""
 
-    def __init__(
-        self, settings: Settings, policy: Policy, database: sqlite3.Connection, outbox: Outbox
-    ) -> None:
+    def __init__(self, settings: Settings, policy: Policy, database: AgentsDatabase, outbox: Outbox) -> None:
         self._settings = settings
         self._policy = policy
         self._database = database
@@ -61,16 +61,19 @@ class Subscriptions:
         self.ended_callers: set[str] = set()
 
     async def subscribe(
-        self, caller: Caller, name: str, arguments: Json, delivery: Json, ttl_ms: int | None
+        self, call: Call, name: str, arguments: Json, delivery: Json, ttl_ms: int | None
     ) -> Json:
         """Make or renew a subscription. There is no replay, so no cursor: the inbox has what was missed."""
+        caller = call.caller
         destination, secret = self._checked(caller, name, arguments, delivery)
         subscription_id = _identity(caller, name, arguments, destination.url)
-        others = [row for row in self._live(caller.id) if row["id"] != subscription_id]
+        await self._database.require_stored(call)  # what is queued counts towards the limit
+        live = await self._database.read(lambda connection: self._live(connection, caller.id))
+        others = [row for row in live if row["id"] != subscription_id]
         if len(others) >= MAX_PER_CALLER:
             message = f"A connector can have {MAX_PER_CALLER} subscriptions."
             raise ToolError("too_many_subscriptions", message, rpc_code=events.RESOURCE_EXHAUSTED)
-        if not any((row["url"], row["secret"]) == (destination.url, secret) for row in self._live(caller.id)):
+        if not any((row["url"], row["secret"]) == (destination.url, secret) for row in live):
             await self._verify(caller, destination, subscription_id, secret)
         if caller.id in self.ended_callers:
             raise ToolError("forbidden", "This connector has been revoked.", rpc_code=events.FORBIDDEN)
@@ -83,23 +86,25 @@ class Subscriptions:
                    caller = excluded.caller, expires_ms = excluded.expires_ms, secret = excluded.secret,
                    old_secret = iif(secret = excluded.secret, old_secret, secret),
                    old_secret_until_ms = iif(secret = excluded.secret, old_secret_until_ms, ?)""",
-            (
-                *(subscription_id, caller.id, json.dumps(caller.to_json()), destination.remote),
-                *(name, json.dumps(arguments), destination.url, secret, expires_ms, now + ROTATION_MS),
-            ),
+            *(subscription_id, caller.id, json.dumps(caller.to_json()), destination.remote),
+            *(name, json.dumps(arguments), destination.url, secret, expires_ms, now + ROTATION_MS),
         )
+        call.acting()
+        await self._database.require_stored(call)
         return {"id": subscription_id, "refreshBefore": _iso(expires_ms), "cursor": None, "truncated": False}
 
-    def unsubscribe(self, caller: Caller, name: str, arguments: Json, delivery: Json) -> None:
-        subscription_id = _identity(caller, name, arguments, text_at(delivery, "url"))
-        self._database.execute("DELETE FROM subscriptions WHERE id = ?", (subscription_id,))
-        self._database.execute("DELETE FROM outbox WHERE subscription_id = ?", (subscription_id,))
+    async def unsubscribe(self, call: Call, name: str, arguments: Json, delivery: Json) -> None:
+        subscription_id = _identity(call.caller, name, arguments, text_at(delivery, "url"))
+        call.acting()
+        self._database.execute("DELETE FROM subscriptions WHERE id = ?", subscription_id)
+        self._database.execute("DELETE FROM outbox WHERE subscription_id = ?", subscription_id)
+        await self._database.require_stored(call)
 
-    def settled(self, task: Task) -> None:
+    def settled(self, connection: sqlite3.Connection, task: Task) -> None:
         if not task.listed:
             return
         data = task.to_json() | {"text": speech.outcome(task, task.title)}
-        for row in self._live(None):
+        for row in self._live(connection, None):
             wanted = {
                 key: value for key, value in json.loads(row["arguments"]).items() if key in events.FILTERS
             }
@@ -117,11 +122,13 @@ class Subscriptions:
                 }
                 expires_ms = self._outbox.clock() + int(self._settings.subscription_ttl_hours * 3_600_000)
                 where = (caller.id, row["remote"], row["url"])
-                self._outbox.add(Delivery(event_id, *where, compact_json(event), expires_ms, None, row["id"]))
+                self._outbox.add(
+                    connection, Delivery(event_id, *where, compact_json(event), expires_ms, None, row["id"])
+                )
 
-    def _live(self, caller_id: str | None) -> list[sqlite3.Row]:
+    def _live(self, connection: sqlite3.Connection, caller_id: str | None) -> list[sqlite3.Row]:
         query = "SELECT * FROM subscriptions WHERE expires_ms > ? AND caller_id = coalesce(?, caller_id)"
-        return self._database.execute(query, (self._outbox.clock(), caller_id)).fetchall()
+        return connection.execute(query, (self._outbox.clock(), caller_id)).fetchall()
 
     def _checked(self, caller: Caller, name: str, arguments: Json, delivery: Json) -> tuple[Destination, str]:
         if name != events.TASK_SETTLED:

@@ -22,6 +22,7 @@ from herdr_mcp.policy.gates import Policy
 
 MAX_TASKS_PER_PANE = 20
 MAX_REF_CHARS = 256
+_FIRST_PROMPT_WAIT_S = 2.0  # for the disk; then it is tried again, after a new look at the screen
 _PASSING = ("agent_not_ready", "agent_blocked")  # a first prompt waits these out
 
 
@@ -89,7 +90,8 @@ class Dispatcher:
             task = _about_to_send(draft, pane, session, earlier)
             task = self._store.save(replace(task, title=title or task.title))
             try:
-                await self._require_input_box(pane)  # again, since a first checkpoint can take seconds
+                await self._store.database.require_stored(call)
+                await self._require_input_box(pane)  # again, since a checkpoint or a lock can take seconds
             except ToolError:
                 self._store.withdraw(task)
                 raise
@@ -104,13 +106,15 @@ class Dispatcher:
                 raise
             finally:
                 self._tracker.typed_into(pane.terminal_id)
-        return self._store.get(task.task_id) or task
+        return await self._store.as_stored(task)
 
     async def deliver(self, task: Task) -> None:
         """Give a newly started agent its first prompt."""
+        if not await self._store.database.stored(_FIRST_PROMPT_WAIT_S):
+            return
         pane = await self._keyboard.agent(task.terminal_id)
         session = await self._sessions.of_pane(pane)
-        if pane.launch_pending or self._store.get(task.task_id) != task:
+        if pane.launch_pending or self._store.followed.get(task.task_id) != task:
             return
         if task.prompt is None:
             self._store.save(after(task, TaskEvent.FINISHES))
@@ -120,15 +124,20 @@ class Dispatcher:
             await self._prompter.require_empty_box(pane)
         except ToolError as refusal:
             if not isinstance(refusal, HerdrError) and refusal.code not in _PASSING:
-                self._store.save(after(task, TaskEvent.IS_WITHHELD, refusal.message))
+                reason = refusal.message
+                self._store.amend(task.task_id, lambda task: after(task, TaskEvent.IS_WITHHELD, reason))
             return
-        sent = self._store.save(_about_to_send(replace(task, launching=False), pane, session, []))
+        if self._store.followed.get(task.task_id) != task:  # it may have been withheld meanwhile
+            return
+        self._store.save(_about_to_send(replace(task, launching=False), pane, session, []))
+        if not await self._store.database.stored(_FIRST_PROMPT_WAIT_S):
+            self._store.amend(task.task_id, _unsent)
+            return
         try:
             await self._prompter.send(pane, task.prompt)
         except (NotSubmitted, HerdrError) as error:
             if isinstance(error, NotSubmitted) or not error.may_have_run:
-                unsent = self._store.get(task.task_id) or sent
-                self._store.save(replace(unsent, launching=True, begun=False, state=State.SUBMITTED))
+                self._store.amend(task.task_id, _unsent)
                 raise
         self._tracker.typed_into(task.terminal_id)
 
@@ -189,6 +198,11 @@ def _about_to_send(task: Task, pane: Pane, session: AgentSession, earlier: list[
         offset=offset,
         twins=twins,
     )
+
+
+def _unsent(task: Task) -> Task:
+    """Return a task as it was before its first prompt, unless it has ended since."""
+    return replace(task, launching=True, begun=False, state=State.SUBMITTED) if task.followed else task
 
 
 def _unconfirmed(task: Task, error: HerdrError) -> ToolError:

@@ -1,7 +1,6 @@
 """Feeding the task machine: one follower for each pane that has tasks, woken by the live view."""
 
 import asyncio
-import sqlite3
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -120,7 +119,8 @@ class Tracker:
                 after = replace(after, settled_seq=standing.seq, changes=changes)
                 if self._view.available:
                     await self._view.refresh()  # an event may be on its way, or lost
-            if self.presence.standing(terminal_id) is not standing or self._store.get(task.task_id) != task:
+            is_stale = self._store.followed.get(task.task_id) != task
+            if is_stale or self.presence.standing(terminal_id) is not standing:
                 self.wake(terminal_id)
                 return
             after = self._store.save(after)
@@ -196,7 +196,7 @@ class Tracker:
                 try:
                     async with self._keyboard.lock(terminal_id):
                         await self._look(terminal_id, self._settle_s)
-                except (ToolError, sqlite3.Error) as error:
+                except ToolError as error:
                     log.debug("a task could not be looked at", cause=error)
                     await self._view.refresh()
                 except Exception:

@@ -33,9 +33,7 @@ class Subscribe(EventRequest):
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
         subscriptions = runtime.require(Agents).subscriptions
-        return await subscriptions.subscribe(
-            call.caller, self.name, self.arguments, self.delivery, self.ttlMs
-        )
+        return await subscriptions.subscribe(call, self.name, self.arguments, self.delivery, self.ttlMs)
 
 
 class Unsubscribe(EventRequest):
@@ -44,7 +42,7 @@ class Unsubscribe(EventRequest):
     tool_name = "events/unsubscribe"
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        runtime.require(Agents).subscriptions.unsubscribe(
-            call.caller, self.name, self.arguments, self.delivery
+        await runtime.require(Agents).subscriptions.unsubscribe(
+            call, self.name, self.arguments, self.delivery
         )
         return {}

@@ -72,19 +72,20 @@ class Prompt(ChangingTool):
         task = await agents.dispatcher.submit(call, pane, self.text, self.browser_session_ref)
         if (wait := self.wait) is None:
             return {**task.ids, "submitted": True, "pane_id": task.pane_id, "state": task.state}
-
-        def current() -> Task:
-            return agents.store.get(task.task_id) or task
-
-        if await agents.store.wait(lambda: _reached(current(), wait), _seconds(call, wait.timeout_ms)):
-            return {"submitted": True, **_summary(current())}
+        latest = await agents.store.wait(
+            lambda stored: stored.get(task.task_id) or task,
+            lambda task: _reached(task, wait),
+            _seconds(call, wait.timeout_ms),
+        )
+        if _reached(latest, wait):
+            return {"submitted": True, **_summary(latest)}
         return {
             "submitted": True,
             "timed_out": True,
             "delivery_state": "delivered",
             "message": "The prompt was delivered, and the wait ran out first. Don't send it again.",
             "hint": "For its result, ask herdr_inspect herdr_mcp.agent.task.inbox.",
-            **_summary(current()),
+            **_summary(latest),
         }
 
 
@@ -149,7 +150,7 @@ class Status(Method):
     idempotency_key: str | None = None
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        task = runtime.require(Agents).inbox.find(call.caller, self.task_id, self.idempotency_key)
+        task = await runtime.require(Agents).inbox.find(call.caller, self.task_id, self.idempotency_key)
         return {"task": task.to_json()}
 
 
@@ -190,8 +191,7 @@ class Acknowledge(Method):
     revisions: dict[str, int] = Field(default_factory=dict)
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        call.acting()
-        return runtime.require(Agents).acknowledge(call.caller, self.task_ids, self.revisions)
+        return await runtime.require(Agents).inbox.acknowledge(call, self.task_ids, self.revisions)
 
 
 def _seconds(call: Call, milliseconds: int | None) -> float:

@@ -90,7 +90,7 @@ class _Browser:
         with suppress(OSError):
             while True:
                 self._changed.clear()
-                snapshot = state.snapshot(self._runtime)
+                snapshot = await state.snapshot(self._runtime)
                 text = compact_json({"event": "snapshot", "protocol": PROTOCOL, "snapshot": snapshot})
                 if text != self._pushed:
                     self._pushed = text

@@ -32,7 +32,7 @@ async def gather(runtime: Runtime, given: FactsRequest) -> Json:
     roots = [root for root in served if given.every_root or root in holding]
     tasks = [
         task
-        for task in live_tasks(runtime)
+        for task in await live_tasks(runtime)
         if task["workspace_id"] in bound and (task["terminal_id"] in terminals or task["folder"] in folders)
     ]
     facts = {

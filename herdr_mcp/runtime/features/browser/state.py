@@ -4,6 +4,8 @@ from pydantic import Field
 
 from herdr_mcp import __version__
 from herdr_mcp.agents.service import Agents
+from herdr_mcp.agents.tasks.store import StoredTasks
+from herdr_mcp.agents.tasks.task import Task
 from herdr_mcp.contract.results import Json
 from herdr_mcp.herdr.records import Pane
 from herdr_mcp.herdr.view import LiveView
@@ -52,8 +54,9 @@ async def acknowledge(runtime: Runtime, given: HeardTasks) -> Json:
     return await call_method(runtime, "herdr_mcp.agent.task.ack", params)
 
 
-def snapshot(runtime: Runtime) -> Json:
+async def snapshot(runtime: Runtime) -> Json:
     """Describe all that the extension follows."""
+    tasks = await live_tasks(runtime)
     view = runtime.view
     workspaces = [
         {"workspace_id": each.workspace_id, "label": each.label[:_MAX_LABEL_CHARS], "focused": each.focused}
@@ -66,20 +69,24 @@ def snapshot(runtime: Runtime) -> Json:
         "panes": [
             _pane(pane) | {"folder": project_folder(runtime, pane.cwd)} for pane in view.panes.values()
         ],
-        "tasks": list(map(_task, live_tasks(runtime))),
+        "tasks": list(map(_task, tasks)),
     }
 
 
-def live_tasks(runtime: Runtime) -> list[Json]:
+async def live_tasks(runtime: Runtime) -> list[Json]:
     """List the tasks that are under way or unacknowledged, each with the terminal and folder it ran in.
 
     Those two tell its workspace from a later one with the same id.
     """
-    store = runtime.require(Agents).store
-    followed = [task for task in store.followed.values() if task.acknowledged]  # its question was heard
+
+    def live(stored: StoredTasks) -> list[Task]:
+        heard = [task for task in stored.followed() if task.acknowledged]  # its question was heard
+        return [*stored.unacknowledged(_MAX_UNACKNOWLEDGED), *heard]
+
+    tasks = await runtime.require(Agents).store.read(live)
     return [
         task.to_json() | {"terminal_id": task.terminal_id, "folder": project_folder(runtime, task.cwd)}
-        for task in (*store.unacknowledged(_MAX_UNACKNOWLEDGED), *followed)
+        for task in tasks
     ]
 
 
