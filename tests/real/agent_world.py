@@ -5,11 +5,10 @@ A prompt holds `DO:` and a verb, then a word that makes it unique:
     DO:say WORD     answer "Said WORD."
     DO:offer WORD   answer with an offer that ends in a question
     DO:hold WORD    think until `world.release(WORD)`
+    DO:fail WORD    the same, and end with an API error
     DO:touch WORD   make the file WORD, which needs permission
     DO:ask WORD     ask one question; DO:confirm a yes or no, DO:several tick boxes, DO:form two questions
     DO:plan WORD    propose a plan
-    DO:think WORD   think for two seconds, which is long enough for Herdr to notice
-    DO:fail WORD    the same, and end with an API error
 
 After a tool's result, the answer is "Heard: " and that result.
 """
@@ -19,7 +18,6 @@ import json
 import re
 import subprocess
 import threading
-import time
 from collections import defaultdict
 from contextlib import contextmanager
 
@@ -70,10 +68,8 @@ class Script:
             return self._claudes_plan(turn, len(results))
         if results:
             return f"Heard: {results[-1]}"
-        if verb == "hold":
+        if verb in ("hold", "fail"):
             self.gates[word].wait(3 * PATIENCE)
-        if verb in ("think", "fail"):
-            time.sleep(2)
         if verb == "touch":
             return self._touch(turn, word)
         if verb in _QUESTIONS:

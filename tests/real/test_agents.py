@@ -58,6 +58,13 @@ def hold(world, pane_id, before=""):
     return task_id, gate
 
 
+def release_once_running(world, task_id, gate):
+    """The task, settled after a turn that Herdr has surely seen."""
+    world.reaches(task_id, "running")
+    world.release(gate)
+    return world.reaches(task_id)
+
+
 def plan_mode(world, pane_id, kind, *, on):
     """Codex asks and plans only in this mode."""
 
@@ -201,7 +208,8 @@ def test_an_answer_that_offers_something_is_no_dialog(world, pane_id):
 
 @pytest.mark.parametrize("kind", ALL)
 def test_an_api_error_is_a_failure(world, pane_id):
-    task = world.reaches(world.submit(pane_id, f"DO:fail {next(_words)}"))
+    gate = next(_words)
+    task = release_once_running(world, world.submit(pane_id, f"DO:fail {gate}"), gate)
     assert (task["reason"], "The mock model failed" in task["last_message"]) == ("agent_error", True)
 
 
@@ -307,8 +315,10 @@ def test_codexs_unreviewed_hooks_are_left_to_the_owner():
 
 def test_with_no_transcript_codexs_api_error_is_still_a_failure():
     with world_of_real_agents(hooks=False, CODEX_HOME="/nonexistent") as world:
-        pane_id = start(world, "codex", "DO:think first")["pane_id"]
-        task = world.reaches(world.submit(pane_id, "DO:fail second"))
+        launch = {"prompt": "DO:hold first", "kind": "codex", "folder": str(world.project())}
+        first = world.mcp.method("herdr_mcp.agent.start", **launch)
+        release_once_running(world, first["task_id"], "first")
+        task = release_once_running(world, world.submit(first["pane_id"], "DO:fail second"), "second")
         assert (task["state"], task["reason"], task.get("session_id")) == ("failed", "agent_error", None)
 
 
