@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
-from tests.support.home import Home, is_personal
+from herdr_mcp.workstation.sandbox.availability import sandbox_problem
+from tests.support.home import Home, is_personal, missing
 from tests.support.workerd import Workerd
 
 settings.register_profile(
@@ -38,3 +39,9 @@ def pytest_collection_modifyitems(items):
 def home():
     with Home() as created:
         yield created
+
+
+@pytest.fixture(scope="session")
+def working_sandbox():
+    if problem := sandbox_problem():
+        missing(f"{problem.message} A working sandbox")

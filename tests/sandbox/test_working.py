@@ -218,6 +218,30 @@ def test_killing_ends_a_process_that_has_detached(box):
     assert not alive(daemon)
 
 
+def test_killing_the_newest_command_spares_the_others(box):
+    older, newest = (run(box, "echo ready; sleep 600", until_text="ready")["session_id"] for _ in range(2))
+    assert box.mcp.ok("herdr_exec_kill", session_id=newest)["killed"]
+    assert box.mcp.ok("herdr_exec_kill", session_id=older)["killed"]
+
+
+def test_a_command_has_the_runtimes_umask_and_no_file_of_ours(box):
+    show = python(
+        "import os; print(os.umask(0), [n for n in range(3, 256) if os.path.exists(f'/dev/fd/{n}')])"
+    )
+    assert output(box, show) == box.runtime.mcp.ok("herdr_exec", command=show, root=str(box.root))["output"]
+
+
+@on_linux
+def test_revoking_ends_a_daemon_that_no_session_knows_of(box):
+    made = box.home.json("token", "create", *(f"--scope={scope}" for scope in SCOPES))
+    marker = str(800 + os.getpid() / 1e7)
+    command = f"exec >/dev/null 2>&1; setsid sleep {marker} &"
+    box.runtime.client(made["token"]).ok("herdr_exec", command=command, root=str(box.root))
+    daemon = process_with(marker)
+    box.home.run("token", "revoke", made["token_id"])
+    until(lambda: not alive(daemon), "the daemon to end")
+
+
 @on_linux
 def test_a_pause_ends_a_daemon_that_no_session_knows_of(box):
     marker = str(700 + os.getpid() / 1e7)

@@ -16,7 +16,7 @@ import tempfile
 import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import herdr_mcp
 from herdr_mcp.core.paths import socket_path
@@ -40,11 +40,19 @@ class RootsChangedError(Exception):
     """A root changed between our look at it and the sandbox's start."""
 
 
+class _Cell(NamedTuple):
+    door: str  # the path of its socket
+    hold: socket.socket  # a connection, which keeps it from leaving
+    policy: SandboxPolicy  # the one that it started with
+    mounts: list[Mount]
+    checked: list[Mount]  # all but those, such as /bin, whose source is reached by a symlink
+
+
 class Cells:
     def __init__(self, private: PrivateFolder) -> None:
         self._private = private
         self._pids: dict[str, int] = {}  # of each live cell, by the path of its socket
-        self._current: tuple[str, list[Mount], socket.socket] | None = None
+        self._current: _Cell | None = None
         self.pinned: list[str] = []
         self.network: int | None = None  # tells one network namespace from the next
 
@@ -69,25 +77,27 @@ class Cells:
 
     def ready(self, policy: SandboxPolicy) -> str:
         """Return the socket of a cell that enforces this policy. Its paths must have been pinned."""
-        mounts = bubblewrap.mounts_of(policy)
-        if self._current and self._current[1] == mounts and self._prepare(self._current[0], mounts, policy):
-            return self._current[0]
+        cell = self._current
+        mounts = cell.mounts if cell and cell.policy == policy else bubblewrap.mounts_of(policy)
+        if cell and cell.mounts == mounts and self._prepare(cell, policy):
+            return cell.door
         self.retire()
-        in_roots = {mount.path for mount in mounts}.intersection(policy.pinned)
-        if any(os.path.realpath(path) != path for path in in_roots):
+        linked = {mount.path for mount in mounts if os.path.realpath(mount.path) != mount.path}
+        if linked.intersection(policy.pinned):
             raise RootsChangedError
-        door, hold = self._start(mounts, policy)
-        self._ask(door, {"do": "pin", "paths": self.pinned})
-        if not self._prepare(door, mounts, policy):
-            hold.close()
+        checked = [mount for mount in mounts if mount.source not in linked]
+        cell = _Cell(*self._start(mounts, policy), policy, mounts, checked)
+        self._ask(cell.door, {"do": "pin", "paths": self.pinned})
+        if not self._prepare(cell, policy):
+            cell.hold.close()
             raise RootsChangedError
-        self._current = door, mounts, hold
-        return door
+        self._current = cell
+        return cell.door
 
     def retire(self) -> None:
         """Let the current cell leave once its commands have ended."""
         if self._current:
-            timer = threading.Timer(_RETIRED_S, self._current[2].close)
+            timer = threading.Timer(_RETIRED_S, self._current.hold.close)
             timer.daemon = True
             timer.start()
             self._current = None
@@ -120,11 +130,11 @@ class Cells:
             return ports
         return set()
 
-    def _prepare(self, door: str, mounts: list[Mount], policy: SandboxPolicy) -> bool:
+    def _prepare(self, cell: _Cell, policy: SandboxPolicy) -> bool:
         """Give the cell its rules, and have it check that each mount shows what we meant it to."""
         expected = []
-        for path, source, writable in mounts:
-            if source and (source != path or os.path.realpath(path) == path):
+        for path, source, writable in cell.checked:
+            if source:
                 try:
                     status = os.lstat(source)
                 except OSError:
@@ -139,7 +149,8 @@ class Cells:
             "pinned": policy.pinned,
             "without_worktrees": policy.without_worktrees,
         }
-        answer = self._ask(door, {"do": "prepare", "mounts": expected, "rules": rules})
+        pid = self._pids.get(cell.door)
+        answer = self._ask(cell.door, {"do": "prepare", "mounts": expected, "rules": rules, "outer_pid": pid})
         return answer is not None and not answer.fields["wrong"]
 
     def _start(self, mounts: list[Mount], policy: SandboxPolicy) -> tuple[str, socket.socket]:

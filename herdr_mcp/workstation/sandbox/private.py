@@ -47,10 +47,10 @@ class PrivateFolder:
     def file(self, content: bytes, *, executable: bool = False) -> str:
         """Keep this content in `files`, and return its name there."""
         name = hashlib.sha256(content).hexdigest()[:24] + "x" * executable
-        path = self.path / "files" / name
-        if not path.exists():
-            write_private(path, content)
-            path.chmod(0o700 if executable else 0o600)
+        path = f"{self.path}/files/{name}"
+        if not os.path.exists(path):
+            write_private(Path(path), content)
+            os.chmod(path, 0o700 if executable else 0o600)
         return name
 
     def blank_like(self, status: os.stat_result) -> str:

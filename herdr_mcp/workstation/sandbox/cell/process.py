@@ -1,11 +1,11 @@
 """A process in a cell, as the keeper sees it from outside."""
 
-import resource
+import errno
+import os
 import select
 import signal
 from collections.abc import Mapping, Sequence
 
-from herdr_mcp.workstation.commands.marks import RLIMIT_LOCKS
 from herdr_mcp.workstation.sandbox.cell import wire
 
 
@@ -18,13 +18,12 @@ class CellProcess:
         self.returncode: int | None = None
         self._channel = wire.connect(cell)
         try:
-            mark = resource.getrlimit(RLIMIT_LOCKS)[0]
-            request = {"do": "run", "argv": argv, "cwd": cwd, "env": dict(env), "mark": mark}
-            wire.send(self._channel, request, streams)
-            while not (answer := wire.receive(self._channel)).fields:
-                self.pid = answer.sender
+            wire.send(self._channel, {"do": "run", "argv": argv, "cwd": cwd, "env": dict(env)}, streams)
+            answer = wire.receive(self._channel)
             if "error" in answer.fields:
                 raise OSError(*answer.fields["error"])
+            self.pid = _pid_of(answer.files[0])
+            wire.send(self._channel, {})
         except OSError:
             self._channel.close()
             raise
@@ -42,3 +41,15 @@ class CellProcess:
 
     def close(self) -> None:
         self._channel.close()
+
+
+def _pid_of(pidfd: int) -> int:
+    """Give the pid that a process has outside its cell, and close the descriptor that stands for it."""
+    try:
+        with open(f"/proc/self/fdinfo/{pidfd}", "rb") as fields:
+            pid = int(fields.read().partition(b"\nPid:")[2].split()[0])
+    finally:
+        os.close(pidfd)
+    if pid <= 0:
+        raise ConnectionResetError(errno.ESRCH, "the sandbox has ended")
+    return pid

@@ -98,8 +98,8 @@ def _program() -> bytes:
 _PROGRAM = _program()
 
 
-def confine_this_process() -> int:
-    """Put this process and all that it starts under the filter, and return the listener."""
+def confine_this_thread() -> int:
+    """Put this thread and all that it starts under the filter, and return the listener."""
     code = ctypes.create_string_buffer(_PROGRAM, len(_PROGRAM))
     program = struct.pack("HP", len(_PROGRAM) // 8, ctypes.addressof(code))
     try:  # from Linux 5.19, a signal can't make a program repeat a call that we have carried out

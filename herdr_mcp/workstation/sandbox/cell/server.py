@@ -4,22 +4,19 @@ Being first in its pid namespace, it can't be signalled from within, and everyth
 It leaves once it has no process and nobody is connected to it.
 """
 
-import fcntl
 import os
-import resource
 import select
 import signal
 import socket
-import subprocess
-import termios
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from herdr_mcp.workstation.commands.marks import RLIMIT_LOCKS
+from herdr_mcp.workstation.commands import marks
 from herdr_mcp.workstation.sandbox.cell import kernel, seccomp, wire
 from herdr_mcp.workstation.sandbox.cell.rules import Rules
+from herdr_mcp.workstation.sandbox.cell.starting import start_confined
 from herdr_mcp.workstation.sandbox.cell.supervisor import Supervisor
 
 _LINGER_MS = 2000  # between two steps of a command, when no runtime holds the cell
@@ -36,6 +33,7 @@ class Server:
         self._channels: set[socket.socket] = set()
         self._awaited: dict[int, socket.socket] = {}  # by pid, who wants to know how it ended
         self._has_children = False
+        self._outer_pid = 0
         self._umask = os.umask(0)  # each caller's own is applied to what we make for it
         self._signals, self._wakeup = socket.socketpair()
         self._wakeup.setblocking(False)
@@ -115,52 +113,29 @@ class Server:
         self._rules.pin(paths)
         wire.send(channel, {})
 
-    def _do_prepare(self, channel: socket.socket, mounts: list[list[Any]], rules: dict[str, Any]) -> None:
+    def _do_prepare(
+        self, channel: socket.socket, mounts: list[list[Any]], rules: dict[str, Any], outer_pid: int
+    ) -> None:
         """Take the rules, and name the mounts that aren't as planned: replacing a file outside undoes one."""
         self._rules.configure(**rules)
+        self._outer_pid = outer_pid
         wire.send(channel, {"wrong": [mount[0] for mount in mounts if not _is_in_place(*mount)]})
 
     def _do_run(
-        self, channel: socket.socket, *streams: int, argv: list[str], cwd: str, env: dict[str, str], mark: int
+        self, channel: socket.socket, *streams: int, argv: list[str], cwd: str, env: dict[str, str]
     ) -> None:
-        ours, theirs = socket.socketpair()
-
-        def confine() -> None:
-            os.umask(self._umask)
-            if os.isatty(0):
-                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-            if mark >= 0:
-                resource.setrlimit(RLIMIT_LOCKS, (mark, mark))
-            wire.send(theirs, {}, [seccomp.confine_this_process()])
-            wire.send(channel, {})  # the kernel adds our pid, as it is known outside
-
-        stdin, stdout, stderr = streams
-        with ours, theirs:
-            try:
-                process = subprocess.Popen(
-                    argv,
-                    cwd=cwd,
-                    env=env,
-                    stdin=stdin,
-                    stdout=stdout,
-                    stderr=stderr,
-                    start_new_session=True,
-                    preexec_fn=confine,
-                )
-            except OSError as error:
-                wire.send(channel, {"error": [error.errno, error.strerror, error.filename]})
-                return
-            except (subprocess.SubprocessError, ValueError):
-                wire.send(channel, {"error": [0, "the sandbox couldn't confine the command", None]})
-                return
-            process.returncode = 0  # we reap it ourselves, along with the orphans
-            self._has_children = True
-            self._awaited[process.pid] = channel
-            theirs.close()
-            (listener,) = wire.receive(ours).files
-        seccomp.hasten(listener)
+        marks.mark_children(env[marks.VARIABLE], self._outer_pid)
+        try:
+            pid, listener = start_confined(argv, cwd, env, streams, self._umask)
+        except OSError as error:
+            wire.send(channel, {"error": [error.errno, error.strerror, error.filename]})
+            return
+        self._has_children = True
+        self._awaited[pid] = channel
         self._watch(listener, partial(self._on_system_call, listener))
-        wire.send(channel, {"started": True})
+        with open(os.pidfd_open(pid), "rb", buffering=0) as process:
+            wire.send(channel, {}, [process.fileno()])
+        wire.receive(channel)  # the keeper has read its pid from that, which it couldn't once we reaped it
 
 
 def _is_in_place(path: str, device: int, inode: int, read_only: bool) -> bool:
