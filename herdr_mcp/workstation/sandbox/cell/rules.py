@@ -85,6 +85,8 @@ class Rules:
                 return
             raise refusal()  # /dev/null, for one, is the computer's own
         is_dir = stat.S_ISDIR(status.st_mode)
+        if not is_dir and (mode ^ status.st_mode) & 0o7777 and _has_another_name(path, status):
+            raise refusal()
         needed = stat.S_IRUSR | stat.S_IXUSR if is_dir else stat.S_IRUSR
         if mode & needed != needed and (self._is_pinned(path) or self.protection.is_git_data(path)):
             raise refusal()
