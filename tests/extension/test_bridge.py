@@ -110,6 +110,25 @@ def test_it_is_off_until_turned_on_and_then_keeps_to_its_scopes(desk):
     assert not (root / "ran").exists()
 
 
+def test_with_the_sandbox_scope_its_commands_are_confined(desk, working_sandbox):
+    root, outside = desk.folder(), desk.home.path / "diary.txt"
+    outside.write_text("private words")
+    desk.herdr.open_pane(root)
+    where = {"project_root": str(root)}
+    attempts = calls(
+        ("herdr_exec", {"command": f"touch inside; cat {outside}", **where}),
+        ("herdr_exec", {"command": "touch in_a_pane", "visible": True, **where}),
+        ("herdr_fs_write", {"path": str(root / ".envrc"), "content": "x"}),
+    )
+    chat = desk.sites.chat("zai", history=("Hello", "Hi"), model=playing(attempts, "I see."))
+    with_bridge(desk, chat.url, "write", "sandbox").send("Try it")
+
+    command, *refused = results_in(chat.wait_for(2))
+    assert command["result"]["sandboxed"] and "private words" not in str(command)
+    assert [row["error"] for row in refused] == ["insufficient_scope", "protected_path"]
+    assert [path.name for path in root.iterdir() if path.name != ".git"] == ["inside"]
+
+
 def test_calls_in_an_old_reply_do_not_run_when_the_user_scrolls_up_to_it(desk):
     root = desk.folder()
     desk.herdr.open_pane(root)

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.sandbox.decoys import python, web_server
 from tests.support.checkpointed import COMMIT_ALL
 from tests.support.home import until
 from tests.support.trees import fill, picture
@@ -131,6 +132,7 @@ def test_a_request_is_shown_whole_and_runs_only_if_approved(desk, panel):
     assert [answer["code"] for answer in asked] == ["approval_required"] * 2
     cards = panel.locator("#requests .request")
     expect(cards).to_have_count(2)
+    expect(cards).to_have_count(2)
     shown = cards.first.locator(".command pre")
     assert shown.text_content() == command.replace("\x1b", "\\u{1b}").replace("\u200b", "\\u{200b}")
     assert shown.evaluate("box => box.scrollHeight <= box.clientHeight && box.scrollWidth <= box.clientWidth")
@@ -145,3 +147,16 @@ def test_a_request_is_shown_whole_and_runs_only_if_approved(desk, panel):
     cards.get_by_role("button", name="Run it once").click()
     until((root / "ran").exists)
     assert not (root / "refused").exists()
+
+
+def test_a_refused_host_is_allowed(desk, panel, working_sandbox):
+    root, chat = served_repository(desk, "fetching", {"a": ""}), connector(desk, "Getter", "read", "sandbox")
+    with web_server({"/": ("text/plain", b"allowed")}) as site:
+        host = f"127.0.0.1:{site.port}"
+        fetch = python(f"import urllib.request as u; print(u.urlopen('http://{host}/').read().decode())")
+        arguments = {"root": str(root), "command": f"no_proxy= NO_PROXY= {fetch}"}
+        assert chat.ok("herdr_exec", **arguments)["blocked_hosts"] == [host]
+        card = panel.locator("#requests .request", has_text=host)
+        card.get_by_role("button", name="Allow").click()
+        expect(card).to_have_count(0)
+        assert chat.ok("herdr_exec", **arguments)["output"] == "allowed\n"
