@@ -20,9 +20,16 @@ if TYPE_CHECKING:
 _ATTEMPTS = 3
 
 
+def distrusts_git(caller: Caller, settings: Settings) -> bool:
+    """Say whether a sandboxed command, this caller's or another's, could have Git show it too much."""
+    if "exec" in caller.scopes:
+        return False
+    return caller.is_confined or (settings.home / redirects.FOLDER).exists()
+
+
 async def unless_redirected(caller: Caller, settings: Settings, read: Callable[[], Awaitable[Json]]) -> Json:
-    """Run a read by Git for a confined caller, again if a command could have led it out of the roots."""
-    if not caller.is_confined:
+    """Run a read by Git, again if a sandboxed command could have led it out of the roots."""
+    if not distrusts_git(caller, settings):
         return await read()
     for _ in range(_ATTEMPTS):
         before = redirects.stamp(settings.home)

@@ -122,8 +122,9 @@ def test_git_outside_shows_no_file_that_a_forged_index_names(box, name, object_i
     box.run(f"git hash-object -w /dev/null && mv forged .git/index && ln -s {box.home.path} link")
     try:
         assert DECOY in box.home.git(box.root, "diff", *["--cached"] * staged)
-        answer = box.mcp.call("herdr_git", root=str(box.root), action="diff", staged=staged)
-        assert answer["code"] == "git_failed" and DECOY not in str(answer)
+        for client in (box.mcp, box.runtime.limited_client(["read"])):
+            answer = client.call("herdr_git", root=str(box.root), action="diff", staged=staged)
+            assert answer["code"] == "git_failed" and DECOY not in str(answer)
     finally:
         box.run("rm link .git/index; git reset -q")
 

@@ -13,7 +13,7 @@ from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
-from herdr_mcp.runtime.confinement import unless_redirected
+from herdr_mcp.runtime.confinement import distrusts_git, unless_redirected
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.tool import Tool
 from herdr_mcp.workstation.git import diffs, history, revisions
@@ -79,7 +79,7 @@ class Git(Tool):
         try:
             async with asyncio.timeout(call.seconds_left()), runtime.require(GitTurns):
                 scope = await Scope.open(folder.path, only, is_secret)
-                scope = replace(scope, distrusts_index=call.caller.is_confined)
+                scope = replace(scope, distrusts_index=distrusts_git(call.caller, runtime.settings))
                 result = await page(self._report(scope), self.offset, self.max_bytes)
         except TimeoutError:
             hint = "Narrow it with path."

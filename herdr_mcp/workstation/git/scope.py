@@ -24,7 +24,7 @@ class Scope:
     folder: str  # the one that the caller named; every name is shown relative to it
     only: str  # nothing outside this file or folder is shown; it is within `folder` and the checkout
     is_secret: Callable[[str, bool], bool]  # given an absolute path, and whether it is a folder
-    distrusts_index: bool = False  # the caller's commands can write it
+    distrusts_index: bool = False  # sandboxed commands can write it
     hidden: set[str] = field(default_factory=set)  # the secrets met so far
     notes: Json = field(default_factory=dict)  # further fields of the result
 
