@@ -342,3 +342,36 @@ def test_a_root_that_keeps_taking_too_long_is_left_alone_for_a_while(site):
     for _ in range(3):
         site.end(site.begin(seconds=-1))
     assert "took too long" in site.command("touch a")["no_checkpoint"]
+
+
+SUBMODULE_STATUS = "git status --short; cd lib; git rev-parse --show-toplevel HEAD; git status --short"
+
+
+@pytest.fixture
+def with_submodule(site):
+    """A root whose submodule `lib` has a changed, an untracked and an ignored file."""
+    upstream = fill(site.root.parent / "upstream", {"code.py": "released\n", ".gitignore": ".env\n"})
+    site.shell(f"cd {upstream}; {COMMIT_ALL}")
+    site.shell(f"{GIT} init -q; git -c protocol.file.allow=always submodule -q add {upstream} lib")
+    site.shell(COMMIT_ALL)
+    fill(site.root, {"lib/code.py": "unfinished\n", "lib/draft.py": "new\n", "lib/.env": "KEY=1\n"})
+    return site
+
+
+def test_work_that_was_reset_in_a_submodule_comes_back(with_submodule):
+    site = with_submodule
+    before = picture(site.root), site.shell(SUBMODULE_STATUS)
+    result = site.command("git submodule -q foreach 'git reset -q --hard; git clean -qfdx'")
+    assert changed(result) == {"lib/code.py": "modified", "lib/draft.py": "deleted", "lib/.env": "deleted"}
+    site.undo(result["change_id"])
+    assert (picture(site.root), site.shell(SUBMODULE_STATUS)) == before
+
+
+@pytest.mark.parametrize("script", ["git submodule -q deinit -f lib", "rm -rf lib"])
+def test_a_removed_submodules_files_come_back_and_the_manuals_step_ties_them_to_git(with_submodule, script):
+    site = with_submodule
+    files, status = picture(site.root), site.shell(SUBMODULE_STATUS)
+    site.undo(site.command(script)["change_id"])
+    assert picture(site.root) == {name: file for name, file in files.items() if name != "lib/.git"}
+    site.shell("echo 'gitdir: ../.git/modules/lib' > lib/.git && git submodule init lib")
+    assert (picture(site.root), site.shell(SUBMODULE_STATUS)) == (files, status)
