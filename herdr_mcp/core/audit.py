@@ -18,6 +18,10 @@ from herdr_mcp.core.database import open_database, open_read_only
 from herdr_mcp.core.redaction import redact, redact_command
 
 _STARTS_A_COMMAND = "tool IN ('herdr_exec', 'herdr_exec_start')"
+_STARTS_A_TASK = (
+    "tool IN ('herdr_prompt', 'herdr_call herdr_mcp.agent.start', 'prompt_herdr_agent', 'start_herdr_agent',"
+    " 'resume_herdr_agent')"
+)
 MIGRATIONS = [
     Migration(
         [
@@ -37,6 +41,7 @@ MIGRATIONS = [
             f"CREATE INDEX commands ON calls (request_id) WHERE {_STARTS_A_COMMAND}",
         ]
     ),
+    Migration([f"CREATE INDEX tasks ON calls (request_id) WHERE {_STARTS_A_TASK}"]),
 ]
 MAX_ROWS = 1_000_000
 _PRUNE_BATCH = 5000
@@ -147,6 +152,14 @@ class AuditLog:
             "UPDATE calls SET exit_code = coalesce(?, exit_code), change_id = coalesce(?, change_id)"
             f" WHERE id = (SELECT min(id) FROM calls WHERE request_id = ? AND {_STARTS_A_COMMAND})",
             (exit_code, change_id, request_id),
+        )
+
+    def task_changed(self, request_id: str, change_id: str) -> None:
+        """Add an agent's change to the entry of the call that gave it its task."""
+        self.database.execute(
+            "UPDATE calls SET change_id = ?"
+            f" WHERE id = (SELECT min(id) FROM calls WHERE request_id = ? AND {_STARTS_A_TASK})",
+            (change_id, request_id),
         )
 
     def mark_interrupted(self) -> None:

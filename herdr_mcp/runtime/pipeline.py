@@ -167,6 +167,10 @@ class Pipeline:
             self._audit_worker, lambda: self._audit.command_ended(request_id, exit_code, change_id)
         )
 
+    def task_changed(self, request_id: str, change_id: str) -> None:
+        """Complete the audit entry of the call that gave an agent its task. It neither waits nor raises."""
+        _in_background(self._audit_worker, lambda: self._audit.task_changed(request_id, change_id))
+
     async def ask_journal(self, question: Callable[[Changes], T]) -> T:
         """Put a question to the journal, in its turn after the calls that came before."""
         try:

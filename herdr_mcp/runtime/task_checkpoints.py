@@ -24,7 +24,7 @@ class TaskCheckpoints:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._watch = runtime.require(ChangeWatch)
-        self._open: set[str] = set()
+        self._open: dict[str, Task] = {}
         self._rootless: set[str] = set()
 
     async def begin(self, call: Call, task: Task, folder: str | None) -> None:
@@ -32,17 +32,17 @@ class TaskCheckpoints:
             await self._watch.before(call, task.task_id, root, task.agent, is_task=True)
         else:
             self._rootless.add(task.task_id)
-        self._open.add(task.task_id)
+        self._open[task.task_id] = task
 
     async def changes(self, task: Task) -> Json:
         if task.task_id in self._rootless:
             return no_checkpoint("the agent isn't in a root")
-        return await self._watch.so_far(task.task_id) if task.prompt else {}
+        return self._audited(task, await self._watch.so_far(task.task_id)) if task.prompt else {}
 
     @asynccontextmanager
     async def following(self, store: TaskStore) -> AsyncIterator[None]:
         """Take each task's last checkpoint, however it ends."""
-        self._open |= {task.task_id for task in store.followed.values() if task.prompt}
+        self._open |= {task.task_id: task for task in store.followed.values() if task.prompt}
         changed = asyncio.Event()
         store.on_dropped.append(changed.set)
         follower = asyncio.create_task(self._follow(store, changed))
@@ -56,11 +56,17 @@ class TaskCheckpoints:
         await self._watch.end_all_but(set(self._open), is_task=True)
         while await changed.wait():
             changed.clear()
-            for task_id in self._open - store.followed.keys():
-                self._open.remove(task_id)
+            for task_id in self._open.keys() - store.followed.keys():
+                task = self._open.pop(task_id)
                 self._rootless.discard(task_id)
-                if fields := await self._watch.after(task_id):
+                if fields := self._audited(task, await self._watch.after(task_id)):
                     store.amend(task_id, partial(replace, changes=fields))
+
+    def _audited(self, task: Task, changes: Json) -> Json:
+        """Note a task's change in the audit log, and return `changes`."""
+        if task.request_id and (change_id := changes.get("change_id")):
+            self._runtime.pipeline.task_changed(task.request_id, change_id)
+        return changes
 
     def _root_of(self, caller: Caller, folder: str | None) -> Root | None:
         roots = self._runtime.policy.roots

@@ -61,6 +61,7 @@ class Dispatcher:
             title=kind_named(pane.agent).title_of(pane) or headline(prompt or untitled(pane.agent or "")),
             prompt=prompt,
             idempotency_key=call.idempotency_key,
+            request_id=call.request_id,
             browser_session_ref=session_ref or self.session_ref_for(call, pane.workspace_id),
             created_ms=now_ms(),
             seq=pane.state_change_seq,

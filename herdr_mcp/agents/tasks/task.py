@@ -61,6 +61,7 @@ class Task:
     title: str = ""
     prompt: str | None = None  # None for a turn that someone else began
     idempotency_key: str | None = None
+    request_id: str | None = None  # of the call that made it, to find its entry in the audit log
     browser_session_ref: str | None = None
     listed: bool = True  # False for one that only serves a watch, and stays out of the inbox
     created_ms: int = 0
