@@ -61,6 +61,7 @@ MIGRATIONS = (
                 due_ms INTEGER NOT NULL, expires_ms INTEGER NOT NULL)""",
         )
     ),
+    Migration(("ALTER TABLE outbox ADD COLUMN cwd TEXT",)),
 )
 
 

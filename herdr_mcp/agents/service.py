@@ -26,6 +26,8 @@ from herdr_mcp.agents.tasks.store import TaskStore
 from herdr_mcp.agents.tasks.task import Task, now_ms
 from herdr_mcp.agents.tasks.tracker import Tracker
 from herdr_mcp.agents.text import prompt_from
+from herdr_mcp.contract.callers import Caller
+from herdr_mcp.contract.effects import OBSERVE_AGENT
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
 from herdr_mcp.core.retention import prune_before_ms
@@ -64,7 +66,9 @@ class Agents:
         )
         self.inbox = Inbox(policy, store)
         self.advisor = Advisor(settings)
+        self._connectors: dict[str, Caller] = {}  # as the edge last described them
         self.outbox = Outbox(settings, database)
+        self.outbox.may_hear = self._may_hear
         self.callbacks = Callbacks(settings, database, self.outbox)
         self.subscriptions = Subscriptions(settings, policy, database, self.outbox)
         store.on_settled += [self.callbacks.settled, self.subscriptions.settled]
@@ -109,6 +113,20 @@ class Agents:
             if task.launching and task.caller_id in ended:
                 self.store.save(machine.after(task, machine.TaskEvent.IS_WITHHELD))
 
+    def limited(self, connectors: list[Caller]) -> None:
+        """Hold these connectors' webhooks and subscriptions to their present scopes and roots."""
+        edited = [caller for caller in connectors if caller != self._connectors.get(caller.id)]
+        self._connectors = {caller.id: caller for caller in connectors}
+
+        def apply(connection: sqlite3.Connection) -> None:
+            self.subscriptions.limit(connection, edited)
+            _owe_nothing(
+                connection, {each.id for each in edited if not OBSERVE_AGENT.allowed_by(each.scopes)}
+            )
+
+        if edited:
+            self._database.write(apply)
+
     async def keep_tidy(self) -> None:
         """Close finished tabs and delete old records, for as long as the runtime runs."""
         pause = min(_TIDY_EVERY_S, max(self.settings.close_after_hours * 3600 / 4, 0.1))
@@ -121,6 +139,12 @@ class Agents:
             await self._database.idle()  # no tab is closed while its session can't be remembered
             await self.closer.close_finished(now_ms())
             await asyncio.sleep(pause if self.settings.close_after_hours else _TIDY_EVERY_S)
+
+    def _may_hear(self, caller_id: str, cwd: str | None) -> bool:
+        """Judge a delivery as it is sent, since it may have been promised before an edit of its connector."""
+        if (caller := self._connectors.get(caller_id)) is None:
+            return True
+        return OBSERVE_AGENT.allowed_by(caller.scopes) and (cwd is None or self.policy.sees(caller, cwd))
 
     def _prune(self, now: int) -> None:
         self.store.prune(now)

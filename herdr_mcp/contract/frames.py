@@ -18,7 +18,9 @@ Edge and Link, on `LINK_PATH`:
     link  probe      {id}                       edge: probed {id, now_ms}; shows that frames are handled
     edge  call       {id, tool, caller, deadline_ms, callback?, progress?, chat_id?}   body: the arguments
     edge  cancel     {id}                       the client left
-    edge  revoked    {connectors}               after each welcome and each revocation
+    edge  revoked    {connectors}               after each welcome, revocation and edit of a connector
+                     body: a list of each live connector as a `caller`; one that may not use this device
+                     has no scope. An older edge sends no body
     link  progress   {id, message}
     link  result     {id}                       body: a CallToolResult
     both  part       {key, last, receipt?}      body: a piece of a long frame

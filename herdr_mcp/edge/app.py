@@ -166,3 +166,6 @@ class Edge:
 
     def revoked_connectors(self) -> list[str]:
         return self._oauth.connectors.recently_ended()
+
+    def grants(self) -> list[Grant]:
+        return self._oauth.connectors.grants()

@@ -8,12 +8,13 @@ import asyncio
 import itertools
 import math
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from herdr_mcp.contract import frames, signing
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.frames import Frame, FrameError, RuntimeInfo
-from herdr_mcp.contract.results import Json, decode_result
+from herdr_mcp.contract.results import Json, compact_json, decode_result
 from herdr_mcp.edge.answers import is_result
 from herdr_mcp.edge.handshake import Rejected, admitted_runtime, authenticate
 from herdr_mcp.edge.pacing import Pacer
@@ -132,13 +133,20 @@ class Links:
         self.relay.end_calls(
             lambda order: order.caller.id in revoked, "connector_revoked", "This connector was revoked."
         )
-        for device_id in self._by_device:
-            self.send(device_id, frames.encode("revoked", connectors=revoked))
+        self._tell_of_connectors(self._by_device)
 
     def connector_edited(self, connector_id: str) -> None:
         """End the connector's calls that still wait here, since they carry its earlier limits."""
         message = "The owner has just changed what this connector may do."
         self.relay.end_unsent(lambda order: order.caller.id == connector_id, "connector_changed", message)
+        self._tell_of_connectors(self._by_device)
+
+    def _tell_of_connectors(self, device_ids: Iterable[str]) -> None:
+        """Say which connectors have ended, and what the others may do, for what outlasts their calls."""
+        revoked, grants = self.directory.revoked_connectors(), self.directory.grants()
+        for device_id in device_ids:
+            callers = compact_json([grant.caller_on(device_id).to_json() for grant in grants])
+            self.send(device_id, frames.encode("revoked", callers, connectors=revoked))
 
     async def probe(self, device_id: str) -> Json:
         """Make a real read, by a caller that sees no root, through the Link and back."""
@@ -207,7 +215,7 @@ class Links:
         )
         proof = device.edge_secret and signing.edge_proof(device.edge_secret, hello.header["nonce"])
         socket.send(frames.encode("welcome", now_ms=now, name=device.name, proof=proof))
-        socket.send(frames.encode("revoked", connectors=self.directory.revoked_connectors()))
+        self._tell_of_connectors([device_id])
         self._host.log("link online", device_id=device_id)
         self.relay.reach_changed(device_id, broke=True)
 

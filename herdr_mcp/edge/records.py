@@ -29,9 +29,15 @@ class Grant:
     devices: tuple[str, ...] | None  # None: every device
     client_id: str = ""
 
+    def caller_on(self, device_id: str) -> Caller:
+        """Return the caller as one device is to see it: with nothing allowed, if it may not use that one."""
+        if self.devices is None or device_id in self.devices:
+            return self.caller
+        return Caller(self.caller.id, self.caller.name, frozenset(), self.caller.via, ())
+
 
 class Directory(Protocol):
-    """Where the Links' side of the edge looks up devices and revoked connectors."""
+    """Where the Links' side of the edge looks up devices and connectors."""
 
     def device(self, device_id: str) -> Device | None:
         """Find a device, even a revoked one."""
@@ -44,3 +50,6 @@ class Directory(Protocol):
 
     def revoked_connectors(self) -> list[str]:
         """List the ids of connectors that ended in the last 30 days, at most 1,000."""
+
+    def grants(self) -> list[Grant]:
+        """List what each live connector may do now."""

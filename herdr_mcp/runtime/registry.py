@@ -38,6 +38,8 @@ class Registry:
         self.controls: dict[str, Callable[[Json], Awaitable[Json]]] = {}
         # Told the ids of connectors and tokens that have ended, perhaps more than once.
         self.on_revoked: list[Callable[[list[str]], None]] = []
+        # Told each live connector's present scopes and roots: after an edit, and whenever the Link connects.
+        self.on_limits: list[Callable[[list[Caller]], None]] = []
         # Told the folders that `root remove` has just stopped serving.
         self.on_roots_removed: list[Callable[[list[str]], Awaitable[None]]] = []
         # Told True once the edge's revocations have been heard, and False when later ones could be missed.

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.edges import KINDS, start_edge
+from tests.support.home import until
 from tests.support.link_peers import wait_for_link
 from tests.support.runtime import McpClient, payload_of
 from tests.support.scripted_world import KEY, Receiver, signed_by, subscription, world_of_agents
@@ -89,3 +90,50 @@ def test_events_come_signed_and_not_to_a_connector_revoked_while_the_link_was_do
     client, tokens = connectors["kept"]
     assert "result" in client.rpc(tokens, "events/unsubscribe", subscription(f"{hook.url}/kept")).json
     assert [post.path for post in hook.posts] == ["/hook/kept"] * 2
+
+
+@pytest.mark.parametrize("link_is_up", [True, False])
+def test_an_edited_connector_hears_only_of_the_agents_that_it_may_still_see(world, edge, hook, link_is_up):
+    inside, outside = world.folder(), world.folder()
+    panes = {"Inside.": world.agent(inside.name), "Outside.": world.agent(outside.name)}
+    edits = {
+        "narrowed": {"roots": [str(inside)]},
+        "scope_taken": {"scopes": ["read"]},
+        "widened": {"roots": None},
+    }
+    connectors = {}
+    for name in edits:
+        client, tokens = edge.connect(roots=[str(inside)] if name == "widened" else None)
+        assert "result" in client.rpc(tokens, "events/subscribe", subscription(f"{hook.url}/{name}")).json
+        connectors[name] = client, tokens
+    hook.posts.clear()
+
+    def edit():
+        for name, limits in edits.items():
+            which = {"connector_id": connectors[name][1]["connector_id"]}
+            edge.admin("POST", "/admin/connectors/edit", which | limits).expect()
+
+    def say(words):
+        world.reaches(world.submit(panes[words], f"say {words}"), "completed")
+
+    def heard():
+        return sorted((post.path.split("/")[-1], post.body["data"]["last_message"]) for post in hook.posts)
+
+    expected = [("narrowed", "Inside."), ("widened", "Inside.")]
+    if link_is_up:
+        edit()
+        assert client.call(tokens, "herdr_inspect")["ok"]  # it follows the edits down the Link
+        say("Outside.")
+        expected.append(("widened", "Outside."))
+    else:
+        edge.link.stop()
+        say("Outside.")  # queued under the old limits
+        edit()
+        edge.link = world.home.start("link", "run")
+        wait_for_link(world.home)
+    say("Inside.")
+    until(lambda: set(heard()) >= set(expected), "the events")
+    assert heard() == expected
+    for name in ("narrowed", "widened"):
+        client, tokens = connectors[name]
+        assert "result" in client.rpc(tokens, "events/unsubscribe", subscription(f"{hook.url}/{name}")).json

@@ -134,6 +134,9 @@ class Edge:
     def revoked_connectors(self):
         return []
 
+    def grants(self):
+        return []
+
 
 class Link:
     """The session's ports."""

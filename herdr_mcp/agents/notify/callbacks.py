@@ -120,9 +120,8 @@ class Callbacks:
             if is_news:
                 delivery_id = stable_id("msg", task.revision, *key)
                 where = (row["caller_id"], row["remote"], row["url"])
-                self._outbox.add(
-                    connection, Delivery(delivery_id, *where, _body(task), row["expires_ms"], row["token"])
-                )
+                delivery = Delivery(delivery_id, *where, _body(task), row["expires_ms"], row["token"])
+                self._outbox.add(connection, delivery._replace(cwd=task.cwd or ""))
             if task.followed:
                 update = f"UPDATE callbacks SET told_revision = ? WHERE {_BY_KEY}"
                 connection.execute(update, (task.revision, *key))

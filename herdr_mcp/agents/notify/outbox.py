@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from herdr_mcp.agents.database import AgentsDatabase
+from herdr_mcp.agents.database import AgentsDatabase, storable
 from herdr_mcp.agents.notify.posting import Destination, signed_headers
 from herdr_mcp.agents.tasks.task import now_ms
 from herdr_mcp.core.logs import get_logger
@@ -38,6 +38,7 @@ class Delivery(NamedTuple):
     expires_ms: int
     token: str | None = None  # a webhook's bearer
     subscription_id: str | None = None  # an event's, whose secret signs it
+    cwd: str | None = None  # its task's, or empty if that has none; the first release didn't keep it
 
 
 class _Sending(NamedTuple):
@@ -55,6 +56,8 @@ class Outbox:
         self.clock = clock
         # Whether a caller's deliveries are to wait. Call `wake` when that ends.
         self.is_held: Callable[[str], bool] = lambda caller_id: False
+        # Whether a caller may still hear of a task in that folder. If not, the delivery is dropped.
+        self.may_hear: Callable[[str, str | None], bool] = lambda caller_id, cwd: True
         self._settings = settings
         self._database = database
         self._woken = asyncio.Event()
@@ -65,8 +68,8 @@ class Outbox:
         """Queue a delivery, as part of a write."""
         connection.execute(
             f"INSERT OR IGNORE INTO outbox ({', '.join(Delivery._fields)}, attempts, due_ms) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
-            (*delivery, self.clock()),
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
+            (*delivery._replace(cwd=storable(delivery.cwd)), self.clock()),
         )
         connection.execute(
             "DELETE FROM outbox WHERE rowid IN "
@@ -166,7 +169,7 @@ class Outbox:
 
         None if there is to be no next attempt.
         """
-        if (headers := self._headers(row)) is None:
+        if not self.may_hear(row["caller_id"], row["cwd"]) or (headers := self._headers(row)) is None:
             return None
         about = {"delivery_id": row["id"], "attempt": row["attempts"] + 1}
         try:

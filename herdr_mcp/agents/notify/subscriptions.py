@@ -7,7 +7,7 @@ import sqlite3
 from datetime import UTC, datetime
 
 from herdr_mcp.agents import speech
-from herdr_mcp.agents.database import AgentsDatabase
+from herdr_mcp.agents.database import AgentsDatabase, storable
 from herdr_mcp.agents.notify.outbox import Delivery, Outbox
 from herdr_mcp.agents.notify.posting import Destination, signed_headers, signing_key, stable_id
 from herdr_mcp.agents.tasks.task import Task
@@ -122,9 +122,15 @@ class Subscriptions:
                 }
                 expires_ms = self._outbox.clock() + int(self._settings.subscription_ttl_hours * 3_600_000)
                 where = (caller.id, row["remote"], row["url"])
-                self._outbox.add(
-                    connection, Delivery(event_id, *where, compact_json(event), expires_ms, None, row["id"])
-                )
+                delivery = Delivery(event_id, *where, compact_json(event), expires_ms, None, row["id"])
+                self._outbox.add(connection, delivery._replace(cwd=task.cwd or ""))
+
+    def limit(self, connection: sqlite3.Connection, callers: list[Caller]) -> None:
+        """Give these callers' subscriptions their present roots."""
+        connection.executemany(
+            "UPDATE subscriptions SET caller = ? WHERE caller_id = ?",
+            [(json.dumps(caller.to_json()), storable(caller.id)) for caller in callers],
+        )
 
     def _live(self, connection: sqlite3.Connection, caller_id: str | None) -> list[sqlite3.Row]:
         query = "SELECT * FROM subscriptions WHERE expires_ms > ? AND caller_id = coalesce(?, caller_id)"

@@ -204,6 +204,9 @@ class Connectors:
         """Describe, for the owner, each connector that hasn't ended."""
         return [self._for_owner(row) for row in self._live()]
 
+    def grants(self) -> list[Grant]:
+        return [_grant(row) for row in self._live()]
+
     def describe(self, connector_id: str) -> Json:
         if (row := self.get(connector_id)) is None:
             message = f"There is no connector {as_label(connector_id, 40)}. See `herdr-mcp connector list`."

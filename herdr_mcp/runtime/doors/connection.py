@@ -48,9 +48,7 @@ class PrivateConnection:
             elif frame.kind == "clock":
                 self._edge_offset_ms = int(header["offset_ms"])
             elif frame.kind == "revoked":
-                for tell in self._registry.on_revoked:
-                    tell([str(connector) for connector in header["connectors"]])
-                self._set_edge_contact(True)
+                self._hear_of_connectors(frame)
             elif frame.kind == "attach" and not self.is_link:
                 self.is_link = header["role"] == "link"
                 via = "cli" if header["role"] == "cli" else "stdio"
@@ -69,6 +67,14 @@ class PrivateConnection:
         while self._waiting:
             self._waiting.popitem()[1]()
         self._set_edge_contact(False)
+
+    def _hear_of_connectors(self, frame: Frame) -> None:
+        live = [Caller.from_json(caller, via="edge") for caller in json.loads(frame.body or "[]")]
+        for tell_revoked in self._registry.on_revoked:
+            tell_revoked([str(connector) for connector in frame.header["connectors"]])
+        for tell_limits in self._registry.on_limits:
+            tell_limits(live)
+        self._set_edge_contact(True)
 
     def _set_edge_contact(self, contact: bool) -> None:
         for tell in self._registry.on_edge_contact if self.is_link else ():

@@ -31,6 +31,7 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
         runtime.provide(agents)
         runtime.provide(Conversation(agents))
         runtime.registry.on_revoked.append(agents.revoked)
+        runtime.registry.on_limits.append(agents.limited)
         runtime.registry.on_edge_contact.append(agents.outbox.edge_contact)
         agents.outbox.is_held = runtime.pipeline.pause.holds
         runtime.pipeline.pause.on_resume.append(agents.outbox.wake)
