@@ -48,6 +48,11 @@ def test_a_short_file_reads_as_the_text_it_is(mcp, folder, codec, text):
         ("utf-8", XML + "<!-- déjà UTF-8 -->\n", "Größe"),
         ("cp1252", "# café\n", "Größe à 5 €"),
         ("gbk", "// 这是一个配置文件，我们在这里设置服务器的地址。\n", "完成"),
+        ("gbk", "// 删除数据目录内容失败\n", "文件夹"),
+        ("cp1253", "# Ακυρώθηκε μέσω του\n", "χρήστη"),
+        ("euc_jp", "// これは設定ファイルです。サーバーの住所を書いてください。\n", "café"),
+        ("euc_jis_2004", "// これは設定ファイルです。サーバーの住所①を書いてください。\n", "②"),
+        ("cp950", "// 這是一個設定檔，我們在這裡設定伺服器的位址。\n", "5 €"),
         ("gbk", "// 配置\n", "done"),
         ("gbk", "// 配置\n", "配置"),
     ],
@@ -109,6 +114,13 @@ def test_text_that_a_named_or_declared_encoding_lacks_is_refused(mcp, folder):
             mcp.call("herdr_fs_write", path=str(path), overwrite=True, **more)["code"] == "encoding_mismatch"
         )
     assert path.read_text() == XML + "TODO"
+
+
+def test_a_big5_file_is_given_no_letter_that_only_hong_kongs_extension_has(mcp, folder):
+    before = "// 這是一個設定檔，我們在這裡設定伺服器的位址。\nTODO\n".encode("big5")
+    path = fill(folder, {"f": before}) / "f"
+    assert mcp.ok("herdr_fs_read", path=str(path))["encoding"] == "cp950"
+    assert (edit(mcp, path, "café")["code"], path.read_bytes()) == ("encoding_mismatch", before)
 
 
 @pytest.mark.parametrize("name", ["klingon", "base64", "rot13", "unicode_escape", "idna", "undefined", "a\0"])

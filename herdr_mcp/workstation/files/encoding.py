@@ -14,6 +14,8 @@ _BOMS = {codec: "\ufeff".encode(codec) for codec in _UNICODE}
 # The first mix ASCII bytes into their words. The others can't spell one without three high bytes in a row.
 _MIXED = "cp1252 cp1250 cp1254 cp1257 iso8859_2 cp850 mac_roman cp932 big5"
 _UNMIXED = "gb18030 cp949 euc_jp cp1251 koi8_r cp866 cp1253 cp1255 cp1256 cp874"
+# chardet names rare extensions of these, whose further letters the usual readers get wrong.
+_EXTENDS = {"euc_jis_2004": "euc_jp", "big5hkscs": "cp950"}
 _BINARY_SIGNATURES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff")
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _UNDECODED = re.compile(r"[\ud800-\udfff]")
@@ -49,6 +51,10 @@ class Encoding(NamedTuple):  # no dataclass: that import would delay a first sea
         """Return a decoder for showing text; it never fails."""
         escapable = not self.is_wide and not self.codec.startswith(("iso2022", "hz", "utf-7", "cp424"))
         return codecs.getincrementaldecoder(self.codec)(self.errors if escapable else "replace")
+
+    def reads(self, sample: bytes) -> bool:
+        """Say whether each byte decodes, apart from a last character that is cut short."""
+        return not _UNDECODED.search(self.decoder().decode(sample))
 
     def decode(self, data: bytes) -> str:
         return data[len(self.bom) :].decode(self.codec, self.errors)
@@ -145,7 +151,7 @@ def _from_sample(head: bytes, sample: bytes) -> Encoding | None:
         return None
     lines = b"\n".join(line for line in sample.split(b"\n") if not line.isascii())
     stated = declared(head)
-    if stated and not _UNDECODED.search(stated.decoder().decode(lines)):
+    if stated and stated.reads(lines):
         return stated
     return _guess(re.sub(rb"\x1b\[[\d;?]*[A-Za-z]|[\0-\x08\x0e-\x1f]", b"", lines))  # colours look binary
 
@@ -165,8 +171,12 @@ def _guess(lines: bytes) -> Encoding:
     best = max(scores, key=scores.__getitem__)
     if best == "cp1252" and only_accents:
         return Encoding(best)
-    close = 0.7 * scores[best] - (0.1 if has_runs else 0.02)  # a few such words can score high by chance
-    return Encoding(best, rivals=tuple(codec for codec in scores if codec != best and scores[codec] >= close))
+    is_a_word_or_two = has_runs and sum(byte > 127 for byte in lines) < 12  # those can score high by chance
+    close = 0.7 * scores[best] - (0.1 if is_a_word_or_two else 0.02)
+    rivals = tuple(codec for codec in scores if codec != best and scores[codec] >= close)
+    if best in _EXTENDS and Encoding(_EXTENDS[best]).reads(lines):
+        best = _EXTENDS[best]
+    return Encoding(best, rivals=rivals)
 
 
 def _text_codec(name: str) -> str | None:
