@@ -1,6 +1,7 @@
 """Reading config.toml as editors really save it, and changing it without losing its comments."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any
 
@@ -36,17 +37,22 @@ def read_config(home: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        advice = _look_alike(text) or 'A line looks like: roots = ["~/code/app"]'
-        raise UserError(f"{path} is not valid TOML: {error}. {advice}") from None
+        raise UserError(f"{path} is not valid TOML: {error}. {_advice(text, str(error))}") from None
 
 
-def _look_alike(text: str) -> str | None:
-    """Name a character that only looks like a space or a quote. Word processors put them in."""
+def _advice(text: str, complaint: str) -> str:
+    """Name what pasting from a chat or a word processor left at the place that the parser complains of."""
     import unicodedata
 
-    odd = (char for char in text if char != " " and unicodedata.category(char) in ("Zs", "Cf", "Pi", "Pf"))
-    char = next(odd, None)
-    return char and f"It holds a {unicodedata.name(char).lower()}; retype that as a plain character."
+    lines = text.split("\n")
+    place = re.search(r"at line (\d+), column (\d+)\)$", complaint)
+    line = lines[int(place[1]) - 1] if place else lines[-1]
+    if line.lstrip().startswith(("```", "~~~")):
+        return "That line is a Markdown code fence; delete the fences."
+    for char in reversed(line[: int(place[2])] if place else line):
+        if char != " " and unicodedata.category(char) in ("Zs", "Cf", "Pi", "Pf"):
+            return f"It holds a {unicodedata.name(char).lower()}; retype that as a plain character."
+    return 'A line looks like: roots = ["~/code/app"]'
 
 
 def save_config(home: Path, **values: object) -> None:

@@ -36,6 +36,12 @@ def test_a_file_as_editors_save_it_with_values_as_people_type_them(config, tmp_p
     assert (settings.readonly, settings.port, settings.edge_url) == (True, 9000, "https://edge.example")
 
 
+def test_an_empty_value_counts_as_unset(config):
+    config.write_text('workspace = ""\nport = " "')
+    settings = load_settings()
+    assert (settings.workspace, settings.port) == ("herdr-mcp", 8772)
+
+
 def test_host_names_may_be_separated_by_spaces(config):
     config.write_text('allowed_hosts = "desk.lan desk, other"')
     assert load_settings().allowed_hosts == ("desk.lan", "desk", "other")
@@ -54,6 +60,11 @@ def test_host_names_may_be_separated_by_spaces(config):
         ("roots = ~/code", "line 1"),
         ("port =\u00a08000", "no-break space"),
         ("host = \u201clocalhost\u201d", "left double quotation mark"),
+        ('host = "localhost\u201d', "right double quotation mark"),
+        ('# \u201cmine\u201d\nhost = "localhost\u201d\n', "line 2, column 19). It holds a right double"),
+        ("# \u201cmine\u201d\nroots = ~/code  # \u201call\u201d", "line 2, column 9). A line looks like"),
+        ("```toml\nport = 8000\n```\n", "line 1, column 1). That line is a Markdown code fence"),
+        ("port = 8000\n```\n", "line 2, column 1). That line is a Markdown code fence"),
     ],
 )
 def test_a_bad_file_names_itself_the_key_and_what_was_expected(config, text, expected):
