@@ -17,7 +17,7 @@ from herdr_mcp.policy.secrets import Secrets
 from herdr_mcp.policy.spelling import as_stored
 
 _MAX_PATH_CHARS = 4096
-_MAX_PATH_PARTS = 256  # each costs a system call, while other calls wait
+_MAX_PATH_PARTS = 256  # each costs a system call
 _MAX_RESPELLINGS = 8
 _FILE_URL = re.compile(r"(?is)file:(?://(?:localhost)?)?(/(?!/).*)")
 _WITH_LINE = re.compile(r"(?s)(.+?)(?::|#L)([1-9][0-9]{0,8})(?:[:-]L?[0-9]{1,9})?:?")  # f.py:2, :2:5, #L2-L9
@@ -38,7 +38,10 @@ class Place:
 
 
 class Policy:
-    """Decides which paths and panes a caller may see or change."""
+    """Decides which paths and panes a caller may see or change.
+
+    `resolve` and `folder` wait for the disk that the path is on, so call them from a thread.
+    """
 
     def __init__(self, settings: Settings, view: LiveView) -> None:
         self.roots = Roots(settings, view)
@@ -118,7 +121,7 @@ class Policy:
         """Apply the owner's limits to a change, command or prompt there. None means anywhere."""
         if self._settings.readonly:
             raise ToolError("readonly_mode", "The owner has put this workstation in read-only mode.")
-        if not self.roots.owner_allows_changes(self.roots.of_pane(path)[0]):
+        if self._settings.write_roots and not self.roots.owner_allows_changes(self.roots.of_pane(path)[0]):
             where = show_name(path or "any place")
             message = f"The owner allows changes only in certain roots, and not in {where}."
             allowed = list(map(show_name, self._settings.write_roots))

@@ -5,6 +5,7 @@ widens nothing either, and they never change: the owner names a folder's new pla
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -29,17 +30,18 @@ class Pins:
     def __init__(self, home: Path) -> None:
         self._path = home / "pinned-folders.json"
         self._pins = self._read()
+        self._saving = threading.Lock()
 
     def pin(self, names: Iterable[str], resolve: Callable[[str], str] = real_path) -> None:
         """Pin those that are new. Call it when the owner names them, which may be long before their use."""
-        new = {name for name in map(_absolute, names) if name not in self._pins}
+        new = {name: resolve(name) for name in map(_absolute, names) if name not in self._pins}
         if not new:
             return
-        with suppress(UserError):  # on a full disk they hold until a restart
+        with self._saving, suppress(UserError):  # on a full disk they hold until a restart
             try:
                 self._pins |= self._read()  # another process may have pinned them earlier
             finally:
-                self._pins |= {name: resolve(name) for name in new if name not in self._pins}
+                self._pins |= {name: real for name, real in new.items() if name not in self._pins}
             write_stored(self._path, {"folders": self._pins})
 
     def follow(self, name: str) -> str | None:

@@ -1,12 +1,14 @@
 """Which folders are served: those the owner named, and those where a Herdr pane is."""
 
 import os
+import threading
 import time
 from dataclasses import dataclass
 
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.core.settings import Settings
 from herdr_mcp.herdr.view import LiveView
+from herdr_mcp.policy.lookups import Lookups
 from herdr_mcp.policy.pins import Pins
 from herdr_mcp.policy.pins import within as within
 from herdr_mcp.policy.spelling import real_path
@@ -23,6 +25,9 @@ class Root:
     writable: bool  # by the owner's limits; a caller also needs the scope
 
 
+_UNKNOWN_PLACE: tuple[str, Root | None] = ("", None)
+
+
 def checkout_of(folder: str) -> str | None:
     """Return the nearest folder at or above this one that has a `.git`."""
     while not os.path.lexists(os.path.join(folder, ".git")):
@@ -33,7 +38,10 @@ def checkout_of(folder: str) -> str | None:
 
 
 class Roots:
-    """The served roots, and each caller's share of them. None widens unless the owner says so."""
+    """The served roots, and each caller's share of them. None widens unless the owner says so.
+
+    Any thread may ask. A cache is emptied by replacing it, so that a late answer lands in the old one.
+    """
 
     def __init__(self, settings: Settings, view: LiveView) -> None:
         self.named = settings.roots  # as the owner spelt them
@@ -42,7 +50,9 @@ class Roots:
         self._home = real_path(os.path.expanduser("~"))
         self._pins = Pins(settings.home)
         self._pins.pin((*settings.roots, *settings.write_roots))
-        self._write_roots = self._followed(settings.write_roots)
+        self._write_roots = list(filter(None, map(self._pins.follow, settings.write_roots)))
+        self._lookups = Lookups()
+        self._forgetting = threading.Lock()
         self._checked_at = 0.0
         self._checked_revision = -1
         self._by_cwd: dict[str, tuple[str, Root | None]] = {}
@@ -52,33 +62,33 @@ class Roots:
     def of(self, caller: Caller) -> list[Root]:
         """Return the roots that this caller may see. Don't change the list."""
         self._forget_if_stale()
-        key = (caller.roots, caller.own_roots)
-        if key not in self._by_limits:
+        known, key = self._by_limits, (caller.roots, caller.own_roots)
+        if key not in known:
             served = self._served(caller.own_roots)
             limits = self.limits_of(caller)
-            self._by_limits[key] = served if limits is None else self._limited(served, limits)
-        return self._by_limits[key]
+            known[key] = served if limits is None else self._limited(served, limits)
+        return known[key]
 
     def limits_of(self, caller: Caller) -> list[str] | None:
         """Return the real folders that a caller is limited to, or None if it has no limit."""
         if caller.roots is None:
             return None
         self._forget_if_stale()
-        if caller.roots not in self._real_limits:
-            # The owner may have approved it long ago, or from another computer.
-            self._pins.pin(caller.roots, self._resolve_outside_projects)
-            self._real_limits[caller.roots] = self._followed(caller.roots)
-        return self._real_limits[caller.roots]
+        known = self._real_limits
+        if caller.roots not in known:
+            found = (self._lookups.ask(self._real_limit, name, otherwise=None) for name in caller.roots)
+            known[caller.roots] = list(filter(None, found))
+        return known[caller.roots]
 
     def of_pane(self, cwd: str | None) -> tuple[str, Root | None]:
         """Return a pane's real directory (empty if unknown), and the root that holds its work, if any."""
         if not cwd or not cwd.startswith("/"):
             return "", None
         self._forget_if_stale()
-        if cwd not in self._by_cwd:
-            real = real_path(cwd)
-            self._by_cwd[cwd] = real, self._pane_root(real)
-        return self._by_cwd[cwd]
+        known = self._by_cwd
+        if cwd not in known:
+            known[cwd] = self._lookups.ask(self._pane_place, cwd, otherwise=_UNKNOWN_PLACE)
+        return known[cwd]
 
     def owner_allows_changes(self, path: str) -> bool:
         listed = not self._settings.write_roots or any(within(path, root) for root in self._write_roots)
@@ -88,21 +98,37 @@ class Roots:
         """Serve these in place of the roots named so far, from the next call."""
         self._pins.pin(named)
         self.named = named
-        self._by_limits.clear()
+        self._by_limits = {}
 
     def _forget_if_stale(self) -> None:
-        now = time.monotonic()
-        if now - self._checked_at > _RECHECK_S:
-            self._checked_at = now
-            self._by_cwd.clear()
-            self._real_limits.clear()
-        elif self._checked_revision == self._view.revision:
-            return
-        self._by_limits.clear()
-        self._checked_revision = self._view.revision
+        with self._forgetting:
+            now, revision = time.monotonic(), self._view.revision
+            if now - self._checked_at > _RECHECK_S:
+                self._checked_at = now
+                self._by_cwd, self._real_limits = {}, {}
+            elif self._checked_revision == revision:
+                return
+            self._by_limits = {}
+            self._checked_revision = revision
 
-    def _followed(self, names: tuple[str, ...]) -> list[str]:
-        return [real for name in names if (real := self._pins.follow(name))]
+    def _real_limit(self, name: str) -> str | None:
+        # The owner may have approved it long ago, or from another computer.
+        self._pins.pin([name], self._resolve_outside_projects)
+        return self._pins.follow(name)
+
+    def _named_folder(self, name: str) -> str | None:
+        self._pins.pin([name])
+        real = self._pins.follow(name)
+        return real if real and os.path.isdir(real) else None
+
+    def _named_folders(self, names: tuple[str, ...]) -> list[str]:
+        return list(
+            filter(None, (self._lookups.ask(self._named_folder, name, otherwise=None) for name in names))
+        )
+
+    def _pane_place(self, cwd: str) -> tuple[str, Root | None]:
+        real = real_path(cwd)
+        return real, self._pane_root(real)
 
     def _resolve_outside_projects(self, path: str) -> str:
         """Resolve a path, but not past a symlink in a checkout or a root: that may not be the owner's."""
@@ -116,7 +142,7 @@ class Roots:
         return real_path(path)
 
     def _is_in_a_project(self, folder: str) -> bool:
-        projects = [checkout_of(folder), *self._followed(self.named)]
+        projects = [checkout_of(folder), *self._named_folders(self.named)]
         return any(each and within(folder, each) and not within(self._home, each) for each in projects)
 
     def _root(self, path: str, kind: str) -> Root:
@@ -131,9 +157,7 @@ class Roots:
         return self._root(folder, "folder")
 
     def _served(self, own_roots: tuple[str, ...]) -> list[Root]:
-        self._pins.pin(own_roots)
-        named = self._followed((*own_roots, *self.named))
-        roots = {path: self._root(path, "named") for path in named if os.path.isdir(path)}
+        roots = {path: self._root(path, "named") for path in self._named_folders((*own_roots, *self.named))}
         if self._settings.pane_roots:
             for root in self._brought_by_panes():
                 roots.setdefault(root.path, root)
@@ -144,13 +168,12 @@ class Roots:
         for cwd in dict.fromkeys(pane.cwd for pane in self._view.panes.values()):
             real, root = self.of_pane(cwd)
             # Herdr may still report a folder that has since been replaced by a symlink.
-            if (
-                cwd
-                and root
-                and (real == cwd or real == self._resolve_outside_projects(os.path.normpath(cwd)))
-            ):
+            if cwd and root and (real == cwd or real == self._meant_by(cwd)):
                 found.append(root)
         return found
+
+    def _meant_by(self, cwd: str) -> str:
+        return self._lookups.ask(self._resolve_outside_projects, os.path.normpath(cwd), otherwise="")
 
     def _limited(self, served: list[Root], limits: list[str]) -> list[Root]:
         """Apply limits. One keeps the roots inside it and narrows a root that holds it, and adds none."""

@@ -28,8 +28,8 @@ _STALE_VIEW_CODES = ("outside_managed_roots", "workspace_not_found")
 class Registry:
     """The tools and methods that this runtime serves."""
 
-    def __init__(self, view_moved: Callable[[], Awaitable[bool]]) -> None:
-        self._view_moved = view_moved
+    def __init__(self, look_again: Callable[[], Awaitable[bool]]) -> None:
+        self._look_again = look_again
         self.tools: dict[str, ServedTool] = {}
         self.methods: dict[str, ServedTool] = {}
         # Further keys of herdr_inspect's result, such as `exec_sessions`. Keep them quick.
@@ -68,7 +68,7 @@ class Registry:
             try:
                 return await entry.handler(call, arguments)
             except ToolError as error:
-                if call.acted or error.code not in _STALE_VIEW_CODES or not await self._view_moved():
+                if call.acted or error.code not in _STALE_VIEW_CODES or not await self._look_again():
                     raise
             return await entry.handler(call, arguments)
 

@@ -5,6 +5,7 @@ import secrets
 import socket
 import sqlite3
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -52,6 +53,7 @@ log = get_logger("runtime")
 _FEATURES = (herdr_reference, history, files, search, git, commands, agents_tasks, browser)
 _STOP_GRACE_S = 3.0
 _PRUNE_EVERY_S = 3600
+_THREADS = 64  # made on demand. Python's default is so few that a stalled mount would soon hold them all
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ async def run_runtime(
 ) -> AsyncIterator[RunningRuntime]:
     """Run the runtime for the length of a block. Raises AlreadyRunning if this settings folder has one."""
     check_prerequisites(settings)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     async with AsyncExitStack() as stack:
         await _take_lock(stack, settings, insist=http)
         listener = stack.enter_context(listen(settings.host, settings.port, flag="--port")) if http else None
@@ -95,7 +98,7 @@ async def _assemble(stack: AsyncExitStack, settings: Settings) -> Runtime:
     audit_worker = stack.enter_context(closing(DatabaseThread(audit.database)))
     view = LiveView(settings)
     await stack.enter_async_context(view)
-    registry = Registry(lambda: _view_moved(view))
+    registry = Registry(lambda: _look_again(view))
     info = RuntimeInfo(
         version=__version__,
         epoch=CONTRACT_EPOCH,
@@ -175,11 +178,11 @@ def _ask_to_step_aside(settings: Settings) -> bool:
         return False
 
 
-async def _view_moved(view: LiveView) -> bool:
-    before = view.revision
+async def _look_again(view: LiveView) -> bool:
+    """Refresh the view, and say whether it may differ from what a gate saw, in its thread, a moment ago."""
     if view.available:
         await view.refresh(patience=1)
-    return view.revision != before
+    return view.available
 
 
 async def _cancel_calls(pipeline: Pipeline) -> None:

@@ -233,7 +233,7 @@ class Runtime:
         self.boots += 1
         self.workers = Worker(self.world), Worker(self.world)
         self.registry, self.journal = (
-            Registry(view_moved=None),
+            Registry(look_again=None),
             self.journal_type(self.database, "here", EPOCH_MS),
         )
         self.pipeline = Pipeline(

@@ -1,6 +1,7 @@
 """A real mounted disk that, like a Mac's, keeps a name's spelling but ignores its case and Unicode form.
 
-Run as a program, it serves a folder through FUSE until it is sent SIGTERM.
+Run as a program, it serves a folder through FUSE until it is sent SIGTERM. Given a `watch` folder, it
+lists the thread behind each request in `watch/askers`, and answers none while `watch/stalled` exists.
 """
 
 import os
@@ -8,13 +9,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from unicodedata import normalize
 
 
 @contextmanager
-def case_blind_disk(mount_point):
+def case_blind_disk(mount_point, watch=""):
     from tests.support.home import missing, until
 
     if sys.platform == "darwin":
@@ -23,7 +25,7 @@ def case_blind_disk(mount_point):
     if not shutil.which("fusermount3") or not os.access("/dev/fuse", os.R_OK | os.W_OK):
         missing("FUSE")
     with tempfile.TemporaryDirectory() as store:
-        server = subprocess.Popen([sys.executable, "-P", __file__, store, mount_point])
+        server = subprocess.Popen([sys.executable, "-P", __file__, store, mount_point, watch])
         try:
             until(lambda: os.path.ismount(mount_point) or server.poll() is not None, "the mount")
             if server.poll() is not None:
@@ -34,13 +36,18 @@ def case_blind_disk(mount_point):
             server.wait()
 
 
-def serve(store, mount_point):
+def serve(store, mount_point, watch):
     import mfusepy
 
     def key(name):
         return normalize("NFD", name).casefold()
 
     def find(path):
+        if watch:
+            with open(f"{watch}/askers", "a") as askers:
+                print(mfusepy.fuse_get_context()[2], file=askers)
+            while os.path.exists(f"{watch}/stalled"):
+                time.sleep(0.01)
         found = store
         for name in filter(None, path.split("/")):
             found += "/" + next((entry for entry in os.listdir(found) if key(entry) == key(name)), name)

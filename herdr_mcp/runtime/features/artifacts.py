@@ -26,7 +26,7 @@ class ImportArtifact(FileGates, Method):
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
         files = runtime.require(FileChanges)
-        files.writable_place(call, self.path, self.consent)  # a refused call makes no request
+        await files.writable_place(call, self.path, self.consent)  # a refused call makes no request
         from herdr_mcp.workstation.artifacts import (
             download,  # its TLS and keys would weigh on an idle runtime
         )

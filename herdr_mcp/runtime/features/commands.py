@@ -135,7 +135,7 @@ class Exec(CommandOptions):
 
         runner = runtime.require(CommandRunner)
         if self.session_id is None:
-            return await runner.run(call, self._launch(call.caller, runtime), follow)
+            return await runner.run(call, await self._launch(call.caller, runtime), follow)
         if self.command or self.steps or self.stdin:
             raise ToolError("invalid_params", "With session_id, give input, not command, steps or stdin.")
         session = await runner.find(call, self.session_id)
@@ -145,7 +145,7 @@ class Exec(CommandOptions):
         call.acting()
         return await runner.answer(call, session, follow(session))
 
-    def _launch(self, caller: Caller, runtime: Runtime) -> CommandLaunch:
+    async def _launch(self, caller: Caller, runtime: Runtime) -> CommandLaunch:
         if (self.command is None) == (self.steps is None):
             raise ToolError("invalid_params", "Give either command or steps.")
         if self.input and not self.tty:
@@ -154,7 +154,7 @@ class Exec(CommandOptions):
             raise ToolError("invalid_params", "root and project_root mean the same, and they differ.")
         root = parse_name(given) if (given := self.root or self.project_root) else None
         workspace_id = _workspace_id(runtime, caller, self.workspace, root)
-        place = runtime.policy.folder(caller, root, workspace=workspace_id)
+        place = await asyncio.to_thread(runtime.policy.folder, caller, root, workspace=workspace_id)
         if self.steps:
             plan = Plan.of_steps(place.path, [[step.program, *step.args] for step in self.steps])
         else:
@@ -181,7 +181,7 @@ class ExecStart(CommandOptions):
             wanted = Wanted(_seconds(call, self.timeout_ms), until_text=self.until_text)
             return {"session_id": session.id, "running": False} | await following.outcome(session, wanted)
 
-        place = runtime.policy.folder(call.caller, parse_name(self.root))
+        place = await asyncio.to_thread(runtime.policy.folder, call.caller, parse_name(self.root))
         plan = self.with_input(Plan.of_command(place.path, self.command))
         launch = CommandLaunch(place, plan, self.confirm_busy, self.unsandboxed, self.reason)
         return await runtime.require(CommandRunner).run(call, launch, follow)

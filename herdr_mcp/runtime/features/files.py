@@ -50,9 +50,9 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
     yield
 
 
-def readable_place(call: Call, runtime: Runtime, path: str) -> Place:
+async def readable_place(call: Call, runtime: Runtime, path: str) -> Place:
     """Pass a path through the gates for reading, and note it for the audit log."""
-    place = runtime.policy.resolve(call.caller, parse_name(path))
+    place = await asyncio.to_thread(runtime.policy.resolve, call.caller, parse_name(path))
     call.target = show_name(place.path)
     return place
 
@@ -79,7 +79,7 @@ class OneRead(ReadOptions):
 
     async def read(self, call: Call, runtime: Runtime, room: int = PAGE_BYTES) -> Json:
         """Read the file. Unless the caller gave a limit, its text takes at most `room` bytes."""
-        place = readable_place(call, runtime, self.path)
+        place = await readable_place(call, runtime, self.path)
         start = place.line if place.line and self.start_line == 1 else self.start_line
         if self.end_line is not None and self.end_line < start:
             raise ToolError("invalid_params", "end_line is before start_line.")
@@ -173,7 +173,7 @@ class FsImage(Tool):
     max_bytes: int = Field(2097152, ge=1, le=8000000, description="Largest file to return, in bytes")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        place = readable_place(call, runtime, self.path)
+        place = await readable_place(call, runtime, self.path)
         with os_errors(self.path):
             result, block = await asyncio.to_thread(read_image, place.path, self.max_bytes)
         call.blocks.append(block)
@@ -217,11 +217,13 @@ class FsEdit(FileGates, ChangingTool):
         )
         files = runtime.require(FileChanges)
         call.target = self.path
-        if self.replace_all and os.path.isdir((place := readable_place(call, runtime, self.path)).path):
-            found = await self._search(call, runtime, place)
-            names = [entry["file"] for entry in found["files"]]
-            result = await files.edit_folder(call, place, names, wanted, self.consent)
-            return result | ({"skipped": found["skipped"]} if found.get("skipped") else {})
+        if self.replace_all:
+            place = await readable_place(call, runtime, self.path)
+            if await asyncio.to_thread(os.path.isdir, place.path):
+                found = await self._search(call, runtime, place)
+                names = [entry["file"] for entry in found["files"]]
+                result = await files.edit_folder(call, place, names, wanted, self.consent)
+                return result | ({"skipped": found["skipped"]} if found.get("skipped") else {})
         if self.glob:
             raise ToolError("invalid_params", "glob needs a folder as path, and replace_all: true.")
         return await files.edit(call, self.path, wanted, self.consent)
@@ -282,7 +284,7 @@ class FsWrite(FileGates, ChangingTool):
     async def run(self, call: Call, runtime: Runtime) -> Json:
         files = runtime.require(FileChanges)
         if self.file and not self.content and not self.encoding:
-            files.writable_place(call, self.path, self.consent)  # a refused call makes no request
+            await files.writable_place(call, self.path, self.consent)  # a refused call makes no request
             from herdr_mcp.workstation.artifacts import download  # its TLS would weigh on an idle runtime
 
             url = self.file.download_url

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
@@ -64,10 +65,11 @@ class Git(Tool):
 
     async def _read(self, call: Call, runtime: Runtime) -> Json:
         policy = runtime.policy
-        folder = policy.folder(call.caller, parse_name(self.root))
+        folder = await asyncio.to_thread(policy.folder, call.caller, parse_name(self.root))
         only, call.target = folder.path, show_name(folder.path)
         if self.path:
-            only = policy.resolve(call.caller, parse_name(self.path), base=folder.path, follow=False).path
+            resolve = partial(policy.resolve, base=folder.path, follow=False)
+            only = (await asyncio.to_thread(resolve, call.caller, parse_name(self.path))).path
             if not within(only, folder.path):
                 raise ToolError("invalid_params", f"path must be inside root, {show_name(folder.path)}.")
             call.target = show_name(only)

@@ -51,7 +51,7 @@ class NoteWrite(Method):
     text: str = Field(description=f"At most {MAX_NOTE_BYTES} bytes")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        place = _project_folder(call, runtime, self.root)
+        place = await asyncio.to_thread(_project_folder, call, runtime, self.root)
         runtime.policy.require_writable(place.path)
         if (size := json_size(self.text)) > MAX_NOTE_BYTES:
             raise ToolError("invalid_params", f"text takes {size} bytes, and a note holds {MAX_NOTE_BYTES}.")
@@ -67,7 +67,7 @@ class NoteWrite(Method):
 
 async def describe_project(call: Call, runtime: Runtime, name: str, warnings: list[str]) -> Json:
     """Return `project` for `herdr_inspect`. A part that fails is left empty, and named in `warnings`."""
-    place = _project_folder(call, runtime, name)
+    place = await asyncio.to_thread(_project_folder, call, runtime, name)
     project: Json = {"root": show_name(place.path), "branch": None, "changed_files": []}
     with _optional("Git's state", warnings):
         project |= await _git_state(call, runtime, place)
@@ -96,7 +96,8 @@ async def _git_state(call: Call, runtime: Runtime, place: Place) -> Json:
         return runtime.policy.secrets.hides(path, place.top, is_dir=is_dir)
 
     async def read() -> Json:
-        folder = runtime.policy.folder(call.caller, place.path).path  # it may lead elsewhere by now
+        # It may lead elsewhere by now.
+        folder = (await asyncio.to_thread(runtime.policy.folder, call.caller, place.path)).path
         return await state.git_state(await Scope.open(folder, folder, is_secret))
 
     async with asyncio.timeout(min(call.seconds_left() / 2, _PART_SECONDS)), runtime.require(GitTurns):

@@ -46,7 +46,7 @@ class FsList(Tool):
     offset: int = Field(0, ge=0, description="Entries to skip: a result's next_offset")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        place = readable_place(call, runtime, self.path)
+        place = await readable_place(call, runtime, self.path)
         glob = self.glob and parse_name(self.glob)
         room = sys.maxsize if "max_entries" in self.model_fields_set else PAGE_BYTES
         request = Listing(**dict(self), root=place.top, max_bytes=room)._replace(path=place.path, glob=glob)
@@ -75,7 +75,7 @@ class FsGrep(Tool):
     offset: int = Field(0, ge=0, description="Matches to skip: a result's next_offset")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
-        place = readable_place(call, runtime, self.root)
+        place = await readable_place(call, runtime, self.root)
         glob = self.glob and parse_name(self.glob)
         request = Search(path=place.path, **dict(self))._replace(root=place.top, glob=glob)
         return await runtime.require(SearchPool).ask(request, call.seconds_left())

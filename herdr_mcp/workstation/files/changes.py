@@ -28,6 +28,8 @@ from herdr_mcp.workstation.undo.steps import FileStep, require_permission
 
 Plan = Callable[[], tuple[list[FileStep], Json]]  # blocks; the steps, and the result if they are taken
 
+_ORDER_PATIENCE_S = 1.0
+
 
 class Consent(NamedTuple):
     """What a caller has said that it accepts or expects, which the gates go by."""
@@ -44,8 +46,30 @@ class FileChanges:
         self._policy = policy
         self._history = history
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._latest_at_gates: asyncio.Task[Place] | None = None
 
-    def writable_place(
+    async def writable_place(
+        self, call: Call, path: str, consent: Consent, *, may_name_a_line: bool = False
+    ) -> Place:
+        """Put a path through the gates that need nothing else.
+
+        Calls come out in the order they went in, so that an edit sent behind a write finds its file,
+        unless the earlier one's disk is stalling.
+        """
+
+        async def in_order(earlier: asyncio.Task[Place] | None) -> Place:
+            try:
+                return await asyncio.to_thread(
+                    self._gated, call, path, consent, may_name_a_line=may_name_a_line
+                )
+            finally:
+                if earlier and not earlier.done():
+                    await asyncio.wait([earlier], timeout=_ORDER_PATIENCE_S)
+
+        self._latest_at_gates = asyncio.create_task(in_order(self._latest_at_gates))
+        return await self._latest_at_gates
+
+    def _gated(
         self,
         call: Call,
         path: str,
@@ -55,7 +79,6 @@ class FileChanges:
         follow: bool = True,
         may_name_a_line: bool = False,
     ) -> Place:
-        """Put a path through the gates that need nothing else."""
         call.target = call.target or path
         place = self._policy.resolve(call.caller, parse_name(path), base=base, follow=follow, changing=True)
         if base is None:
@@ -95,7 +118,7 @@ class FileChanges:
         return await self._write(call, path, content, overwrite, consent)
 
     async def edit(self, call: Call, path: str, wanted: Replacement, consent: Consent) -> Json:
-        place = self.writable_place(call, path, consent, may_name_a_line=True)
+        place = await self.writable_place(call, path, consent, may_name_a_line=True)
 
         def plan() -> tuple[list[FileStep], Json]:
             if (before := _expected(place.path, consent)) is None:
@@ -110,10 +133,8 @@ class FileChanges:
         """Replace in these files of a folder, as one change. Each passes the gates as if named alone."""
         if consent.expected_sha256:
             raise ToolError("invalid_params", "expected_sha256 is for one file; use confirm_dirty.")
-        paths = []
-        for name in names:
-            paths.append(self.writable_place(call, f"./{name}", consent, base=folder.path, follow=False).path)
-            await asyncio.sleep(0)  # let other calls in
+        places = (self._gated(call, f"./{name}", consent, base=folder.path, follow=False) for name in names)
+        paths = await asyncio.to_thread(lambda: [place.path for place in places])
         return await self._carry_out(
             call, folder, lambda: editing.plan_folder(folder.path, paths, wanted), consent
         )
@@ -122,11 +143,11 @@ class FileChanges:
         """Apply a patch within one root, or with `dry_run` only say what it would do."""
         call.target = root
         require_unicode(patch, "patch")
-        base = self._policy.folder(call.caller, parse_name(root))
+        base = await asyncio.to_thread(self._policy.folder, call.caller, parse_name(root))
         call.target = show_name(base.path)
 
         def locate(path: str, follow: bool) -> str:
-            place = self.writable_place(call, path, consent, base=base.path, follow=follow)
+            place = self._gated(call, path, consent, base=base.path, follow=follow)
             if not within(place.path, base.root.path):
                 message = f"{path} is not in the root that this patch is for."
                 raise ToolError("outside_managed_roots", message, roots=[show_name(base.root.path)])
@@ -134,7 +155,7 @@ class FileChanges:
 
         async def attempt(*, indented_markers: bool) -> Json:
             files = await asyncio.to_thread(parse_patch, patch, indented_markers=indented_markers)
-            located = patching.locate_all(files, locate)
+            located = await asyncio.to_thread(patching.locate_all, files, locate)
 
             def plan() -> tuple[list[FileStep], Json]:
                 if consent.expected_sha256:
@@ -161,7 +182,7 @@ class FileChanges:
         overwrite: bool,
         consent: Consent,
     ) -> Json:
-        place = self.writable_place(call, path, consent)
+        place = await self.writable_place(call, path, consent)
 
         def plan() -> tuple[list[FileStep], Json]:
             before = _expected(place.path, consent)

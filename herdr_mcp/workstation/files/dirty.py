@@ -20,8 +20,9 @@ _HINT = "If you mean to change it, pass the sha256 of your read as expected_sha2
 async def require_committed(paths: list[str], seconds: float) -> None:
     """Refuse modified, staged and untracked files. Ignored ones, and those in no checkout, pass."""
     by_checkout = defaultdict(list)
-    for path in paths:
-        if top := checkout_of(os.path.dirname(path)):
+    tops = await asyncio.to_thread(lambda: [checkout_of(os.path.dirname(path)) for path in paths])
+    for path, top in zip(paths, tops, strict=True):
+        if top:
             by_checkout[top].append(os.path.relpath(path, top))
     dirty: list[str] = []
     for top, names in by_checkout.items():

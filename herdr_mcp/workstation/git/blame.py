@@ -1,5 +1,6 @@
 """Who last changed each line of a file."""
 
+import asyncio
 import os
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,7 @@ from herdr_mcp.workstation.git.scope import Output, Scope
 
 async def blame(scope: Scope, ref: str | None, start_line: int, end_line: int | None) -> Output:
     """Report numbered lines, each run of them under its commit. With no ref, the file as it is now."""
-    if os.path.isdir(scope.only):
+    if await asyncio.to_thread(os.path.isdir, scope.only):
         raise ToolError("invalid_params", "blame needs a file as path.")
     if end_line is not None and end_line < start_line:
         raise ToolError("invalid_params", "end_line is before start_line.")

@@ -79,7 +79,7 @@ class Repository:
     @classmethod
     async def open(cls, folder: str) -> Self | None:
         """Open the checkout that holds this real path, if any. Do so for each call: config changes."""
-        if (top := checkout_of(folder)) is None:
+        if (top := await asyncio.to_thread(checkout_of, folder)) is None:
             return None
         plain = cls(top)
         wanted = r"^(filter\..*\.(clean|smudge|process|required)|core\.worktree)$"
@@ -88,7 +88,7 @@ class Repository:
         if "core.worktree" in keys:
             keys.remove("core.worktree")
             work_tree = await plain.run("rev-parse", "--show-toplevel")
-            if os.path.realpath(os.fsdecode(work_tree[:-1])) != top:
+            if await asyncio.to_thread(os.path.realpath, os.fsdecode(work_tree[:-1])) != top:
                 message = f"The repository in {show_name(top)} keeps its files elsewhere (core.worktree)."
                 raise GitError("git_work_tree_elsewhere", message)
         return cls(top, tuple(flag for key in sorted(keys) for flag in _emptied(key)))

@@ -1,5 +1,6 @@
 """The part of a repository that one call may show."""
 
+import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
@@ -30,10 +31,7 @@ class Scope:
 
     @classmethod
     async def open(cls, folder: str, only: str, is_secret: Callable[[str, bool], bool]) -> "Scope":
-        with os_errors(show_name(folder)):  # or one closed to us would pass for having no repository
-            os.scandir(folder).close()
-        # A submodule named as the path is first of all an entry of the checkout around it.
-        around = os.path.dirname(only) if only != folder and checkout_of(os.path.dirname(only)) else only
+        around = await asyncio.to_thread(_inside_checkout, folder, only)
         if (repository := await Repository.open(around)) is None:
             raise ToolError("not_a_git_repository", f"{show_name(only)} is not in a Git checkout.")
         return cls(repository, folder, only, is_secret)
@@ -102,19 +100,28 @@ class Scope:
     async def _submodule_folders(self) -> list[str]:
         top = self.repository.top
         listing = os.path.join(top, ".gitmodules")
-        if not os.path.isfile(listing) or os.path.islink(listing):
+        if await asyncio.to_thread(lambda: not os.path.isfile(listing) or os.path.islink(listing)):
             return []
         query = ("-z", "--no-includes", "--file", listing, "--get-regexp", r"^submodule\..*\.path$")
         found = await self.run("config", *query, ok=(0, 1))
         names = (os.fsdecode(entry.partition(b"\n")[2]) for entry in found.split(b"\0"))
-        return [
+        checked_out = (
             path
             for path in sorted({os.path.normpath(os.path.join(top, name)) for name in names} - {top})
             if within(path, self.only)
             and os.path.realpath(path) == path == checkout_of(path)
             and checkout_of(os.path.dirname(path)) == top
             and not self.is_secret(path, True)
-        ]
+        )
+        return await asyncio.to_thread(list, checked_out)
+
+
+def _inside_checkout(folder: str, only: str) -> str:
+    """Return the path whose checkout is the one to open."""
+    with os_errors(show_name(folder)):  # or one closed to us would pass for having no repository
+        os.scandir(folder).close()
+    # A submodule named as the path is first of all an entry of the checkout around it.
+    return os.path.dirname(only) if only != folder and checkout_of(os.path.dirname(only)) else only
 
 
 def _lead(inner: str, outer: str) -> bytes:

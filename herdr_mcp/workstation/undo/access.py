@@ -30,7 +30,9 @@ class CallerHistory:
 
     async def recent(self, call: Call, root: str | None, limit: int, before: str | None) -> Json:
         call.target = root
-        folder = self._policy.resolve(call.caller, parse_name(root)).path if root else "/"
+        folder = "/"
+        if root:
+            folder = (await asyncio.to_thread(self._policy.resolve, call.caller, parse_name(root))).path
         roots = self._policy.roots.of(call.caller)
 
         def wanted(change: Change) -> bool:
