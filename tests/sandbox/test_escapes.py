@@ -353,12 +353,11 @@ def test_no_folder_that_holds_something_protected_can_be_closed_to_the_runtime(w
     assert world.run_free(f"{closing}; chmod 755 .git deploy tools") == "0\n600\n644\n"
 
 
-def test_the_mode_of_the_owners_cache_is_not_changed_through_a_hard_link(world):
+def test_the_owners_cache_is_not_opened_to_others_through_a_hard_link(world):
     cached = Path(world.filled("<home>/store/linked.js"))
     cached.chmod(0o644)
-    assert world.run_confined("chmod 644 node_modules/linked.js && echo same") == "same\n"
-    world.run_confined("chmod 777 node_modules/linked.js")
-    assert cached.stat().st_mode & 0o777 == 0o644
+    world.run_confined("for mode in 755 777 4755 055; do chmod $mode node_modules/linked.js; done")
+    assert cached.stat().st_mode & 0o7777 == 0o755  # as pnpm needs for a package's programs
     world.run_free("chmod 777 node_modules/linked.js")
     assert cached.stat().st_mode & 0o777 == 0o777
 

@@ -79,6 +79,7 @@ ORDINARY = {
     "modes": (": > f; chmod 640 f; cp -a f g; install -m 700 g h; stat -c %a g h", "640\n700\n"),
     "running what it built": ("for n in 1 2 3; do cp /bin/echo e$n && ./e$n $n; done", "1\n2\n3\n"),
     "names that aren't UTF-8": (r"echo x > $'caf\xe9'; cat caf*", "x\n"),
+    "a program that ends with its parent": ("exec setpriv --pdeathsig KILL sh -c 'sleep 0.1; echo x'", "x\n"),
     "errors as they are": ("mkdir no/such 2>&1 | grep -c 'No such'; mkdir . 2>&1 | grep -c exists", "1\n1\n"),
     "temporary files, pools and terminals": (
         python(

@@ -72,7 +72,7 @@ class Caller:
         return asked & 0o177777 & ~int(self._status(b"Umask"), 8)
 
     def copy_of(self, file: int) -> int:
-        process = self.keep(os.pidfd_open(int(self._status(b"Tgid"))))
+        process = self.keep(kernel.call("pidfd_open", int(self._status(b"Tgid")), 0))
         return self.keep(kernel.call("pidfd_getfd", process, signed(file), 0))
 
     def entry(self, base: int, path: str, *, follow: bool = False) -> Entry:

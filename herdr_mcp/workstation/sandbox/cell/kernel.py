@@ -47,6 +47,7 @@ _BOTH = {
     "perf_event_open": (298, 241),
     "userfaultfd": (323, 282),
     "io_uring_setup": (425, 425),
+    "pidfd_open": (434, 434),  # some builds of Python leave out their own
     "clone3": (435, 435),
     "openat2": (437, 437),
     "pidfd_getfd": (438, 438),

@@ -1,10 +1,10 @@
 """A process in a cell, as the keeper sees it from outside."""
 
-import errno
 import os
 import select
 import signal
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from herdr_mcp.workstation.sandbox.cell import wire
 
@@ -19,11 +19,11 @@ class CellProcess:
         self._channel = wire.connect(cell)
         try:
             wire.send(self._channel, {"do": "run", "argv": argv, "cwd": cwd, "env": dict(env)}, streams)
-            answer = wire.receive(self._channel)
+            while not (answer := wire.receive(self._channel)).fields:
+                pass
             if "error" in answer.fields:
                 raise OSError(*answer.fields["error"])
-            self.pid = _pid_of(answer.files[0])
-            wire.send(self._channel, {})
+            self.pid = _pid_of(answer.files)
         except OSError:
             self._channel.close()
             raise
@@ -43,13 +43,14 @@ class CellProcess:
         self._channel.close()
 
 
-def _pid_of(pidfd: int) -> int:
-    """Give the pid that a process has outside its cell, and close the descriptor that stands for it."""
-    try:
-        with open(f"/proc/self/fdinfo/{pidfd}", "rb") as fields:
+def _pid_of(pidfds: list[int]) -> int:
+    """Give the pid that a process has outside its cell, and close the descriptor that stands for it.
+
+    It is -1 if the process has gone, or we are short of descriptors. Its mark is then enough to find it.
+    """
+    pid = -1
+    for pidfd in pidfds:
+        with suppress(OSError), open(f"/proc/self/fdinfo/{pidfd}", "rb") as fields:
             pid = int(fields.read().partition(b"\nPid:")[2].split()[0])
-    finally:
         os.close(pidfd)
-    if pid <= 0:
-        raise ConnectionResetError(errno.ESRCH, "the sandbox has ended")
     return pid

@@ -9,6 +9,8 @@ from contextlib import suppress
 from herdr_mcp.policy.protected import Protection, folded, has_git_name, lineage
 from herdr_mcp.workstation.sandbox.cell import kernel
 
+_LETS_OTHERS_IN = 0o6066  # reading, writing and set-id
+
 
 def refusal() -> OSError:
     """Make the error that a read-only mount gives, so that a refusal reads the same from either."""
@@ -85,7 +87,8 @@ class Rules:
                 return
             raise refusal()  # /dev/null, for one, is the computer's own
         is_dir = stat.S_ISDIR(status.st_mode)
-        if not is_dir and (mode ^ status.st_mode) & 0o7777 and _has_another_name(path, status):
+        is_harmful = mode & ~status.st_mode & _LETS_OTHERS_IN or status.st_mode & ~mode & stat.S_IRUSR
+        if is_harmful and not is_dir and _has_another_name(path, status):
             raise refusal()
         needed = stat.S_IRUSR | stat.S_IXUSR if is_dir else stat.S_IRUSR
         if mode & needed != needed and (self._is_pinned(path) or self.protection.is_git_data(path)):

@@ -16,7 +16,7 @@ from typing import Any
 from herdr_mcp.workstation.commands import marks
 from herdr_mcp.workstation.sandbox.cell import kernel, seccomp, wire
 from herdr_mcp.workstation.sandbox.cell.rules import Rules
-from herdr_mcp.workstation.sandbox.cell.starting import start_confined
+from herdr_mcp.workstation.sandbox.cell.starting import Starter
 from herdr_mcp.workstation.sandbox.cell.supervisor import Supervisor
 
 _LINGER_MS = 2000  # between two steps of a command, when no runtime holds the cell
@@ -29,25 +29,26 @@ class Server:
         self._rules = Rules()
         self._supervisor = Supervisor(self._rules, lock)
         self._poll = select.poll()
-        self._handlers: dict[int, Callable[[int], None]] = {}
+        self._handlers: dict[int, Callable[[], None]] = {}
         self._channels: set[socket.socket] = set()
         self._awaited: dict[int, socket.socket] = {}  # by pid, who wants to know how it ended
         self._has_children = False
         self._outer_pid = 0
-        self._umask = os.umask(0)  # each caller's own is applied to what we make for it
+        self._starter = Starter(os.umask(0))  # each caller's own umask is applied to what we make for it
         self._signals, self._wakeup = socket.socketpair()
         self._wakeup.setblocking(False)
         signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._watch(self._signals.fileno(), self._on_signal)
         self._watch(door.fileno(), self._on_connection)
+        self._watch(self._starter.listener, self._on_system_call)
 
     def run(self) -> None:
         while events := self._poll.poll(None if self._channels or self._has_children else _LINGER_MS):
-            for handler, event in [(self._handlers[file], event) for file, event in events]:
-                handler(event)
+            for handler in [self._handlers[file] for file, _ in events]:
+                handler()
 
-    def _watch(self, file: int, handler: Callable[[int], None]) -> None:
+    def _watch(self, file: int, handler: Callable[[], None]) -> None:
         self._handlers[file] = handler
         self._poll.register(file, select.POLLIN)
 
@@ -55,13 +56,13 @@ class Server:
         del self._handlers[file]
         self._poll.unregister(file)
 
-    def _on_connection(self, _event: int) -> None:
+    def _on_connection(self) -> None:
         channel, _ = self._door.accept()
         channel.settimeout(wire.TIMEOUT_S)
         self._channels.add(channel)
         self._watch(channel.fileno(), partial(self._on_request, channel))
 
-    def _on_request(self, channel: socket.socket, _event: int) -> None:
+    def _on_request(self, channel: socket.socket) -> None:
         try:
             request, files, _ = wire.receive(channel)
             try:
@@ -74,7 +75,7 @@ class Server:
             self._channels.remove(channel)
             channel.close()
 
-    def _on_signal(self, _event: int) -> None:
+    def _on_signal(self) -> None:
         self._signals.recv(4096)
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -84,11 +85,8 @@ class Server:
         except ChildProcessError:
             self._has_children = False
 
-    def _on_system_call(self, listener: int, event: int) -> None:
-        if not event & select.POLLIN:  # the command's last process has gone
-            self._unwatch(listener)
-            os.close(listener)
-        elif call := seccomp.next_call(listener):
+    def _on_system_call(self) -> None:
+        if call := seccomp.next_call(self._starter.listener):
             self._supervisor.serve(call)
 
     def _do_greet(self, channel: socket.socket) -> None:
@@ -124,18 +122,21 @@ class Server:
     def _do_run(
         self, channel: socket.socket, *streams: int, argv: list[str], cwd: str, env: dict[str, str]
     ) -> None:
+        wire.send(channel, {})  # this fails if the keeper has given up, and reported that nothing ran
         marks.mark_children(env[marks.VARIABLE], self._outer_pid)
         try:
-            pid, listener = start_confined(argv, cwd, env, streams, self._umask)
+            pid = self._starter.start(argv, cwd, env, streams)
         except OSError as error:
             wire.send(channel, {"error": [error.errno, error.strerror, error.filename]})
             return
         self._has_children = True
         self._awaited[pid] = channel
-        self._watch(listener, partial(self._on_system_call, listener))
-        with open(os.pidfd_open(pid), "rb", buffering=0) as process:
-            wire.send(channel, {}, [process.fileno()])
-        wire.receive(channel)  # the keeper has read its pid from that, which it couldn't once we reaped it
+        try:
+            with open(kernel.call("pidfd_open", pid, 0), "rb", buffering=0) as process:
+                wire.send(channel, {"started": True}, [process.fileno()])
+        except OSError:
+            os.killpg(pid, signal.SIGKILL)
+            raise
 
 
 def _is_in_place(path: str, device: int, inode: int, read_only: bool) -> bool:
