@@ -16,7 +16,7 @@ from tests.support.trees import fill
 
 RG = "rg --sort path"
 MAX_FILE_BYTES = 16_384  # with larger ones, 200,000 files take rg itself most of our time limit
-ROUNDS = {20_000: 3, 200_000: 1}
+ROUNDS = {20_000: 11, 200_000: 3}
 SEARCHES = {"a word": ("getaddrinfo", False), "a regex with no fixed text": (r"[A-Z]{12}[0-9]{4}[a-z]", True)}
 
 
