@@ -1,7 +1,7 @@
 """The runtime's hold on the sandbox, whose code is loaded only once a confined caller needs it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -53,6 +53,7 @@ class Confinement:
         self._sessions = sessions
         self._ending: set[asyncio.Task[None]] = set()
         runtime.registry.on_revoked.append(self._on_revoked)
+        runtime.registry.on_limits.append(self._on_limits)
         runtime.registry.on_roots_removed.append(self._on_roots_removed)
         runtime.policy.protected_in = self._protected_in
 
@@ -80,7 +81,14 @@ class Confinement:
             await self.sandbox.end_holders_of(removed)
 
     def _on_revoked(self, connector_ids: list[str]) -> None:
-        task = asyncio.create_task(self.end(connector_ids.__contains__))
+        self._end_soon(self.end(connector_ids.__contains__))
+
+    def _on_limits(self, connectors: list[Caller]) -> None:
+        if "sandbox" in vars(self):
+            self._end_soon(self.sandbox.end_narrowed(connectors))
+
+    def _end_soon(self, ending: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(ending)
         self._ending.add(task)
         task.add_done_callback(self._ending.discard)
 

@@ -14,7 +14,7 @@ import pytest
 from tests.sandbox.decoys import SCOPES, web_server
 from tests.support.chain import Workstation, connect
 from tests.support.edges import start_edge
-from tests.support.home import Home, free_port, missing
+from tests.support.home import Home, free_port, missing, until
 
 WHEEL = "greeting-1.0-py3-none-any.whl"
 PYTHON_PROJECT = {
@@ -146,6 +146,10 @@ def test_a_node_project(chain):
     assert "_cacache" in cached["output"]
 
 
+def is_running(chain, started):
+    return started["session_id"] in str(chain.home.json("command", "list"))
+
+
 def test_a_connector_keeps_no_shell_in_a_root_that_it_has_lost(chain):
     kept, lost = (chain.home.path / "code" / name for name in ("python", "node"))
     shell = chain.mcp.call(
@@ -157,8 +161,27 @@ def test_a_connector_keeps_no_shell_in_a_root_that_it_has_lost(chain):
     chain.home.run("connector", "edit", connector["connector_id"], "--root", kept)
     try:
         late = chain.mcp.call("herdr_exec", input=f"touch {lost}/late\n", **typing)
-        assert late["code"] == "outside_managed_roots" and (lost / "early").exists()
+        assert late["code"] in ("outside_managed_roots", "input_not_taken")  # before or after its end
+        until(lambda: not is_running(chain, shell), "the shell to end")
+        assert (lost / "early").exists() and not (lost / "late").exists()
         assert chain.mcp.call("herdr_exec", command="true", root=str(kept))["exit_code"] == 0
-        assert not chain.mcp.call("herdr_exec_read", session_id=shell["session_id"])["running"]
     finally:
         chain.home.run("connector", "edit", connector["connector_id"], "--all-roots")
+
+
+def test_an_edit_ends_a_connectors_commands_only_if_it_takes_their_scope(chain):
+    root = str(chain.home.path / "code/python")
+    shell = chain.mcp.call("herdr_exec", command="echo ready; sh", root=root, tty=True, until_text="ready")
+    (connector,) = chain.home.json("connector", "list")["connectors"]
+
+    def edit(*scopes):
+        chain.home.run("connector", "edit", connector["connector_id"], *(f"--scope={one}" for one in scopes))
+
+    try:
+        edit(*SCOPES, "agents")
+        typing = {"session_id": shell["session_id"], "input": "echo $((6*7))\n", "until_text": "42"}
+        assert chain.mcp.call("herdr_exec", **typing)["matched"] and is_running(chain, shell)
+        edit("read")
+        until(lambda: not is_running(chain, shell), "the shell to end")
+    finally:
+        edit(*SCOPES)

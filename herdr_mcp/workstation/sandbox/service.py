@@ -71,7 +71,7 @@ class Sandbox:
 
     async def confine(self, caller: Caller, plan: Plan, session_id: str) -> Plan:
         """Return the plan as it runs in this caller's sandbox, or raise `sandbox_unavailable`."""
-        await self._end_if_narrowed(caller)
+        await self.end_narrowed([caller])
         roots = self._roots_of(caller, plan.folder)
         outside = await self._sessions.environment()
         async with self._turn:
@@ -128,14 +128,20 @@ class Sandbox:
 
         await self.end(may_hold)
 
-    async def _end_if_narrowed(self, caller: Caller) -> None:
-        """End a connector's sandbox if it has lost a root, which a new command could reach through an old."""
-        earlier = self._callers.get(caller.id)
-        if earlier is None or earlier.roots == caller.roots:
-            return
+    async def end_narrowed(self, callers: list[Caller]) -> None:
+        """End the sandbox of each of these that has lost a root, or may no longer run commands."""
+        if narrowed := {caller.id for caller in callers if self._is_narrowed(caller)}:
+            await self.end(narrowed.__contains__)
+
+    def _is_narrowed(self, caller: Caller) -> bool:
+        if (earlier := self._callers.get(caller.id)) is None:
+            return False
+        if caller.scopes.isdisjoint({"sandbox", "exec"}):
+            return True
+        if earlier.roots == caller.roots:
+            return False
         kept = [root.path for root in self._policy.roots.of(caller)]
-        if not all(is_in(root.path, kept) for root in self._policy.roots.of(earlier)):
-            await self.end(caller.id.__eq__)
+        return not all(is_in(root.path, kept) for root in self._policy.roots.of(earlier))
 
     async def details(self, session: CommandSession) -> Json:
         """Give what a result says about a confined command: blocked hosts, forwarded ports and a hint."""
