@@ -1,5 +1,6 @@
 """The nine conversational tools. Every result has a `text` to be read aloud."""
 
+import asyncio
 import os
 import time
 from dataclasses import replace
@@ -133,7 +134,8 @@ class Conversation:
                 return await self.prompt(call, session, prompt)
             return {"text": f"It is open already. {speech.standing(already)}", **speech.card(already)}
         past = await self._past(call, session, live)
-        task = await self._agents.launcher.launch(call, self._resumption(call, past, prompt))
+        launch = await asyncio.to_thread(self._resumption, call, past, prompt)
+        task = await self._agents.launcher.launch(call, launch)
         result = await self._outcome(call, task, until)
         if prompt is None and result["state"] == "done":
             return result | {"text": f"{speech.name(past)} is back, and ready.", "state": "idle"}

@@ -98,7 +98,9 @@ class Agents:
         """Start an agent of any kind that Herdr knows, and return its task."""
         prompt = prompt_from(call.caller, prompt, "prompt")
         await self.view.require()
-        cwd = await asyncio.to_thread(Folders(self.policy, call.caller, self.settings.code_dir).find, folder)
+        cwd = await asyncio.to_thread(
+            lambda: Folders(self.policy, call.caller, self.settings.code_dir).find(folder)
+        )
         return await self.launcher.launch(call, Launch.new(kind.strip().lower(), cwd, prompt, workspace, ref))
 
     def revoked(self, caller_ids: list[str]) -> None:

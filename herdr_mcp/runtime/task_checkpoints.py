@@ -28,7 +28,7 @@ class TaskCheckpoints:
         self._rootless: set[str] = set()
 
     async def begin(self, call: Call, task: Task, folder: str | None) -> None:
-        if root := self._root_of(call.caller, folder):
+        if root := await asyncio.to_thread(self._root_of, call.caller, folder):
             await self._watch.before(call, task.task_id, root, task.agent, is_task=True)
         else:
             self._rootless.add(task.task_id)

@@ -1,5 +1,6 @@
 """`herdr_call` for Herdr's own methods: check the call, apply the limits, and send it once."""
 
+import asyncio
 import json
 import os
 from typing import Annotated, Any
@@ -71,8 +72,10 @@ async def call_native(runtime: Runtime, call: Call, method: str, params: Json, m
     request_line(method, params)  # refuses what is too big to send, before any work is spent on it
     warnings = await _check(runtime, schema, method, params, changes=changes)
     if not changes and isinstance(folder := params.get("cwd"), str):
-        params = params | {"cwd": runtime.policy.folder(call.caller, folder).path}  # as for any other read
-    params = _with_real_folder(params)
+        place = await asyncio.to_thread(runtime.policy.folder, call.caller, folder)  # as for any other read
+        params = params | {"cwd": place.path}
+    if "cwd" in params:
+        params = await asyncio.to_thread(_with_real_folder, params)
     if limited or guarded:
         await view.require()  # a pane may have changed its directory, which gives no event
     if limited:
