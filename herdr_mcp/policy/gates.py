@@ -144,6 +144,7 @@ class Policy:
 
     def _is_in(self, root: Root, folder: str | None) -> bool:
         real, own = self.roots.of_pane(folder)
+        real = real or folder or ""  # a disk that is slow to answer must not open the gate
         return within(real, root.path) or bool(own and own.kind == "git" and within(root.path, own.path))
 
     def _roots_of(self, caller: Caller, workspace: str) -> list[Root]:

@@ -50,6 +50,11 @@ class Pins:
         real = real_path(name)
         return real if real == name or within(real, self._pins.get(name, real)) else None
 
+    def places_of(self, name: str) -> tuple[str, str]:
+        """Return the folders that hold whatever `follow` could give for a name, without asking the disk."""
+        name = _absolute(name)
+        return name, self._pins.get(name, name)
+
     def _read(self) -> dict[str, str]:
         return read_stored(self._path, lambda data: dict(data["folders"]), if_damaged=_IF_DAMAGED) or {}
 

@@ -142,7 +142,9 @@ class Roots:
         return real_path(path)
 
     def _is_in_a_project(self, folder: str) -> bool:
-        projects = [checkout_of(folder), *self._named_folders(self.named)]
+        # By the pins, since a root whose disk is slow to answer is a project all the same.
+        named = (place for name in self.named for place in self._pins.places_of(name))
+        projects = [checkout_of(folder), *named]
         return any(each and within(folder, each) and not within(self._home, each) for each in projects)
 
     def _root(self, path: str, kind: str) -> Root:
