@@ -37,6 +37,7 @@ _BATCH_BYTES = 1024 * 1024
 _MIN_READ_BYTES = 4096  # what each read still gets once a batch has used up its share
 _MAX_FOLDER_FILES = 2000
 _JSON_SUFFIXES = ("json", ".jsonc", ".json5", ".ipynb", ".webmanifest")
+_GLOB_NEEDS_A_FOLDER = "glob needs a folder as path, and replace_all: true."
 
 FilePath = Annotated[str, Field(description="The file: absolute, or relative to the only root")]
 EncodingName = Annotated[str | None, Field(max_length=40, description="Such as gbk; overrides the guess")]
@@ -217,16 +218,19 @@ class FsEdit(FileGates, ChangingTool):
         )
         files = runtime.require(FileChanges)
         call.target = self.path
-        if self.replace_all:
-            place = await readable_place(call, runtime, self.path)
-            if await asyncio.to_thread(os.path.isdir, place.path):
-                found = await self._search(call, runtime, place)
-                names = [entry["file"] for entry in found["files"]]
-                result = await files.edit_folder(call, place, names, wanted, self.consent)
-                return result | ({"skipped": found["skipped"]} if found.get("skipped") else {})
+        if self.glob and not self.replace_all:
+            raise ToolError("invalid_params", _GLOB_NEEDS_A_FOLDER)
+        place, is_folder = await files.place_to_edit(
+            call, self.path, self.consent, may_be_a_folder=self.replace_all
+        )
+        if is_folder:
+            found = await self._search(call, runtime, place)
+            names = [entry["file"] for entry in found["files"]]
+            result = await files.edit_folder(call, place, names, wanted, self.consent)
+            return result | ({"skipped": found["skipped"]} if found.get("skipped") else {})
         if self.glob:
-            raise ToolError("invalid_params", "glob needs a folder as path, and replace_all: true.")
-        return await files.edit(call, self.path, wanted, self.consent)
+            raise ToolError("invalid_params", _GLOB_NEEDS_A_FOLDER)
+        return await files.edit(call, self.path, place, wanted, self.consent)
 
     async def _search(self, call: Call, runtime: Runtime, folder: Place) -> Json:
         """Find the files that may hold the text, by its longest part that JSON would not escape."""

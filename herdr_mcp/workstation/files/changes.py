@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from herdr_mcp.contract.budget import fitting_items
@@ -26,6 +26,7 @@ from herdr_mcp.workstation.undo.records import Origin
 from herdr_mcp.workstation.undo.snapshots import MAX_FILE_BYTES, FileSnapshot, take_or_refuse
 from herdr_mcp.workstation.undo.steps import FileStep, require_permission
 
+T = TypeVar("T")
 Plan = Callable[[], tuple[list[FileStep], Json]]  # blocks; the steps, and the result if they are taken
 
 _ORDER_PATIENCE_S = 1.0
@@ -46,28 +47,43 @@ class FileChanges:
         self._policy = policy
         self._history = history
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._latest_at_gates: asyncio.Task[Place] | None = None
+        self._latest_at_gates: asyncio.Task[Any] | None = None
 
-    async def writable_place(
-        self, call: Call, path: str, consent: Consent, *, may_name_a_line: bool = False
-    ) -> Place:
-        """Put a path through the gates that need nothing else.
+    async def writable_place(self, call: Call, path: str, consent: Consent) -> Place:
+        """Put a path through the gates that need nothing else."""
+        return await self._in_order(lambda: self._gated(call, path, consent))
+
+    async def place_to_edit(
+        self, call: Call, path: str, consent: Consent, *, may_be_a_folder: bool
+    ) -> tuple[Place, bool]:
+        """Return the place for `edit`, or for `edit_folder`, and whether it is for the latter."""
+
+        def look() -> tuple[Place, bool]:
+            if may_be_a_folder:
+                place = self._policy.resolve(call.caller, parse_name(path))
+                if os.path.isdir(place.path):
+                    call.target = show_name(place.path)
+                    return place, True
+            return self._gated(call, path, consent, may_name_a_line=True), False
+
+        return await self._in_order(look)
+
+    async def _in_order(self, look: Callable[[], T]) -> T:
+        """Run a change's first look at the disk in a thread.
 
         Calls come out in the order they went in, so that an edit sent behind a write finds its file,
         unless the earlier one's disk is stalling.
         """
 
-        async def in_order(earlier: asyncio.Task[Place] | None) -> Place:
+        async def after(earlier: asyncio.Task[Any] | None) -> T:
             try:
-                return await asyncio.to_thread(
-                    self._gated, call, path, consent, may_name_a_line=may_name_a_line
-                )
+                return await asyncio.to_thread(look)
             finally:
                 if earlier and not earlier.done():
                     await asyncio.wait([earlier], timeout=_ORDER_PATIENCE_S)
 
-        self._latest_at_gates = asyncio.create_task(in_order(self._latest_at_gates))
-        return await self._latest_at_gates
+        self._latest_at_gates = looking = asyncio.create_task(after(self._latest_at_gates))
+        return await looking
 
     def _gated(
         self,
@@ -117,8 +133,8 @@ class FileChanges:
 
         return await self._write(call, path, content, overwrite, consent)
 
-    async def edit(self, call: Call, path: str, wanted: Replacement, consent: Consent) -> Json:
-        place = await self.writable_place(call, path, consent, may_name_a_line=True)
+    async def edit(self, call: Call, path: str, place: Place, wanted: Replacement, consent: Consent) -> Json:
+        """Replace in the file that `place_to_edit` has just found for `path`."""
 
         def plan() -> tuple[list[FileStep], Json]:
             if (before := _expected(place.path, consent)) is None:
@@ -143,7 +159,7 @@ class FileChanges:
         """Apply a patch within one root, or with `dry_run` only say what it would do."""
         call.target = root
         require_unicode(patch, "patch")
-        base = await asyncio.to_thread(self._policy.folder, call.caller, parse_name(root))
+        base = await self._in_order(lambda: self._policy.folder(call.caller, parse_name(root)))
         call.target = show_name(base.path)
 
         def locate(path: str, follow: bool) -> str:
