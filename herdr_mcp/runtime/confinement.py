@@ -52,6 +52,7 @@ class Confinement:
         self._runtime = runtime
         self._sessions = sessions
         self._ending: set[asyncio.Task[None]] = set()
+        self._connectors: dict[str, Caller] = {}  # as the edge last described them
         runtime.registry.on_revoked.append(self._on_revoked)
         runtime.registry.on_limits.append(self._on_limits)
         runtime.registry.on_roots_removed.append(self._on_roots_removed)
@@ -76,6 +77,11 @@ class Confinement:
         if "sandbox" in vars(self):
             await self.sandbox.end(chosen)
 
+    def end_if_edited(self, caller: Caller) -> None:
+        """End a command that has just started, if an edit narrowed its connector while it was on its way."""
+        if caller.is_confined and (present := self._connectors.get(caller.id, caller)) != caller:
+            self._end_soon(self.sandbox.end_narrowed([present]))
+
     async def _on_roots_removed(self, removed: list[str]) -> None:
         if "sandbox" in vars(self):
             await self.sandbox.end_holders_of(removed)
@@ -84,6 +90,7 @@ class Confinement:
         self._end_soon(self.end(connector_ids.__contains__))
 
     def _on_limits(self, connectors: list[Caller]) -> None:
+        self._connectors = {caller.id: caller for caller in connectors}
         if "sandbox" in vars(self):
             self._end_soon(self.sandbox.end_narrowed(connectors))
 

@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import socket
 import sys
 import tarfile
 import urllib.request
@@ -11,10 +12,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from herdr_mcp.contract import frames
+from herdr_mcp.core.runtime_client import runtime_socket
 from tests.sandbox.decoys import SCOPES, web_server
 from tests.support.chain import Workstation, connect
 from tests.support.edges import start_edge
-from tests.support.home import Home, free_port, missing, until
+from tests.support.home import PATIENCE, Home, free_port, missing, until
 
 WHEEL = "greeting-1.0-py3-none-any.whl"
 PYTHON_PROJECT = {
@@ -185,3 +188,22 @@ def test_an_edit_ends_a_connectors_commands_only_if_it_takes_their_scope(chain):
         until(lambda: not is_running(chain, shell), "the shell to end")
     finally:
         edit(*SCOPES)
+
+
+def test_a_command_that_an_edit_overtook_on_its_way_is_ended_too(chain):
+    kept, lost = (str(chain.home.path / "code" / name) for name in ("python", "node"))
+    (connector,) = chain.home.json("connector", "list")["connectors"]
+    narrowed = {"id": connector["connector_id"], "name": "edited", "scopes": list(SCOPES), "roots": [kept]}
+    # Only the runtime hears of the edit, so the next call still carries the earlier limits.
+    edit = frames.encode("revoked", json.dumps([narrowed]), connectors=[])
+    with socket.socket(socket.AF_UNIX) as private:
+        private.settimeout(PATIENCE)
+        private.connect(str(runtime_socket(chain.home.config)))
+        for frame in (edit, frames.encode("call", "{}", id="1", tool="herdr_inspect")):
+            private.sendall(len(frame.encode()).to_bytes(4) + frame.encode())
+        assert private.recv(1)
+    try:
+        chain.mcp.call("herdr_exec_start", command="sleep 600", root=lost)
+        until(lambda: "sleep 600" not in str(chain.home.json("command", "list")), "the command to end")
+    finally:
+        chain.home.run("connector", "edit", connector["connector_id"], "--all-roots")
