@@ -2,10 +2,18 @@
 
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
+from herdr_mcp.agents.database import open_agents_database
+from herdr_mcp.agents.prompting import NotSubmitted
+from herdr_mcp.agents.sessions import AgentSession
+from herdr_mcp.agents.tasks.dispatch import Dispatcher
+from herdr_mcp.agents.tasks.store import TaskStore
+from herdr_mcp.agents.tasks.task import Task
+from herdr_mcp.herdr.records import Pane
 from tests.support.home import until
 from tests.support.raw_mcp import RawMcp, request
 from tests.support.scripted import keys_sent
@@ -83,3 +91,23 @@ def test_under_a_lock_that_lasts_nothing_is_started_and_an_acknowledgement_is_ke
     until(lambda: world.task(done)["acknowledged"])
     until(lambda: world.inbox(include_acknowledged=True)["summary"] == summary)
     assert world.reaches(world.mcp.ok("herdr_prompt", **prompt)["task_id"])["last_message"] == "Again."
+
+
+async def test_a_first_prompt_is_not_typed_into_a_dialog_that_opened_while_it_was_being_stored(tmp_path):
+    pane = Pane("pane", "terminal", "workspace", "tab", agent="claude", agent_status="idle")
+    keyboard = Mock(agent=AsyncMock(return_value=pane))
+    sessions = Mock(of_pane=AsyncMock(return_value=AgentSession("claude", None, None)))
+    async with open_agents_database(tmp_path) as database:
+        store = TaskStore(database)
+
+        async def look_at_screen(_pane):
+            if not store.followed["task"].launching:
+                raise NotSubmitted("agent_blocked", "It is asking something.")
+
+        prompter = Mock(require_empty_box=look_at_screen, send=AsyncMock())
+        ids = {f"{name}_id": name for name in ("task", "caller", "pane", "terminal", "workspace")}
+        task = store.save(Task(**ids, agent="claude", prompt="go", launching=True))
+        await database.idle()
+        with suppress(NotSubmitted):
+            await Dispatcher(Mock(), store, Mock(), keyboard, prompter, sessions).deliver(task)
+        assert store.followed["task"].launching and not prompter.send.called

@@ -135,6 +135,11 @@ class Dispatcher:
             self._store.amend(task.task_id, _unsent)
             return
         try:
+            await self._prompter.require_empty_box(pane)  # again, since storing can take seconds
+        except ToolError:
+            self._store.amend(task.task_id, _unsent)
+            raise
+        try:
             await self._prompter.send(pane, task.prompt)
         except (NotSubmitted, HerdrError) as error:
             if isinstance(error, NotSubmitted) or not error.may_have_run:
