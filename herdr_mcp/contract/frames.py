@@ -20,7 +20,7 @@ Edge and Link, on `LINK_PATH`:
     edge  cancel     {id}                       the client left
     edge  revoked    {connectors}               after each welcome, revocation and edit of a connector
                      body: a list of each live connector as a `caller`; one that may not use this device
-                     has no scope. An older edge sends no body
+                     has no name, scope or root. An older edge sends no body
     link  progress   {id, message}
     link  result     {id}                       body: a CallToolResult
     both  part       {key, last, receipt?}      body: a piece of a long frame

@@ -30,10 +30,10 @@ class Grant:
     client_id: str = ""
 
     def caller_on(self, device_id: str) -> Caller:
-        """Return the caller as one device is to see it: with nothing allowed, if it may not use that one."""
+        """Return the caller as one device is to see it: as a bare id, if it may not use that one."""
         if self.devices is None or device_id in self.devices:
             return self.caller
-        return Caller(self.caller.id, self.caller.name, frozenset(), self.caller.via, ())
+        return Caller(self.caller.id, "", frozenset(), self.caller.via, ())
 
 
 class Directory(Protocol):

@@ -1,7 +1,10 @@
 """Progress, webhooks and MCP Events through a real Link, on both edge hosts."""
 
+from contextlib import closing
+
 import pytest
 
+from herdr_mcp.core.database import open_read_only
 from tests.support.edges import KINDS, start_edge
 from tests.support.home import until
 from tests.support.link_peers import wait_for_link
@@ -99,6 +102,7 @@ def test_an_edited_connector_hears_only_of_the_agents_that_it_may_still_see(worl
     edits = {
         "narrowed": {"roots": [str(inside)]},
         "scope_taken": {"scopes": ["read"]},
+        "device_taken": {},
         "widened": {"roots": None},
     }
     connectors = {}
@@ -109,9 +113,12 @@ def test_an_edited_connector_hears_only_of_the_agents_that_it_may_still_see(worl
     hook.posts.clear()
 
     def edit():
+        other = edge.pair(name=f"other-{link_is_up}").device_id
+        edits["device_taken"] = {"devices": [other]}
         for name, limits in edits.items():
             which = {"connector_id": connectors[name][1]["connector_id"]}
             edge.admin("POST", "/admin/connectors/edit", which | limits).expect()
+        edge.admin("POST", "/admin/devices/revoke", {"device": other}).expect()  # calls name no device
 
     def say(words):
         world.reaches(world.submit(panes[words], f"say {words}"), "completed")
@@ -137,3 +144,27 @@ def test_an_edited_connector_hears_only_of_the_agents_that_it_may_still_see(worl
     for name in ("narrowed", "widened"):
         client, tokens = connectors[name]
         assert "result" in client.rpc(tokens, "events/unsubscribe", subscription(f"{hook.url}/{name}")).json
+
+
+def test_a_webhook_is_dropped_if_an_edit_takes_its_agents_folder(world, edge, hook):
+    inside, gate = world.folder(), world.gate()
+    client, tokens = edge.connect(path="/agents/mcp")
+    hook.posts.clear()
+
+    def owed(table):
+        query = f"SELECT * FROM {table} WHERE caller_id = ?"
+        with closing(open_read_only(world.home.config / "agents.db")) as database:
+            return database.execute(query, (tokens["connector_id"],)).fetchall()
+
+    for name, pane_id in {"lost": world.agent(), "kept": world.agent(inside.name)}.items():
+        arguments = {"agent": pane_id, "text": f"hold {gate}-{name}; say Over."}
+        params = {"name": "prompt_herdr_agent", "arguments": arguments}
+        client.rpc(tokens, "tools/call", params, headers={"X-Callback-Url": f"{hook.url}/{name}"}).expect()
+    until(lambda: len(owed("callbacks")) == 2, "both webhooks")
+    edit = {"connector_id": tokens["connector_id"], "roots": [str(inside)]}
+    edge.admin("POST", "/admin/connectors/edit", edit).expect()
+    until(lambda: client.call(tokens, "list_herdr_agents")["ok"], "a call to follow the edit down the Link")
+    for name in ("lost", "kept"):
+        world.release(f"{gate}-{name}")
+    until(lambda: not owed("callbacks") and not owed("outbox"), "both to be dealt with")
+    assert [post.path for post in hook.posts] == ["/hook/kept"]

@@ -239,3 +239,12 @@ def test_what_was_signed_while_the_embedded_edge_was_down_is_refused_afterwards(
     url = home.start("edge", "serve", "--embedded", "--json").first_json()["origin"] + "/admin/pairings"
     assert send("POST", url, kept, body).refusal == (401, "replayed_request")
     assert send("POST", url, signature_headers(key, "POST", "/admin/pairings", body), body).status == 200
+
+
+def test_a_device_hears_no_name_or_root_of_a_connector_that_may_not_use_it():
+    with start_edge("server") as edge, linked(edge) as link:
+        connector_id = edge.connect(roots=["/private"])[1]["connector_id"]
+        edit = {"connector_id": connector_id, "devices": [edge.pair().device_id]}
+        edge.admin("POST", "/admin/connectors/edit", edit).expect()
+        told = json.loads(next_frame(link, "revoked").body)
+    assert told == [{"id": connector_id, "name": "", "scopes": [], "roots": []}]
