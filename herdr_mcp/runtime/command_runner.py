@@ -55,7 +55,7 @@ class CommandRunner:
     ) -> Json:
         """Start a command and answer with what `follow` gives. A session that isn't named is dropped."""
         session, keep = await self._start(call, launch), True
-        self.confinement.end_if_edited(call.caller)
+        self.confinement.end_if_overtaken(call.caller)
         try:
             result = await self.answer(call, session, follow(session))
             keep = "session_id" in result

@@ -53,6 +53,7 @@ class Confinement:
         self._sessions = sessions
         self._ending: set[asyncio.Task[None]] = set()
         self._connectors: dict[str, Caller] = {}  # as the edge last described them
+        self._revoked: set[str] = set()
         runtime.registry.on_revoked.append(self._on_revoked)
         runtime.registry.on_limits.append(self._on_limits)
         runtime.registry.on_roots_removed.append(self._on_roots_removed)
@@ -77,9 +78,11 @@ class Confinement:
         if "sandbox" in vars(self):
             await self.sandbox.end(chosen)
 
-    def end_if_edited(self, caller: Caller) -> None:
-        """End a command that has just started, if an edit narrowed its connector while it was on its way."""
-        if caller.is_confined and (present := self._connectors.get(caller.id, caller)) != caller:
+    def end_if_overtaken(self, caller: Caller) -> None:
+        """End a command that has just started, if its connector was revoked or narrowed meanwhile."""
+        if caller.id in self._revoked:
+            self._end_soon(self.end(caller.id.__eq__))
+        elif caller.is_confined and (present := self._connectors.get(caller.id, caller)) != caller:
             self._end_soon(self.sandbox.end_narrowed([present]))
 
     async def _on_roots_removed(self, removed: list[str]) -> None:
@@ -87,6 +90,7 @@ class Confinement:
             await self.sandbox.end_holders_of(removed)
 
     def _on_revoked(self, connector_ids: list[str]) -> None:
+        self._revoked.update(connector_ids)
         self._end_soon(self.end(connector_ids.__contains__))
 
     def _on_limits(self, connectors: list[Caller]) -> None:

@@ -87,7 +87,7 @@ def chain(working_sandbox):
             home.repository("node", NODE_PROJECT)
             edge.enrol(home)
             Workstation(home, home.path / "code").start()
-            yield SimpleNamespace(home=home, mcp=connect(edge, scopes=SCOPES), registry=origin)
+            yield SimpleNamespace(home=home, edge=edge, mcp=connect(edge, scopes=SCOPES), registry=origin)
 
 
 def do_the_job(chain, name, *, install, test, source, serve):
@@ -190,20 +190,39 @@ def test_an_edit_ends_a_connectors_commands_only_if_it_takes_their_scope(chain):
         edit(*SCOPES)
 
 
+def tell_runtime(chain, news):
+    """Send a frame as the Link does, and a call after it, whose answer shows that it was heard."""
+    with socket.socket(socket.AF_UNIX) as private:
+        private.settimeout(PATIENCE)
+        private.connect(str(runtime_socket(chain.home.config)))
+        for frame in (news, frames.encode("call", "{}", id="1", tool="herdr_inspect")):
+            private.sendall(len(frame.encode()).to_bytes(4) + frame.encode())
+        assert private.recv(1)
+
+
 def test_a_command_that_an_edit_overtook_on_its_way_is_ended_too(chain):
     kept, lost = (str(chain.home.path / "code" / name) for name in ("python", "node"))
     (connector,) = chain.home.json("connector", "list")["connectors"]
     narrowed = {"id": connector["connector_id"], "name": "edited", "scopes": list(SCOPES), "roots": [kept]}
     # Only the runtime hears of the edit, so the next call still carries the earlier limits.
-    edit = frames.encode("revoked", json.dumps([narrowed]), connectors=[])
-    with socket.socket(socket.AF_UNIX) as private:
-        private.settimeout(PATIENCE)
-        private.connect(str(runtime_socket(chain.home.config)))
-        for frame in (edit, frames.encode("call", "{}", id="1", tool="herdr_inspect")):
-            private.sendall(len(frame.encode()).to_bytes(4) + frame.encode())
-        assert private.recv(1)
+    tell_runtime(chain, frames.encode("revoked", json.dumps([narrowed]), connectors=[]))
     try:
         chain.mcp.call("herdr_exec_start", command="sleep 600", root=lost)
         until(lambda: "sleep 600" not in str(chain.home.json("command", "list")), "the command to end")
     finally:
         chain.home.run("connector", "edit", connector["connector_id"], "--all-roots")
+
+
+def test_a_command_that_a_revocation_overtook_on_its_way_is_ended_too(chain):
+    def connector_ids():
+        return {one["connector_id"] for one in chain.home.json("connector", "list")["connectors"]}
+
+    others, mcp = connector_ids(), connect(chain.edge, scopes=SCOPES)
+    (revoked,) = connector_ids() - others
+    tell_runtime(chain, frames.encode("revoked", connectors=[revoked]))
+    try:
+        started = mcp.call("herdr_exec_start", command="sleep 601", root=str(chain.home.path / "code/node"))
+        assert started["sandboxed"]
+        until(lambda: "sleep 601" not in str(chain.home.json("command", "list")), "the command to end")
+    finally:
+        chain.home.run("connector", "revoke", revoked)
