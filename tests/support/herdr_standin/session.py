@@ -11,6 +11,7 @@ from tests.support.herdr_standin.terminal import Terminal
 
 _DIGITS = "123456789ABCDEFGHJKMNPQRSTVWXYZ0"
 _URGENCY = ("unknown", "idle", "working", "done", "blocked")
+_MISSES_TO_FORGET = 20
 _terminals = itertools.count(1)
 
 
@@ -66,6 +67,7 @@ class Pane:
     revision: int = 0
     detected: str | None = None
     detected_at: float = 0
+    misses: int = 0
     reported: tuple | None = None  # (kind, state)
     agent: str | None = None
     state: str = "unknown"
@@ -247,6 +249,11 @@ class Session:
             pane.revision += 1
             self.emit("pane.updated", pane=self.pane_record(pane))
         kind = detection.kind_of(pane.terminal.foreground_leader()[0])
+        # A starting agent has no name between two execs. Herdr, too, waits unless the shell is back.
+        unnamed = kind is None and pane.terminal.foreground_group() != pane.terminal.pid
+        pane.misses = pane.misses + 1 if unnamed else 0
+        if 0 < pane.misses < _MISSES_TO_FORGET:
+            kind = pane.detected
         if kind != pane.detected:
             if pane.detected:
                 pane.reported = pane.agent_session = pane.name = pane.launch = None
