@@ -142,7 +142,8 @@ class CommandRunner:
         await self.confinement.end(applies_to)
         return sum(result["killed"] for result in results)
 
-    async def _start(self, call: Call, launch: CommandLaunch) -> CommandSession:
+    async def require_may_start(self, call: Call, launch: CommandLaunch) -> None:
+        """Put a command through the gates that change nothing, and note it for the audit log."""
         place, plan = launch.place, launch.plan
         call.target, call.command = f"{show_name(place.path)} ({plan.program})", plan.text
         self._policy.require_writable(place.path)
@@ -150,13 +151,17 @@ class CommandRunner:
         # This names macOS privacy protection, which a command would only trip over.
         with os_errors(show_name(place.path)):
             await asyncio.to_thread(lambda: os.scandir(place.path).close())
+        if launch.visible and "exec" not in call.caller.scopes:
+            message = "visible runs in one of the owner's panes, which takes the exec scope."
+            raise ToolError("insufficient_scope", message, hint="Leave it out.", required_scope="exec")
+
+    async def _start(self, call: Call, launch: CommandLaunch) -> CommandSession:
+        await self.require_may_start(call, launch)
+        place, plan = launch.place, launch.plan
         requests = self._runtime.require(OwnerRequests)
         promised = requests.session_promised_to(call)
         session_id, changes = promised or new_session_id(), self._runtime.require(ChangeWatch)
         if "exec" not in call.caller.scopes:
-            if launch.visible:
-                message = "visible runs in one of the owner's panes, which takes the exec scope."
-                raise ToolError("insufficient_scope", message, hint="Leave it out.", required_scope="exec")
             if launch.unsandboxed:
                 await requests.ask_to_run(call, plan, launch.reason)
             reach = [show_name(root.path) for root in self._policy.roots.of(call.caller)]

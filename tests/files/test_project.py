@@ -59,6 +59,24 @@ def test_one_call_gives_what_is_needed_to_start(served, mcp):
     assert opened(reader, root)["recent"]["activity"][0].endswith("ran a command (exit 3)")
 
 
+def test_uncommitted_work_comes_as_a_diff_only_if_all_of_it_fits(served, mcp):
+    root = served.home.repository("begun", {"a": "1\n", "sub/b": "1\n", ".env": "k=1\n"})
+    assert "diff" not in opened(mcp, root)
+    fill(root, {"a": "staged\n", "sub/b": "unstaged\n", "new": "untracked\n", ".env": "k=secret\n"})
+    served.home.git(root, "add", "a")
+    diff = opened(mcp, root)["diff"]
+    assert [line for line in diff.splitlines() if line[0] == "+" != line[1]] == [
+        "+staged",
+        "+unstaged",
+        "+untracked",
+    ]
+    assert "+staged" not in opened(mcp, root / "sub")["diff"]
+    fill(root, {"new": "line\n" * 600})
+    assert "diff" not in opened(mcp, root)
+    fill(root, {"new": "", ".git/info/exclude": "AGENTS.md\n", "AGENTS.md": "A rule.\n" * 2000})
+    assert "diff" not in opened(mcp, root)
+
+
 @pytest.mark.parametrize(
     ("files", "commands"),
     [

@@ -18,6 +18,7 @@ LISTED = Counter(code for section in SECTIONS for code in section)
 UNTRACED = {
     "herdr_mcp.net.cloudflare_pages: code": set(PAGES),
     "herdr_mcp.net.dial: code": set(),  # the edge's, from a header
+    "herdr_mcp.runtime.features.edit_first: result.pop('code')": set(),  # a file tool's, passed on
     "herdr_mcp.runtime.features.herdr_limits: f'{subject}_not_found'": {
         f"{subject}_not_found" for subject in ("workspace", "tab", "pane", "agent")
     },

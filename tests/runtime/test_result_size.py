@@ -46,6 +46,10 @@ CALLS = [
     ("herdr_mcp.change.undo", {"change_id": "CHANGE"}),
     ("herdr_exec", {"command": "cat big.txt; cat big.txt >&2; cp -r many copied"}),
     ("herdr_exec_read", {"session_id": "SESSION"}),
+    (
+        "herdr_exec",
+        {"command": "cat big.txt; cp -r many again", "patch": f"*** Begin Patch\n{PATCH}*** End Patch\n"},
+    ),
     ("herdr_exec", {"steps": [{"program": "cat", "args": ["big.txt"]}] * 4}),
     ("herdr_exec_start", {"root": ".", "command": "cat big.txt; echo ready; sleep 9", "until_text": "ready"}),
     ("herdr_exec_kill", {"session_id": "SESSION"}),

@@ -16,7 +16,8 @@ from herdr_mcp.workstation.undo import steps
 from herdr_mcp.workstation.undo.snapshots import FileSnapshot
 from tests.commands.helpers import finished
 from tests.sandbox.decoys import DECOY, SCOPES
-from tests.support.home import Home
+from tests.support.herdr import herdr_for
+from tests.support.home import Home, until
 from tests.support.runtime import ServedRuntime
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the manual lists what differs on macOS")
@@ -125,6 +126,7 @@ def test_git_outside_shows_no_file_that_a_forged_index_names(box, name, object_i
         for client in (box.mcp, box.runtime.limited_client(["read"])):
             answer = client.call("herdr_git", root=str(box.root), action="diff", staged=staged)
             assert answer["code"] == "git_failed" and DECOY not in str(answer)
+            assert DECOY not in str(client.ok("herdr_inspect", project=str(box.root)))
     finally:
         box.run("rm link .git/index; git reset -q")
 
@@ -161,3 +163,21 @@ def test_removing_a_root_ends_the_commands_that_could_still_reach_it(box):
     finished(box.mcp, holding)
     assert not (taken / "late").exists()
     assert bystander.ok("herdr_exec_kill", session_id=other)["killed"]
+
+
+def test_nothing_is_typed_into_a_sandbox_that_holds_a_closed_panes_root(home, working_sandbox):
+    root, other = home.repository(), home.repository("other")
+    with herdr_for(home) as herdr, ServedRuntime(home, root) as runtime:
+        mcp, pane = runtime.limited_client(SCOPES), herdr.open_pane(other, shell=False)
+        until(lambda: len(mcp.ok("herdr_inspect")["roots"]) == 2)
+        shell = mcp.ok("herdr_exec_start", root=str(root), command="echo up; sh", tty=True, until_text="up")
+
+        def touch(name):
+            keys = f"touch {other / name}; echo do''ne\n"
+            return mcp.call("herdr_exec", session_id=shell["session_id"], input=keys, until_text="done")
+
+        assert touch("before")["matched"] and (other / "before").exists()
+        herdr.call("pane.close", pane_id=pane["pane_id"])
+        until(lambda: len(mcp.ok("herdr_inspect")["roots"]) == 1)
+        assert touch("after")["code"] == "outside_managed_roots" and not (other / "after").exists()
+        mcp.ok("herdr_exec_kill", session_id=shell["session_id"])

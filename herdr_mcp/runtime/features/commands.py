@@ -4,17 +4,21 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from herdr_mcp.contract.budget import PAGE_BYTES, json_size
 from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.effects import OBSERVE_COMMAND, RUN_COMMAND
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
-from herdr_mcp.policy.names import parse_name
+from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.runtime.command_runner import CommandLaunch, CommandRunner
 from herdr_mcp.runtime.context import Runtime
+from herdr_mcp.runtime.features.edit_first import edit_then_run
+from herdr_mcp.runtime.features.files import Edit
 from herdr_mcp.runtime.features.herdr_limits import workspace_ids
 from herdr_mcp.runtime.features.history import ChangeWatch
 from herdr_mcp.runtime.owner_requests import OwnerRequests
@@ -101,7 +105,8 @@ class CommandOptions(ChangingTool):
 
 class Exec(CommandOptions):
     """Run a shell command, or steps with no shell. Check exit_code. One that outlasts timeout_ms keeps
-    running: follow its session_id, don't run it again. With session_id and input, type into a tty."""
+    running: follow its session_id, don't run it again. With session_id and input, type into a tty.
+    To change code and test it in one call, add edit or patch."""
 
     tool_name = "herdr_exec"
     tool_title = "Run a command"
@@ -122,18 +127,15 @@ class Exec(CommandOptions):
         None, description="A note; it has no effect"
     )
     visible: bool = Field(False, description="Run it in a Herdr pane")
+    edit: Edit | None = Field(None, description="Make this herdr_fs_edit first; if it fails, nothing runs")
+    patch: str | None = Field(None, description="Apply this herdr_fs_patch in root first, likewise")
+    confirm_dirty: bool = Field(False, description="Let edit or patch change uncommitted work")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
         following.check_input(self.input or "")
-
-        async def follow(session: CommandSession) -> Json:
-            if self.input:
-                await following.started(session, call.seconds_left())
-            seconds = _seconds(call, self.timeout_ms)
-            wanted = Wanted(seconds, self.max_output_bytes, self.until_text, tail_lines=self.tail_lines)
-            return await following.outcome(session, wanted, self.input or "")
-
-        runner = runtime.require(CommandRunner)
+        if self.edit or self.patch:
+            return await self._edit_and_run(call, runtime)
+        runner, follow = runtime.require(CommandRunner), partial(self._follow, call, PAGE_BYTES)
         if self.session_id is None:
             return await runner.run(call, await self._launch(call.caller, runtime), follow)
         if self.command or self.steps or self.stdin:
@@ -144,6 +146,33 @@ class Exec(CommandOptions):
         runtime.policy.require_writable(session.folder)
         call.acting()
         return await runner.answer(call, session, follow(session))
+
+    async def _follow(self, call: Call, room: int, session: CommandSession) -> Json:
+        if self.input:
+            await following.started(session, call.seconds_left())
+        seconds = _seconds(call, self.timeout_ms)
+        wanted = Wanted(seconds, self.max_output_bytes, self.until_text, False, self.tail_lines, room)
+        return await following.outcome(session, wanted, self.input or "")
+
+    async def _edit_and_run(self, call: Call, runtime: Runtime) -> Json:
+        if self.edit and self.patch:
+            raise ToolError("invalid_params", "Give either edit or patch.")
+        # The owner would approve the command without being shown the edit.
+        if self.unsandboxed or self.session_id:
+            message = "edit and patch can't go with unsandboxed or session_id."
+            raise ToolError("invalid_params", message, hint="Make the change in a call of its own.")
+        runner, launch = runtime.require(CommandRunner), await self._launch(call.caller, runtime)
+        await runner.require_may_start(call, launch)
+        if self.edit:
+            tool, arguments = "herdr_fs_edit", self.edit.model_dump(exclude_unset=True)
+        else:
+            tool, arguments = "herdr_fs_patch", {"root": show_name(launch.place.path), "patch": self.patch}
+        arguments |= self.model_dump(include={"confirm_dirty", "confirm_busy"}, exclude_defaults=True)
+
+        async def run(report: Json) -> Json:
+            return await runner.run(call, launch, partial(self._follow, call, PAGE_BYTES - json_size(report)))
+
+        return await edit_then_run(call, runtime.pipeline, tool, arguments, run)
 
     async def _launch(self, caller: Caller, runtime: Runtime) -> CommandLaunch:
         if (self.command is None) == (self.steps is None):

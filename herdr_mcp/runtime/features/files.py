@@ -193,16 +193,7 @@ class FileGates(Arguments):
         return Consent(self.confirm_dirty, self.confirm_busy, self.expected_sha256)
 
 
-class FsEdit(FileGates, ChangingTool):
-    """Replace exact text, which must be unique unless replace_all. Keeps the file's encoding and line
-    endings, and returns the diff. With replace_all, path may be a folder: one call renames across it.
-    Pass a read's sha256 as expected_sha256 to edit uncommitted work."""
-
-    tool_name = "herdr_fs_edit"
-    tool_title = "Edit a file"
-    status_lines = ("Editing", "Edited")
-    effect = WRITE
-
+class Edit(FileGates):
     path: FilePath
     old_string: str = Field(description="The text to replace")
     new_string: str = Field(description="What takes its place")
@@ -211,6 +202,17 @@ class FsEdit(FileGates, ChangingTool):
     glob: str | None = Field(None, description="In a folder, only paths like this, such as *.py")
     encoding: EncodingName = None
     raw: bool = Field(False, description="A notebook's JSON, not its cells")
+
+
+class FsEdit(Edit, ChangingTool):
+    """Replace exact text, which must be unique unless replace_all. Keeps the file's encoding and line
+    endings, and returns the diff. With replace_all, path may be a folder: one call renames across it.
+    Pass a read's sha256 as expected_sha256 to edit uncommitted work."""
+
+    tool_name = "herdr_fs_edit"
+    tool_title = "Edit a file"
+    status_lines = ("Editing", "Edited")
+    effect = WRITE
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
         wanted = Replacement(

@@ -20,6 +20,7 @@ from herdr_mcp.runtime.tool import Tool
 from herdr_mcp.workstation.git import diffs, history, revisions
 from herdr_mcp.workstation.git.blame import blame
 from herdr_mcp.workstation.git.paging import page
+from herdr_mcp.workstation.git.review import review
 from herdr_mcp.workstation.git.scope import Output, Scope
 from herdr_mcp.workstation.git.status import status
 
@@ -37,7 +38,8 @@ async def start(runtime: Runtime) -> AsyncIterator[None]:
 
 
 class Git(Tool):
-    """Read Git state. diff includes untracked files. Continue cut output with offset."""
+    """Read Git state. diff includes untracked files. review gives the commits and patch that HEAD adds to
+    ref. Continue cut output with offset."""
 
     tool_name = "herdr_git"
     tool_title = "Read Git"
@@ -45,7 +47,7 @@ class Git(Tool):
     effect = READ
 
     root: str = Field(description="A folder in the repository")
-    action: Literal["status", "diff", "log", "show", "blame"] = Field(description="What to report")
+    action: Literal["status", "diff", "log", "show", "blame", "review"] = Field(description="What to report")
     path: str | None = Field(None, description="Only this file or folder; the file to blame")
     ref: str | None = Field(
         None, description="A commit, branch or range such as main...HEAD; COMMIT:path to show a file"
@@ -101,3 +103,5 @@ class Git(Tool):
                 return history.show(scope, ref, counts=self.stat)
             case "blame":
                 return blame(scope, ref, self.start_line, self.end_line)
+            case "review":
+                return review(scope, ref, self.max_count, counts_only=self.stat)

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 from pydantic import Field
@@ -18,7 +19,7 @@ from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
 from herdr_mcp.policy.secrets import Secrets
-from herdr_mcp.runtime.confinement import unless_redirected
+from herdr_mcp.runtime.confinement import distrusts_git, unless_redirected
 from herdr_mcp.runtime.context import Runtime
 from herdr_mcp.runtime.features.git import GitTurns
 from herdr_mcp.runtime.tool import Method
@@ -98,7 +99,10 @@ async def _git_state(call: Call, runtime: Runtime, place: Place) -> Json:
     async def read() -> Json:
         # It may lead elsewhere by now.
         folder = (await asyncio.to_thread(runtime.policy.folder, call.caller, place.path)).path
-        return await state.git_state(await Scope.open(folder, folder, is_secret))
+        scope = await Scope.open(folder, folder, is_secret)
+        return await state.git_state(
+            replace(scope, distrusts_index=distrusts_git(call.caller, runtime.settings))
+        )
 
     async with asyncio.timeout(min(call.seconds_left() / 2, _PART_SECONDS)), runtime.require(GitTurns):
         return await unless_redirected(call.caller, runtime.settings, read)
@@ -113,8 +117,11 @@ def _add_from_disk(project: Json, call: Call, runtime: Runtime, place: Place, wa
     with _optional("The note", warnings):
         project["note"] = Notes(home).nearest(place.path, place.root.path)
     project["commands"] = declared.commands(place.path, read)
+    diff = project.pop("diff", None)  # it gets only what the instructions leave
     room = max(_PROJECT_BYTES - json_size(project), _MIN_INSTRUCTION_BYTES)
     project["instructions"] = declared.instructions(place.path, place.root.path, read, room)
+    if diff and json_size(project) + json_size(diff) <= _PROJECT_BYTES:
+        project["diff"] = diff
     if project["instructions"] or project["note"]:
         project["notice"] = _NOTICE
 

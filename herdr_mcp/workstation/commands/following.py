@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from herdr_mcp.contract.budget import PAGE_BYTES
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.workstation.commands import output, record
 from herdr_mcp.workstation.commands.segments import OutputReader
@@ -26,10 +27,11 @@ class Wanted(NamedTuple):
     """How long a caller waits, for what, and how much of the output it is given."""
 
     seconds: float
-    max_bytes: int | None = None  # None: as much as a client shows whole
+    max_bytes: int | None = None  # None: as much as fits in `room` once escaped
     until_text: str | None = None
     until_exit: bool = False
     tail_lines: int | None = None
+    room: int = PAGE_BYTES
 
 
 async def started(session: CommandSession, seconds: float) -> Json:
@@ -132,7 +134,7 @@ def _unseen_output(session: CommandSession, offset: int, wanted: Wanted) -> Json
         tail = output.last_lines(session.store, "both", offset, wanted.tail_lines, limit)
         return {"output": tail.pop("text")} | tail
 
-    return output.fitted(cut, wanted.max_bytes)
+    return output.fitted(cut, wanted.max_bytes, wanted.room)
 
 
 async def _wait_for_text(session: CommandSession, watch: output.TextWatch, seconds: float) -> bool:

@@ -78,13 +78,13 @@ def last_lines(store: str, stream: str, offset: int, count: int, limit: int) -> 
     return result | ({"earlier_output": True} if cut else {})
 
 
-def fitted(cut: Callable[[int], Json], limit: int | None) -> Json:
-    """Call `cut` with the caller's limit or, with none, with one whose result a client shows whole."""
+def fitted(cut: Callable[[int], Json], limit: int | None, room: int = PAGE_BYTES) -> Json:
+    """Call `cut` with the caller's limit or, with none, with one whose result takes `room` bytes at most."""
     if limit is not None:
         return cut(limit)
-    limit = PAGE_BYTES
-    while (size := json_size(result := cut(limit))) > PAGE_BYTES:
-        limit = limit * (PAGE_BYTES - 256) // size
+    limit = room
+    while (size := json_size(result := cut(limit))) > room:
+        limit = limit * (room - 256) // size
     return result
 
 

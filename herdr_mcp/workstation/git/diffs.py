@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import stat
+from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 
@@ -48,14 +49,15 @@ async def _tracked(scope: Scope, sides: list[str], counts: bool) -> Output:
             yield piece
 
 
-async def patch(scope: Scope, *against: str) -> Output:
+async def patch(scope: Scope, *against: str, only_names: Callable[[bytes], bool] | None = None) -> Output:
+    """Report a patch without its secrets. A file that `only_names` picks gets one line."""
     label = os.fsdecode(scope.label)
     options = (
         *("--patch", f"--src-prefix=a/{label}", f"--dst-prefix=b/{label}"),
         f"--relative={os.fsdecode(scope.from_top)}",
         "--no-renames" if label else "--find-renames",  # the lines of a rename would lack the label
     )
-    secrets = PatchFilter(scope.hides, scope.label)
+    secrets = PatchFilter(scope.hides, scope.label, only_names)
     async with aclosing(scope.stream("diff", *options, *against, *scope.pathspec)) as chunks:
         async for chunk in chunks:
             yield secrets.feed(chunk)

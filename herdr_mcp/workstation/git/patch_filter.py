@@ -6,7 +6,7 @@ is held back until its header has named the file, and one whose name can't be ma
 
 from collections.abc import Callable
 
-from herdr_mcp.workstation.git.quoting import unquote
+from herdr_mcp.workstation.git.quoting import quote, unquote
 
 _DIFF = b"diff --git "
 _UNMERGED = b"* Unmerged path "
@@ -18,9 +18,19 @@ _LONGEST_HEADER_LINE = 64 * 1024
 class PatchFilter:
     """Passes a patch on as it streams in, without the sections of hidden files."""
 
-    def __init__(self, hides: Callable[[bytes], bool], label: bytes = b"") -> None:
-        """Filter a patch in which `label` follows `a/` and `b/`. `hides` gets names without either."""
+    def __init__(
+        self,
+        hides: Callable[[bytes], bool],
+        label: bytes = b"",
+        only_names: Callable[[bytes], bool] | None = None,
+    ) -> None:
+        """Filter a patch in which `label` follows `a/` and `b/`. The two functions get names without either.
+
+        The section of a file that `only_names` picks gives way to a line that says so.
+        """
         self._hides = hides
+        self._only_names = only_names
+        self._label = label
         self._prefix = b"a/" + label
         self._partial = b""
         self._mid_line = False
@@ -55,6 +65,9 @@ class PatchFilter:
         names = self._names()
         self._showing = bool(names) and not any(map(self._hides, names))
         header, self._header = self._header, []
+        if self._showing and self._only_names and all(map(self._only_names, names)):
+            self._showing = False
+            return b"* %s is not shown; give it as path to see it\n" % quote(self._label + names[-1])
         return b"".join(header) if self._showing else b""
 
     def _names(self) -> list[bytes]:

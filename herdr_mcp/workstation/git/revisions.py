@@ -80,6 +80,13 @@ async def commits(scope: Scope, ref: str) -> str:
     return await commit(scope, found[1] or "HEAD") + found[2] + await commit(scope, found[3] or "HEAD")
 
 
+async def ends(scope: Scope, ref: str) -> tuple[str, str]:
+    """Return the ids at the two ends of a range. One that names a single commit ends at HEAD."""
+    found = _RANGE.fullmatch(ref)
+    start, end = (found[1], found[3]) if found else (ref, "")
+    return await commit(scope, start or "HEAD"), await commit(scope, end or "HEAD")
+
+
 async def is_unborn(scope: Scope, ref: str) -> bool:
     return ref == "HEAD" and await _find(scope, "HEAD") is None
 

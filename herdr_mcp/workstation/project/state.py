@@ -1,24 +1,29 @@
 """A project as it is now: its files, what Git says of it, and what connectors last did there."""
 
+import asyncio
 import os
 import re
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from herdr_mcp.contract.budget import fitting_items, fitting_text, json_size
 from herdr_mcp.contract.callers import Caller
-from herdr_mcp.contract.results import Json
+from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.audit import AuditLog
 from herdr_mcp.core.database import open_read_only
 from herdr_mcp.policy.names import show_name
 from herdr_mcp.policy.roots import within
-from herdr_mcp.workstation.git import history, status
+from herdr_mcp.workstation.git import diffs, history, status
+from herdr_mcp.workstation.git.paging import page
 from herdr_mcp.workstation.git.scope import Scope
 
 _TREE_BYTES = 1500
 _OPENED_ENTRIES = 30  # a longer run of names tells a model less than it costs
 _CHANGED_BYTES = 1200
+_DIFF_BYTES = 3000
+_DIFF_FILES = 10  # more would hardly fit, so Git is spared the work
+_DIFF_SECONDS = 5
 _LINE_BYTES = 140
 _RECENT = 5
 _CALLS_LOOKED_THROUGH = 50_000
@@ -58,7 +63,7 @@ def shallow_tree(entries: list[Json]) -> list[str]:
 
 
 async def git_state(scope: Scope) -> Json:
-    """Return the branch, the changed files, any operation in progress, and the last commits."""
+    """Return the branch, the uncommitted work, any operation in progress, and the last commits."""
     state: Json = {}
     changed = []
     async with aclosing(status.changes(scope)) as changes:
@@ -70,10 +75,21 @@ async def git_state(scope: Scope) -> Json:
     state["changed_files"] = fitting_items(changed, _CHANGED_BYTES)
     if more := len(changed) - len(state["changed_files"]):
         state["more_changed_files"] = more
+    if 0 < len(changed) <= _DIFF_FILES:
+        state |= await _short_diff(scope)
     if operation := await status.operation_in_progress(scope):
         state["in_progress"] = operation
     async with aclosing(history.log(scope, "HEAD", _RECENT)) as commits:
         return state | {"commits": [_line(commit.rstrip()) async for commit in commits]}
+
+
+async def _short_diff(scope: Scope) -> Json:
+    """Return all uncommitted work as `diff`, if it is short. A part of it could pass for the whole."""
+    with suppress(ToolError, TimeoutError):  # the rest stands, and herdr_git will name the cause
+        found = await asyncio.wait_for(page(diffs.diff(scope, "HEAD"), 0, _DIFF_BYTES), _DIFF_SECONDS)
+        if found["output"] and not found.get("truncated") and not scope.notes.get("warnings"):
+            return {"diff": found["output"]}
+    return {}
 
 
 def _changed_file(change: status.StatusEntry) -> Json:
@@ -98,12 +114,17 @@ def recent_activity(settings_folder: Path, folder: str, caller: Caller) -> list[
             for tool, verb in _VERBS.items()
             for entry in log.entries(limit=100, after_id=after_id, tool=tool, target=shown)
         ]
-    entries.sort(key=lambda pair: -pair[0]["id"])
+    entries.sort(key=lambda pair: _order(*pair), reverse=True)
     latest: dict[str, datetime] = {}  # a deed that was repeated is told once
     for entry, verb in entries:
         if len(latest) < _RECENT and (deed := _deed(entry, verb, shown, caller)):
             latest.setdefault(deed, datetime.fromtimestamp(entry["at_ms"] / 1000, UTC))
     return [f"{at:%Y-%m-%dT%H:%MZ} {deed}" for deed, at in latest.items()]
+
+
+def _order(entry: Json, verb: str) -> tuple[float, int]:
+    """Date a command by its call's end, since that call may have made an edit first."""
+    return entry["at_ms"] + ((entry["duration_ms"] or 0) if verb == "ran" else 0), entry["id"]
 
 
 def _deed(entry: Json, verb: str, folder: str, caller: Caller) -> str | None:

@@ -12,6 +12,7 @@ from tests.bench.rows import NotRun
 from tests.support.home import CHECKOUT
 
 RELEASE = "17a414e"
+TAIL_LINES = 15
 _UNPACKED = FOLDER / f"release-{RELEASE}"
 
 
@@ -119,11 +120,16 @@ class Today(Release):
     def definition(self, name, last_line, file=None):
         self.tool("fs_read", path=file or ".", symbol=name)
 
-    def rename(self, old, new):
-        self.tool("fs_edit", path=".", old_string=old, new_string=new, replace_all=True, whole_word=True)
+    def edit_and_run(self, file, old, new, command, *, noisy=False):
+        edit = {"path": file, "old_string": old, "new_string": new, "confirm_dirty": True}
+        self.tool("exec", command=command, edit=edit, tail_lines=TAIL_LINES if noisy else None)
+
+    def rename_and_run(self, old, new, command):
+        edit = {"path": ".", "old_string": old, "new_string": new, "replace_all": True, "whole_word": True}
+        self.tool("exec", command=command, edit=edit)
 
     def run_noisy(self, command):
-        self.tool("exec", command=command, tail_lines=15)
+        self.tool("exec", command=command, tail_lines=TAIL_LINES)
 
     def start(self, command, ready):
         self._session = self.tool("exec", command=command, until_text=ready)["session_id"]
@@ -135,7 +141,7 @@ class Today(Release):
         self.tool("exec", session_id=self._session, input=f"{line}\n")
 
     def branch_summary(self, base):
-        self.tool("git", root=".", action="log", ref=f"{base}..HEAD", stat=True)
+        self.tool("git", root=".", action="review", ref=base)
 
     def leave_note(self, text):
         self.tool("call", method="herdr_mcp.note.write", params=json.dumps({"text": text}))

@@ -69,8 +69,7 @@ def fix_a_bug(side):
     side.must_have_said("self.assertFalse(equal(")
     side.definition("equal", "return unbool(one) == unbool(two)")
     side.must_have_seen(file, wrong.strip())
-    side.edit(file, wrong, right)
-    side.run(_TEST_JSONSCHEMA)
+    side.edit_and_run(file, wrong, right, _TEST_JSONSCHEMA)
     side.must_have_said("\nOK")
     assert _is_original(root, file)
 
@@ -85,9 +84,8 @@ def rename_a_function(side):
     before = {path: path.read_text() for path in root.rglob("*.py")}
     side.connect(root)
     side.open()
-    side.rename("cell_len", "width_in_cells")
     side.must_have_seen(check)
-    side.run(check)
+    side.rename_and_run("cell_len", "width_in_cells", check)
     side.must_have_said("─ works ─")
     for path, text in before.items():
         assert path.read_text() == re.sub(r"\bcell_len\b", "width_in_cells", text), (side.name, path)
@@ -147,8 +145,7 @@ def repair_a_build(side):
     side.must_have_seen(build)
     side.run_noisy(build)
     side.must_have_seen(file, wrong, "expected ':'")
-    side.edit(file, wrong, right)
-    side.run_noisy(build)
+    side.edit_and_run(file, wrong, right, build, noisy=True)
     side.must_have_said("Build finished.")
     assert _is_original(root, file)
 
@@ -189,8 +186,10 @@ def review_a_branch(side):
     side.connect(root)
     side.branch_summary("main")
     side.must_have_seen("Widen the help in utils", "uv.lock", "click/formatting.py")
-    side.diff("main...HEAD", "click")
-    side.must_have_seen(*(new for _, new in edits.values()))
+    changed_lines = [new for _, new in edits.values()]
+    if not all(map(side.has_seen, changed_lines)):
+        side.diff("main...HEAD", "click")
+    side.must_have_seen(*changed_lines)
 
 
 def pick_up_work(side):
@@ -210,12 +209,12 @@ def pick_up_work(side):
     side.leave_note(note)
     side.new_chat()
     side.open()
-    side.diff()
+    if not side.has_seen(old.strip()):
+        side.diff()
     if not side.has_seen(note):
         side.read_note()
     side.must_have_seen(note, old.strip(), _TEST_JSONSCHEMA)
-    side.edit(file, old, new)
-    side.run(_TEST_JSONSCHEMA)
+    side.edit_and_run(file, old, new, _TEST_JSONSCHEMA)
     side.must_have_said("\nOK")
     assert new in (root / file).read_text()
 

@@ -86,6 +86,14 @@ class Side:
         self.seen += self.last
         return text
 
+    def edit_and_run(self, file, old, new, command, *, noisy=False):
+        self.edit(file, old, new)
+        (self.run_noisy if noisy else self.run)(command)
+
+    def rename_and_run(self, old, new, command):
+        self.rename(old, new)
+        self.run(command)
+
     def has_seen(self, fact):
         return fact in self.seen
 
