@@ -67,7 +67,7 @@ class Policy:
         With `changing`, a confined caller is refused a path whose name shows that it runs by itself.
         """
         roots = self.roots.of(caller)
-        spelt = _absolute(path, base, roots)
+        spelt = absolute_path(path, base, roots)
         real, line = _located(spelt, follow), None
         if not os.path.lexists(real) and (named := _WITH_LINE.fullmatch(spelt)):
             file = _located(named[1], follow=False)
@@ -166,7 +166,8 @@ def _protected(path: str) -> ToolError:
     return ToolError("protected_path", message, hint="Ask the owner to make that change.")
 
 
-def _absolute(path: str, base: str | None, roots: list[Root]) -> str:
+def absolute_path(path: str, base: str | None, roots: list[Root]) -> str:
+    """Spell a caller's path in full, from `base` or else the only root. It passes no gate."""
     if url := _FILE_URL.fullmatch(path):
         path = unquote(url[1], errors="surrogateescape")
     elif re.match(r"[A-Za-z][\w+.-]*://", path):

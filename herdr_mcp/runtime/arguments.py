@@ -48,8 +48,15 @@ def validate(model: type[Model], arguments: Json) -> Model:
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False)[:8]
         message = "; ".join(_describe_fault(item["type"], item["loc"], item["msg"]) for item in faults)
-        hint = f"Accepted: {', '.join(model.model_fields) or 'no arguments'}."
-        raise ToolError("invalid_params", f"{message}.", hint=hint) from None
+        raise ToolError("invalid_params", f"{message}.", hint=_accepted(model, faults[0]["loc"])) from None
+
+
+def _accepted(model: type[BaseModel], location: tuple[int | str, ...]) -> str:
+    """List the arguments of the object in which a fault lies."""
+    field = model.model_fields.get(str(location[0])) if len(location) > 1 else None
+    if inner := field and _model_in(field):
+        return f"Accepted in {location[0]}: {', '.join(inner.model_fields)}."
+    return f"Accepted: {', '.join(model.model_fields) or 'no arguments'}."
 
 
 def _as_meant(model: type[BaseModel], arguments: Json) -> Json:
@@ -60,7 +67,7 @@ def _as_meant(model: type[BaseModel], arguments: Json) -> Json:
             meant[name] = value
             continue
         types = _types_in(field.annotation)
-        inner = next((each for each in types if isinstance(each, type) and issubclass(each, BaseModel)), None)
+        inner = _model_in(field)
         if isinstance(value, str) and (inner or list in types):
             with suppress(ValueError):  # then pydantic says what was expected
                 value = json.loads(check_depth(value)) if value.lstrip().startswith(("[", "{")) else value
@@ -91,6 +98,11 @@ def _types_in(annotation: Any) -> list[Any]:
     if origin is Literal:
         return [Literal]
     return [origin or annotation, *(part for each in get_args(annotation) for part in _types_in(each))]
+
+
+def _model_in(field: FieldInfo) -> type[BaseModel] | None:
+    types = _types_in(field.annotation)
+    return next((each for each in types if isinstance(each, type) and issubclass(each, BaseModel)), None)
 
 
 def _is_unused(field: FieldInfo, inner: type[BaseModel] | None, value: object) -> bool:

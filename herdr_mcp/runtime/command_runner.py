@@ -171,12 +171,20 @@ class CommandRunner:
             plan = replace(plan, notes=plan.notes | {"sandboxed": False})
         await changes.before(call, session_id, place.root, plan.text)
         try:
+            await self._require_still_allowed(call.caller, place)
             if launch.visible:
                 return await self._panes.start(call, plan, session_id, place.root, launch.workspace_id)
             return await self.sessions.start(call, plan, session_id)
         except ToolError:
             await changes.after(session_id)
             raise
+
+    async def _require_still_allowed(self, caller: Caller, place: Place) -> None:
+        """Refuse a command whose root was removed, or whose caller was paused, while it was got ready."""
+        await asyncio.to_thread(self._policy.folder, caller, place.path)
+        if refusal := self._runtime.pipeline.pause.refusal(caller.id):
+            message = "The owner has paused this workstation, so the command was not run."
+            raise ToolError("paused", message, hint=refusal["hint"])
 
     def _may_use(self, caller: Caller, session: CommandSession) -> bool:
         """Say whether a caller may read or end a session. Another's may hold what a sandbox hides."""

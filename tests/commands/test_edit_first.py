@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 from tests.commands.helpers import finished, wait_for
 from tests.support.home import until
+from tests.support.raw_mcp import RawMcp, hang_up, tool_call
 from tests.support.runtime import ServedRuntime
 
 PATCH = (
@@ -24,6 +26,15 @@ def folder(served):
     served.home.git(served.root, "add", folder)
     served.home.git(served.root, "commit", "-qm", "Add a folder")
     return folder
+
+
+@pytest.fixture
+def hold(home):
+    """A file that holds up the runtime's Git, and so an edit, while it exists. Git then makes `held`."""
+    wait = f"while [ -e {home.base}/hold ]; do touch {home.base}/held; sleep 0.05; done"
+    (home.base / "bin/git").write_text(f'#!/bin/sh\n{wait}\nexec {shutil.which("git")} "$@"\n')
+    (home.base / "bin/git").chmod(0o755)
+    return home.base / "hold"
 
 
 def edit_of(folder, old="1", new="2", **more):
@@ -65,6 +76,13 @@ def test_a_patch_starts_from_the_commands_folder_and_its_syntax_errors_stop_noth
     assert result["output"] == "n = 2\nm = (\n" and "change_id" not in result
     assert [row["path"] for row in result["edited"]["files"]] == ["a.py", "b.py"]
     assert [error["path"] for error in result["edited"]["syntax_errors"]] == ["b.py"]
+
+
+def test_a_relative_path_starts_from_the_commands_folder(served, folder):
+    (served.root / "a.py").write_text("n = 1\n")
+    result = run(served.mcp, folder, "cat a.py", edit=edit_of(folder, path="a.py"), confirm_dirty=True)
+    assert (result["output"], result["edited"]["path"]) == ("n = 2\n", str(folder / "a.py"))
+    assert (served.root / "a.py").read_text() == "n = 1\n"
 
 
 def test_a_long_list_of_files_is_cut_and_counted(served, folder):
@@ -126,6 +144,11 @@ def test_bad_arguments_change_nothing(served, folder, arguments, cause):
     assert is_untouched(folder)
 
 
+def test_a_fault_within_edit_lists_the_arguments_of_edit(served, folder):
+    hint = run(served.mcp, folder, edit=edit_of(folder, idempotency_key="k"))["hint"]
+    assert hint.startswith("Accepted in edit:") and "old_string" in hint and "idempotency_key" not in hint
+
+
 def test_the_blanks_of_a_strict_client_are_no_edit(served, folder):
     blank = {"path": "", "old_string": "", "new_string": "", "replace_all": False, "glob": None}
     assert run(served.mcp, folder, "true", edit=blank, patch="") == {"ok": True, "exit_code": 0, "output": ""}
@@ -159,6 +182,36 @@ def test_a_command_that_cannot_start_reports_the_edit_and_keeps_its_key(home):
         assert failed["message"].startswith("The edit was made")
         assert run(runtime.mcp, root, **asked) == failed | {"idempotent_replay": True}
         assert (root / "a.py").read_text() == "n = 1 + 1\n"
+
+
+def test_an_earlier_edit_whose_caller_left_does_not_stand_in_for_this_one(home, hold):
+    root = home.repository(files={"a.py": "n = 1\n"})
+    with ServedRuntime(home, root) as runtime:
+        hold.touch()
+        connection = RawMcp(runtime.url, runtime.token).begin(tool_call("herdr_fs_edit", **edit_of(root)))
+        until((home.base / "held").exists)
+        hang_up(connection)
+        runtime.mcp.ok("herdr_fs_read", path="a.py")  # by its answer, the runtime has seen the caller go
+        hold.unlink()
+        until(lambda: (root / "a.py").read_text() == "n = 2\n")
+        runtime.mcp.ok("herdr_exec", command="git checkout -q a.py")
+        assert run(runtime.mcp, root, "cat a.py", edit=edit_of(root))["output"] == "n = 2\n"
+
+
+@pytest.mark.parametrize("code", ["paused", "outside_managed_roots"])
+def test_no_command_starts_if_the_owner_stepped_in_during_the_edit(home, hold, code):
+    root = home.repository(files={"a.py": "n = 1\n"})
+    for folder in (root, home.repository("other")):
+        home.run("root", "add", folder)
+    with ServedRuntime(home) as runtime:
+        mcp = runtime.limited_client(["read", "write", "exec"])
+        hold.touch()
+        waiting = mcp.later("herdr_exec", root=str(root), command="touch ran", edit=edit_of(root))
+        until((home.base / "held").exists)
+        home.run(*(["pause"] if code == "paused" else ["root", "remove", root]))
+        hold.unlink()
+        assert (waiting.result()["code"], waiting.result()["edited"]["replacements"]) == (code, 1)
+        assert "delivery_state" not in waiting.result() and not (root / "ran").exists()
 
 
 def test_a_confined_caller_gets_the_sandbox_and_cannot_edit_a_protected_file(home, working_sandbox):

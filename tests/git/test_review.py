@@ -39,6 +39,7 @@ def test_a_range_names_a_branch_that_is_not_checked_out(repo):
         assert repo.output("review", ref=ref).split("\n", 1)[1] == expected
     nothing = repo.call("review", ref="main")
     assert nothing["output"] == "" and "uncommitted" in nothing["hint"]
+    assert "/mistyped." in repo.call("review", ref="main..feature", path="mistyped")["hint"]
 
 
 def test_a_lock_file_is_shown_when_asked_for_or_renamed_to_something_else(repo):

@@ -14,6 +14,7 @@ from herdr_mcp.contract.callers import Caller
 from herdr_mcp.contract.effects import OBSERVE_COMMAND, RUN_COMMAND
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
+from herdr_mcp.policy.gates import absolute_path
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.runtime.command_runner import CommandLaunch, CommandRunner
 from herdr_mcp.runtime.context import Runtime
@@ -82,6 +83,10 @@ class Step(Arguments):
     args: list[str] = Field(default_factory=list, description="Its arguments")
 
 
+class EditInRoot(Edit):
+    path: str = Field(description="The file: absolute, or relative to the command's folder")
+
+
 class CommandOptions(ChangingTool):
     """What both ways of starting a command take."""
 
@@ -127,7 +132,9 @@ class Exec(CommandOptions):
         None, description="A note; it has no effect"
     )
     visible: bool = Field(False, description="Run it in a Herdr pane")
-    edit: Edit | None = Field(None, description="Make this herdr_fs_edit first; if it fails, nothing runs")
+    edit: EditInRoot | None = Field(
+        None, description="Make this herdr_fs_edit first; if it fails, nothing runs"
+    )
     patch: str | None = Field(None, description="Apply this herdr_fs_patch in root first, likewise")
     confirm_dirty: bool = Field(False, description="Let edit or patch change uncommitted work")
 
@@ -164,7 +171,8 @@ class Exec(CommandOptions):
         runner, launch = runtime.require(CommandRunner), await self._launch(call.caller, runtime)
         await runner.require_may_start(call, launch)
         if self.edit:
-            tool, arguments = "herdr_fs_edit", self.edit.model_dump(exclude_unset=True)
+            path = show_name(absolute_path(parse_name(self.edit.path), launch.place.path, []))
+            tool, arguments = "herdr_fs_edit", self.edit.model_dump(exclude_unset=True) | {"path": path}
         else:
             tool, arguments = "herdr_fs_patch", {"root": show_name(launch.place.path), "patch": self.patch}
         arguments |= self.model_dump(include={"confirm_dirty", "confirm_busy"}, exclude_defaults=True)

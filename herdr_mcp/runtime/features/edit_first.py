@@ -1,14 +1,15 @@
 """The edit or patch that `herdr_exec` makes before its command, so that changing and testing is one call."""
 
+import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
 
 from herdr_mcp.contract.budget import fitting_items
-from herdr_mcp.contract.delivery import DELIVERY_UNKNOWN
 from herdr_mcp.contract.results import Json, ToolError, decode_result
 from herdr_mcp.core.call import Call
 from herdr_mcp.runtime.pipeline import Pipeline
 
-_REPORTED = ("replacements", "sha256", "skipped", "syntax_errors", "warnings", "change_id")
+_REPORTED = ("path", "replacements", "sha256", "skipped", "syntax_errors", "warnings", "change_id")
 _FILE_LIST_BYTES = 1500
 
 
@@ -19,10 +20,14 @@ async def edit_then_run(
 
     The file tool gets a call of its own, and so its own scope check, audit entry and change to undo.
     """
+    # With no key of its own, it could be answered with the result of an earlier call whose caller left.
+    arguments = arguments | {"idempotency_key": secrets.token_hex(16)}
     inner = Call(call.caller, tool, arguments, call.deadline, chat_id=call.chat_id)
-    result = decode_result(await pipeline.run(inner))
+    answers: asyncio.Queue[str] = asyncio.Queue()
+    pipeline.submit(inner, answers.put_nowait)  # with no time limit, so that its true outcome is recorded
+    result = decode_result(await answers.get())
     if not result.pop("ok"):
-        call.acted = inner.acted or result.get("delivery_state") == DELIVERY_UNKNOWN
+        call.acted = inner.acted
         raise ToolError(result.pop("code"), f"{result.pop('message')} The command was not run.", **result)
     call.acting()
     report = _short_report(result)

@@ -4,6 +4,7 @@ import os
 from contextlib import aclosing
 
 from herdr_mcp.contract.results import ToolError
+from herdr_mcp.policy.names import show_name
 from herdr_mcp.workstation.git import diffs, history, revisions
 from herdr_mcp.workstation.git.scope import Output, Scope
 
@@ -37,4 +38,7 @@ async def review(scope: Scope, ref: str | None, max_count: int, *, counts_only: 
                 is_empty = is_empty and not piece
                 yield piece
     if is_empty:
-        scope.notes["hint"] = "No commit here is new to that ref. For uncommitted work, use diff."
+        where = show_name(scope.only)
+        scope.notes["hint"] = (
+            f"The branch adds no commit that changes {where}. For uncommitted work, use diff."
+        )

@@ -84,7 +84,7 @@ async def git_state(scope: Scope) -> Json:
 
 
 async def _short_diff(scope: Scope) -> Json:
-    """Return all uncommitted work as `diff`, if it is short. A part of it could pass for the whole."""
+    """Return the files' diff against HEAD, if it is short. A part of it could pass for the whole."""
     with suppress(ToolError, TimeoutError):  # the rest stands, and herdr_git will name the cause
         found = await asyncio.wait_for(page(diffs.diff(scope, "HEAD"), 0, _DIFF_BYTES), _DIFF_SECONDS)
         if found["output"] and not found.get("truncated") and not scope.notes.get("warnings"):
