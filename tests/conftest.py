@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
 from herdr_mcp.workstation.sandbox.availability import sandbox_problem
-from tests.support.home import Home, is_personal, missing
+from tests.support.home import REAL_HERDR, Home, is_personal, missing
 from tests.support.workerd import Workerd
 
 settings.register_profile(
@@ -22,6 +22,8 @@ Workerd.optimises = False
 # Run inside a Herdr pane or behind a proxy, the tests would otherwise reach the developer's own.
 for name in [name for name in os.environ if is_personal(name)]:
     del os.environ[name]
+if REAL_HERDR:  # xdist starts its workers after this, so they never see HERDR_BIN
+    os.environ["REAL_HERDR"] = REAL_HERDR
 
 # Started with `&` or nohup, we ignore these, and so would every process that the tests start.
 for number, handler in ((signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, signal.SIG_DFL)):

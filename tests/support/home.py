@@ -21,7 +21,7 @@ from tests.support.forked import Forked, can_fork
 from tests.support.proxies import install_scutil
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-REAL_HERDR = os.environ.get("HERDR_BIN")
+REAL_HERDR = os.environ.get("HERDR_BIN") or os.environ.get("REAL_HERDR")
 PATIENCE = 90  # seconds; only a failing test waits this long
 PORT_BLOCKS = range(20_000, 32_000, 200)  # below those that Linux and macOS pick for port 0
 PROGRAM = [sys.executable, "-m", "herdr_mcp"]
