@@ -22,7 +22,8 @@ from herdr_mcp.herdr.records import BUSY, Pane
 from herdr_mcp.policy.gates import Policy
 
 _STOP_WAIT_S = 5.0
-_STOP_POLL_S = 0.1
+_RECOGNITION_WAIT_S = 15.0
+_POLL_S = 0.1
 
 
 class Control:
@@ -51,6 +52,7 @@ class Control:
         self._policy.require_writable(target.cwd)
         reported = self._dispatcher.under_way(target.terminal_id)
         async with self._keyboard.hold(target.terminal_id, call.seconds_left()) as pane:
+            pane = await self._once_recognised(pane, min(_RECOGNITION_WAIT_S, call.seconds_left() / 2))
             answerer = Answerer(self._keyboard, call, pane)
             dialog = await answerer.open_dialog()
             _require_as_reported(dialog, reported)
@@ -89,6 +91,19 @@ class Control:
         await self._store.database.require_stored(call)
         return stopped
 
+    async def _once_recognised(self, pane: Pane, seconds: float) -> Pane:
+        """Wait for Herdr to recognise a new agent. Until then it refuses keys, though a dialog may show."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while pane.launch_pending and pane.agent is None:
+                    await asyncio.sleep(_POLL_S)
+                    pane = await self._keyboard.agent(pane.terminal_id)
+        if pane.launch_pending and pane.agent is None:
+            raise ToolError(
+                "agent_not_ready", "The agent is still starting. Nothing was sent.", retryable=True
+            )
+        return pane
+
     async def _interrupt(self, call: Call, pane: Pane) -> bool:
         """Press Esc, wait for the turn to end, and remove any prompt of ours that this brings back."""
         has_a_draft = await self._keyboard.typed_text(pane, await self._keyboard.screen(pane))
@@ -123,7 +138,7 @@ class Control:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while ((await self._keyboard.agent(pane.terminal_id)).agent_status in BUSY) != busy:
-                    await asyncio.sleep(_STOP_POLL_S)
+                    await asyncio.sleep(_POLL_S)
                 return True
         return False
 

@@ -60,6 +60,20 @@ def test_a_prompt_that_herdr_refused_leaves_no_task_and_frees_its_key(world):
     assert world.reaches(world.mcp.ok("herdr_prompt", **request)["task_id"])["state"] == "completed"
 
 
+def test_a_trust_dialog_is_answered_although_it_showed_before_herdr_knew_the_agent():
+    with world_of_agents(StandInHerdr) as world:
+        world.herdr.overlook_new_agents()
+        folder = world.folder("early", "untrusted")
+        started = world.voice.ok("start_herdr_agent", prompt="say Trusted.", folder=str(folder))
+        assert (started["state"], started["question_kind"]) == ("blocked", "trust")
+        looks = len(world.herdr.requests("agent.get"))
+        answer = world.voice.later("answer_herdr_permission", agent=started["pane_id"], allow=True)
+        until(lambda: answer.done() or len(world.herdr.requests("agent.get")) > looks + 10)
+        assert keys_sent(world.home, started["pane_id"]) == ""
+        world.herdr.mend()
+        assert answer.result().get("last_message") == "Trusted.", answer.result()
+
+
 def test_a_task_ends_although_herdrs_events_never_come(world):
     pane_id, gate = world.idle_agent(), world.gate()
     task_id = world.submit(pane_id, f"hold {gate}")

@@ -261,6 +261,10 @@ class StandInHerdr(Herdr):
         """Until `mend`, subscriptions stay open and say nothing."""
         self.call("standin.mute_events")
 
+    def overlook_new_agents(self):
+        """Until `mend`, a new agent isn't recognised, as in its first moments on a real Herdr."""
+        self.call("standin.overlook_new_agents")
+
     def lose_events(self):
         """End every subscription; 0.9 says `events_lost` first."""
         self.call("standin.lose_events")

@@ -164,11 +164,15 @@ class Server:
         return OK
 
     def standin_mend(self):
-        self.faults, self.muted = {}, False
+        self.faults, self.muted, self.session.overlooks_new_agents = {}, False, False
         return OK
 
     def standin_mute_events(self):
         self.muted = True
+        return OK
+
+    def standin_overlook_new_agents(self):
+        self.session.overlooks_new_agents = True
         return OK
 
     def standin_lose_events(self):

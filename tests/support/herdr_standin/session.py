@@ -88,6 +88,7 @@ class Session:
     def __init__(self, newer, grace):
         self.newer = newer
         self.grace = grace
+        self.overlooks_new_agents = False
         self.workspaces = []
         self.active = None
         self.workspaces_made = 0
@@ -254,11 +255,12 @@ class Session:
         pane.misses = pane.misses + 1 if unnamed else 0
         if 0 < pane.misses < _MISSES_TO_FORGET:
             kind = pane.detected
-        if kind != pane.detected:
+        if kind != pane.detected and (pane.detected or not self.overlooks_new_agents):
             if pane.detected:
                 pane.reported = pane.agent_session = pane.name = pane.launch = None
                 pane.ready = False
             pane.detected, pane.detected_at = kind, now
+        kind = pane.detected
         settled = kind and now - pane.detected_at >= self.grace
         state = detection.state_of(kind, screen.title, screen.read("detection")[0]) if settled else "unknown"
         self._set_state(pane, *(pane.reported or (kind, state)))
