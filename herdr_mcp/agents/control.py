@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from herdr_mcp.agents.answering import Answerer
 from herdr_mcp.agents.dialogs import Dialog
-from herdr_mcp.agents.keyboard import Keyboard
+from herdr_mcp.agents.keyboard import Keyboard, still_starting
 from herdr_mcp.agents.prompting import Prompter
 from herdr_mcp.agents.tasks import machine
 from herdr_mcp.agents.tasks.dispatch import Dispatcher
@@ -93,15 +93,13 @@ class Control:
 
     async def _once_recognised(self, pane: Pane, seconds: float) -> Pane:
         """Wait for Herdr to recognise a new agent. Until then it refuses keys, though a dialog may show."""
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(seconds):
                 while pane.launch_pending and pane.agent is None:
                     await asyncio.sleep(_POLL_S)
                     pane = await self._keyboard.agent(pane.terminal_id)
-        if pane.launch_pending and pane.agent is None:
-            raise ToolError(
-                "agent_not_ready", "The agent is still starting. Nothing was sent.", retryable=True
-            )
+        except TimeoutError:
+            raise still_starting() from None
         return pane
 
     async def _interrupt(self, call: Call, pane: Pane) -> bool:

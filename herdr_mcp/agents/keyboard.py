@@ -21,6 +21,11 @@ _FIRST_POLL_S = 0.03
 _LAST_POLL_S = 0.2
 
 
+def still_starting() -> ToolError:
+    """Make the refusal for an agent that can't be typed into yet."""
+    return ToolError("agent_not_ready", "The agent is still starting. Nothing was sent.", retryable=True)
+
+
 class Keyboard:
     """Reads agents' screens and sends them keys and text."""
 

@@ -143,7 +143,7 @@ class CommandRunner:
         return sum(result["killed"] for result in results)
 
     async def require_may_start(self, call: Call, launch: CommandLaunch) -> None:
-        """Put a command through the gates that change nothing, and note it for the audit log."""
+        """Check the owner's limits on a command without starting it, and note it for the audit log."""
         place, plan = launch.place, launch.plan
         call.target, call.command = f"{show_name(place.path)} ({plan.program})", plan.text
         self._policy.require_writable(place.path)
@@ -180,7 +180,7 @@ class CommandRunner:
             raise
 
     async def _require_still_allowed(self, caller: Caller, place: Place) -> None:
-        """Refuse a command whose root was removed, or whose caller was paused, while it was got ready."""
+        """Refuse a command if the owner has paused, or removed its root, since the call began."""
         await asyncio.to_thread(self._policy.folder, caller, place.path)
         if refusal := self._runtime.pipeline.pause.refusal(caller.id):
             message = "The owner has paused this workstation, so the command was not run."

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from herdr_mcp.agents.keyboard import Keyboard
+from herdr_mcp.agents.keyboard import Keyboard, still_starting
 from herdr_mcp.agents.kinds import kind_named
 from herdr_mcp.agents.prompting import NotSubmitted, Prompter
 from herdr_mcp.agents.sessions import AgentSession, AgentSessions
@@ -180,9 +180,7 @@ class Dispatcher:
         if pane.agent:
             await self._prompter.require_empty_box(pane)
         if pane.agent is None or pane.launch_pending:
-            raise ToolError(
-                "agent_not_ready", "The agent is still starting. Nothing was sent.", retryable=True
-            )
+            raise still_starting()
 
 
 def _about_to_send(task: Task, pane: Pane, session: AgentSession, earlier: list[Task]) -> Task:

@@ -83,7 +83,9 @@ class Step(Arguments):
     args: list[str] = Field(default_factory=list, description="Its arguments")
 
 
-class EditInRoot(Edit):
+class EditBeforeCommand(Edit):
+    """An edit whose relative path starts from the folder of the command that follows it."""
+
     path: str = Field(description="The file: absolute, or relative to the command's folder")
 
 
@@ -132,10 +134,10 @@ class Exec(CommandOptions):
         None, description="A note; it has no effect"
     )
     visible: bool = Field(False, description="Run it in a Herdr pane")
-    edit: EditInRoot | None = Field(
+    edit: EditBeforeCommand | None = Field(
         None, description="Make this herdr_fs_edit first; if it fails, nothing runs"
     )
-    patch: str | None = Field(None, description="Apply this herdr_fs_patch in root first, likewise")
+    patch: str | None = Field(None, description="Apply this herdr_fs_patch first; if it fails, nothing runs")
     confirm_dirty: bool = Field(False, description="Let edit or patch change uncommitted work")
 
     async def run(self, call: Call, runtime: Runtime) -> Json:
@@ -158,7 +160,9 @@ class Exec(CommandOptions):
         if self.input:
             await following.started(session, call.seconds_left())
         seconds = _seconds(call, self.timeout_ms)
-        wanted = Wanted(seconds, self.max_output_bytes, self.until_text, False, self.tail_lines, room)
+        wanted = Wanted(
+            seconds, self.max_output_bytes, self.until_text, tail_lines=self.tail_lines, room=room
+        )
         return await following.outcome(session, wanted, self.input or "")
 
     async def _edit_and_run(self, call: Call, runtime: Runtime) -> Json:

@@ -42,7 +42,7 @@ async def edit_then_run(
 
 
 def _short_report(result: Json) -> Json:
-    """Leave out the diff, which the caller has just written, and cut a long list of files."""
+    """Shorten a file tool's result: no diff, since the caller has just written it, and fewer files."""
     report = {name: result[name] for name in _REPORTED if name in result}
     if files := result.get("files") or result.get("affected_files"):
         report["files"] = fitting_items(files, _FILE_LIST_BYTES)

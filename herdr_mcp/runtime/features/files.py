@@ -194,6 +194,8 @@ class FileGates(Arguments):
 
 
 class Edit(FileGates):
+    """The arguments of an edit, which `herdr_fs_edit` and `herdr_exec` both take."""
+
     path: FilePath
     old_string: str = Field(description="The text to replace")
     new_string: str = Field(description="What takes its place")

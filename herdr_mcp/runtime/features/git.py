@@ -12,6 +12,7 @@ from pydantic import Field
 from herdr_mcp.contract.effects import READ
 from herdr_mcp.contract.results import Json, ToolError
 from herdr_mcp.core.call import Call
+from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
 from herdr_mcp.runtime.confinement import distrusts_git, unless_redirected
@@ -35,6 +36,16 @@ class GitTurns(asyncio.Semaphore):
 async def start(runtime: Runtime) -> AsyncIterator[None]:
     runtime.provide(GitTurns(MAX_CONCURRENT))
     yield
+
+
+async def open_scope(call: Call, runtime: Runtime, folder: Place, only: str) -> Scope:
+    """Open the checkout around a folder, limited to `only` and to what this caller may be shown."""
+
+    def is_secret(path: str, is_dir: bool) -> bool:
+        return runtime.policy.secrets.hides(path, folder.top, is_dir=is_dir)
+
+    scope = await Scope.open(folder.path, only, is_secret)
+    return replace(scope, distrusts_index=distrusts_git(call.caller, runtime.settings))
 
 
 class Git(Tool):
@@ -76,14 +87,9 @@ class Git(Tool):
                 raise ToolError("invalid_params", f"path must be inside root, {show_name(folder.path)}.")
             call.target = show_name(only)
         revisions.check(self.ref or "")
-
-        def is_secret(path: str, is_dir: bool) -> bool:
-            return policy.secrets.hides(path, folder.top, is_dir=is_dir)
-
         try:
             async with asyncio.timeout(call.seconds_left()), runtime.require(GitTurns):
-                scope = await Scope.open(folder.path, only, is_secret)
-                scope = replace(scope, distrusts_index=distrusts_git(call.caller, runtime.settings))
+                scope = await open_scope(call, runtime, folder, only)
                 result = await page(self._report(scope), self.offset, self.max_bytes)
         except TimeoutError:
             hint = "Narrow it with path."

@@ -5,7 +5,6 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 
 from pydantic import Field
@@ -19,12 +18,11 @@ from herdr_mcp.policy.gates import Place
 from herdr_mcp.policy.names import parse_name, show_name
 from herdr_mcp.policy.roots import within
 from herdr_mcp.policy.secrets import Secrets
-from herdr_mcp.runtime.confinement import distrusts_git, unless_redirected
+from herdr_mcp.runtime.confinement import unless_redirected
 from herdr_mcp.runtime.context import Runtime
-from herdr_mcp.runtime.features.git import GitTurns
+from herdr_mcp.runtime.features.git import GitTurns, open_scope
 from herdr_mcp.runtime.tool import Method
 from herdr_mcp.workstation.files.encoding import detect_in, shown
-from herdr_mcp.workstation.git.scope import Scope
 from herdr_mcp.workstation.opening import reading
 from herdr_mcp.workstation.os_errors import os_errors
 from herdr_mcp.workstation.project import state
@@ -93,16 +91,10 @@ def _project_folder(call: Call, runtime: Runtime, name: str | None) -> Place:
 
 
 async def _git_state(call: Call, runtime: Runtime, place: Place) -> Json:
-    def is_secret(path: str, is_dir: bool) -> bool:
-        return runtime.policy.secrets.hides(path, place.top, is_dir=is_dir)
-
     async def read() -> Json:
         # It may lead elsewhere by now.
-        folder = (await asyncio.to_thread(runtime.policy.folder, call.caller, place.path)).path
-        scope = await Scope.open(folder, folder, is_secret)
-        return await state.git_state(
-            replace(scope, distrusts_index=distrusts_git(call.caller, runtime.settings))
-        )
+        folder = await asyncio.to_thread(runtime.policy.folder, call.caller, place.path)
+        return await state.git_state(await open_scope(call, runtime, folder, folder.path))
 
     async with asyncio.timeout(min(call.seconds_left() / 2, _PART_SECONDS)), runtime.require(GitTurns):
         return await unless_redirected(call.caller, runtime.settings, read)
